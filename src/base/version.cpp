@@ -1,0 +1,7 @@
+#include "octavo/version.h"
+
+namespace octavo {
+
+std::string_view version() { return OCTAVO_VERSION; }
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_library(tensor PUBLIC octavo_base)

@@ -1,0 +1,1 @@
+octavo_test(base octavo_base)

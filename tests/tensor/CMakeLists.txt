@@ -1,0 +1,1 @@
+octavo_test(tensor octavo_tensor rapidcheck)
