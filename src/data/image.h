@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/file.h"
+#include "octavo/tensor.h"
+
+namespace octavo::data {
+
+/// No image may be larger, as a file or at any step of preprocessing.
+inline constexpr int64_t kLongestImageSide = 65535;
+inline constexpr int64_t kMostImagePixels = int64_t{1} << 28;
+
+/// Height x width x channels, with 1 channel (grey) or 3 (RGB). Files hold uint8; preprocessing may go on to
+/// float32.
+struct Image {
+  /// Black. Refuses an empty size and one beyond the limits.
+  Image(int64_t height, int64_t width, int64_t channels, DType type = DType::UInt8);
+
+  int64_t height() const { return pixels.dim(0); }
+  int64_t width() const { return pixels.dim(1); }
+  int64_t channels() const { return pixels.dim(2); }
+
+  Tensor pixels;
+};
+
+/// Decodes JPEG, PNG, WebP or BMP, told apart by content, and turns it upright as its EXIF tag says. Alpha is
+/// dropped, as Pillow's convert("RGB") drops it.
+Image decode_image(Bytes file);
+/// Errors name the path.
+Image read_image(const std::string& path);
+
+/// Writes a uint8 image, atomically.
+void write_png(const std::string& path, const Image& image);
+
+}  // namespace octavo::data
