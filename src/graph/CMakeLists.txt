@@ -1,0 +1,1 @@
+octavo_library(graph PUBLIC octavo_tensor)

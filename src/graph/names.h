@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+/// Hands out names that no tensor or node of a graph has, subgraphs included.
+class NameSource {
+ public:
+  explicit NameSource(const Graph& graph) { reserve(graph); }
+
+  /// `wanted` if it is free, and otherwise `wanted` with a number after it.
+  std::string fresh(const std::string& wanted);
+
+ private:
+  void reserve(const Graph& graph);
+
+  std::unordered_map<std::string, int> last_suffix_;
+};
+
+}  // namespace octavo

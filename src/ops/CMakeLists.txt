@@ -1,0 +1,1 @@
+octavo_library(ops PUBLIC octavo_graph)

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/names.h"
+
+namespace octavo::ops {
+
+/// What is known of a tensor before the model runs.
+struct TensorType {
+  DType type = DType::Float32;
+  /// May hold kDynamic.
+  Shape shape;
+  /// Its elements, if they are known already.
+  Tensor value;
+
+  int64_t rank() const { return static_cast<int64_t>(shape.size()); }
+};
+
+/// One entry an input of the node; null where an optional input is left out.
+using InputTypes = std::span<const TensorType* const>;
+
+/// How an operator takes part in quantization.
+enum class Role {
+  /// Runs in the type that the file gives it.
+  Other,
+  /// Multiplies input 0 by input 1 and accumulates: the work that INT8 is for.
+  Product,
+  /// Each element of its result is an element of input 0 (of any input, if it is variadic), so it commutes
+  /// with
+  /// per-tensor quantization. Operator::moves_only may narrow that by attribute.
+  Movement,
+  /// A Movement that leaves the row-major order of the elements as it is.
+  View,
+};
+
+struct Arity {
+  int least;
+  int most;
+};
+inline constexpr int kVariadic = 1 << 20;
+
+/// All that Octavo knows about one operator. Its kernel is its specification.
+struct Operator {
+  std::string_view name;
+  Arity inputs{1, 1};
+  Arity outputs{1, 1};
+  /// The attributes that it reads. Any other fails the import.
+  std::vector<std::string_view> attributes;
+
+  /// Checks the node, and gives the type of each output; or no types, if not even their ranks can be known
+  /// yet. It sets `value` only where that follows from shapes alone, as for Shape. Whatever it accepts, `run`
+  /// must be safe on.
+  std::vector<TensorType> (*infer)(const Node& node, InputTypes inputs) = nullptr;
+
+  /// Fills `outputs`, which come allocated as `infer` said, with any contents. Where a shape depends on the
+  /// data, they come absent and the kernel makes them. Captured tensors follow the node's own inputs.
+  void (*run)(const Node& node, std::span<const Tensor> inputs, std::span<Tensor> outputs) = nullptr;
+
+  Role role = Role::Other;
+  /// For a Movement that is one only under some attributes, such as Resize.
+  bool (*moves_only)(const Node& node) = nullptr;
+
+  /// Multiply-accumulates, for a Product with static shapes.
+  int64_t (*macs)(const Node& node, InputTypes inputs, const TensorType& output) = nullptr;
+
+  /// Rewrites a node from a file of `opset`, below 13, as the nodes that mean the same at 13.
+  std::vector<Node> (*upgrade)(Node node, int64_t opset, Graph& graph, NameSource& names) = nullptr;
+};
+
+}  // namespace octavo::ops

@@ -1,0 +1,1 @@
+octavo_test(graph octavo_graph)
