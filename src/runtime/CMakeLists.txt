@@ -1,0 +1,1 @@
+octavo_library(runtime PUBLIC octavo_graph)

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "runtime/program.h"
+
+namespace octavo::runtime {
+
+/// Memory on a back end's device, freed when the last copy goes. See kBufferAlignment.
+struct Buffer {
+  std::shared_ptr<std::byte> memory;
+  size_t size = 0;
+
+  template <class T = std::byte>
+  T* data() const {
+    return reinterpret_cast<T*>(memory.get());
+  }
+};
+
+/// A queue of work on a device, with whatever library handles belong to it. One thread uses it at a time.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  /// Both are ordered with the other work, and the host's memory must last until synchronize().
+  virtual void upload(std::byte* device, Bytes host) = 0;
+  virtual void download(std::span<std::byte> host, const std::byte* device) = 0;
+  virtual void synchronize() = 0;
+
+  /// Returns a function that enqueues what `enqueue` does, as cheaply as the device allows: on CUDA, a graph.
+  /// `enqueue` only runs kernels, and has been called before, so that lazy set-up is done.
+  virtual std::function<void()> record(std::function<void()> enqueue) = 0;
+
+  /// Calls `enqueue`, waits, and returns the milliseconds that its work took on the device.
+  virtual double time(const std::function<void()>& enqueue) = 0;
+};
+
+/// Where one run of a kernel finds its memory.
+struct Launch {
+  Stream& stream;
+  /// By ValueId. What a layer writes never overlaps what it reads.
+  std::span<std::byte* const> addresses;
+  /// Kernel::workspace_bytes of scratch, holding anything.
+  std::byte* workspace = nullptr;
+
+  template <class T = std::byte>
+  T* address(ValueId id) const {
+    return reinterpret_cast<T*>(addresses[id]);
+  }
+};
+
+/// One or more layers, ready to run. Several streams may run it at once, and running allocates nothing.
+/// It may point into its Program, which outlives it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual size_t workspace_bytes() const { return 0; }
+  virtual void run(const Launch& launch) const = 0;
+};
+
+class WeightCache;
+
+/// One way to run the layers from some position on. Listing it is cheap; make() does the packing.
+struct Tactic {
+  /// Unique among the tactics of a position, and independent of the batch size: timings are stored under it.
+  std::string name;
+  std::function<std::unique_ptr<Kernel>(WeightCache&)> make;
+  /// Above 1 for a kernel that fuses consecutive layers.
+  size_t layer_count = 1;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// "reference", "cpu" or "cuda".
+  virtual std::string kind() const = 0;
+  /// The hardware and the instruction set in use, for people, and as the key of packed weights and timings.
+  virtual std::string description() const = 0;
+  /// Whether the host can use its buffers directly.
+  virtual bool is_host() const = 0;
+
+  virtual Buffer allocate(size_t bytes) const = 0;
+  /// A read-only buffer holding `bytes`, ready on return. If `owner` is set it keeps them alive, aligned and
+  /// padded as a Buffer is, so that a host back end need not copy.
+  virtual Buffer store(Bytes bytes, std::shared_ptr<const void> owner) const = 0;
+  virtual std::unique_ptr<Stream> open_stream() const = 0;
+
+  /// The ways to run the layer at `position`, alone or with those after it, the best guess first. Without
+  /// tuning the first is used. If none covers the layer alone, the reference kernel stands in.
+  virtual std::vector<Tactic> tactics(const Program& program, size_t position) const = 0;
+};
+
+}  // namespace octavo::runtime

@@ -1,0 +1,68 @@
+#include "runtime/value.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace octavo::runtime {
+namespace {
+
+// Calls visit(stored offset, plain offset) for each element, in bytes.
+template <class Visit>
+void for_each_element(const Value& value, Visit visit) {
+  const int64_t rows = value.rows(), channels = value.channels(), inner = value.inner_size();
+  const size_t size = size_of(value.type);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t first = row / inner * channels * inner + row % inner;
+    for (int64_t c = 0; c < channels; ++c) visit((row * value.pitch + c) * size, (first + c * inner) * size);
+  }
+}
+
+}  // namespace
+
+int64_t Value::rows() const {
+  return shape.empty() ? 1 : element_count(std::span(shape).first(channel_axis)) * inner_size();
+}
+
+int64_t Value::inner_size() const {
+  return shape.empty() ? 1 : element_count(std::span(shape).subspan(channel_axis + 1));
+}
+
+bool Value::is_plain() const { return pitch == channels() && (inner_size() == 1 || channels() == 1); }
+
+Value plain_value(std::string name, DType type, Shape shape) {
+  Value value{.name = std::move(name), .type = type, .shape = std::move(shape)};
+  value.channel_axis = std::max<int64_t>(std::ssize(value.shape) - 1, 0);
+  value.pitch = value.channels();
+  return value;
+}
+
+Value channel_value(std::string name, DType type, Shape shape, int64_t channel_axis) {
+  Value value{.name = std::move(name), .type = type, .shape = std::move(shape), .channel_axis = channel_axis};
+  value.pitch = padded_pitch(type, value.channels());
+  return value;
+}
+
+int64_t padded_pitch(DType type, int64_t channels) {
+  if (!is_8_bit(type)) return channels;
+  return channels <= 4 ? 4 : round_up(channels, 16);
+}
+
+Tensor to_plain(const Value& value, const std::byte* bytes) {
+  Tensor tensor(value.type, value.shape);
+  std::byte* plain = tensor.bytes().data();
+  const size_t size = size_of(value.type);
+  for_each_element(value, [&](size_t from, size_t to) { std::memcpy(plain + to, bytes + from, size); });
+  return tensor;
+}
+
+void from_plain(const Value& value, const Tensor& tensor, std::byte* bytes) {
+  const std::byte* plain = tensor.bytes().data();
+  const size_t size = size_of(value.type);
+  for_each_element(value, [&](size_t to, size_t from) { std::memcpy(bytes + to, plain + from, size); });
+}
+
+}  // namespace octavo::runtime

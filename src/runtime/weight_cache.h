@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "runtime/backend.h"
+
+namespace octavo::runtime {
+
+/// Read-only data on the device, keyed by content, so that plans for different shapes, and models that differ
+/// in a few layers, share one copy. An entry lives as long as some kernel holds its Buffer. Not thread-safe.
+class WeightCache {
+ public:
+  explicit WeightCache(const Backend& backend) : backend_(&backend) {}
+
+  /// What `pack` makes of the weights whose digest is `content`. `format` must name everything else that the
+  /// bytes depend on. An engine file stores them, and `pack` is then never called.
+  Buffer packed(std::string_view format, uint64_t content,
+                const std::function<std::vector<std::byte>()>& pack);
+
+  /// A copy of something that is cheap to compute, and so is not stored in engine files.
+  Buffer copy_of(Bytes bytes);
+
+  /// Packed weights from an engine file. See Backend::store for `owner`.
+  void offer(uint64_t key, Bytes bytes, std::shared_ptr<const void> owner);
+  /// The packed weights that kernels hold now, by key.
+  std::map<uint64_t, Buffer> packed_in_use() const;
+
+ private:
+  struct Entry {
+    std::weak_ptr<std::byte> memory;
+    size_t size = 0;
+    bool packed = false;
+  };
+  struct Offer {
+    Bytes bytes;
+    std::shared_ptr<const void> owner;
+  };
+  Buffer find_or_make(uint64_t key, bool packed, const std::function<Buffer()>& make);
+
+  const Backend* backend_;
+  std::map<uint64_t, Entry> entries_;
+  std::map<uint64_t, Offer> offers_;
+  size_t next_sweep_ = 0;
+};
+
+}  // namespace octavo::runtime

@@ -1,0 +1,1 @@
+octavo_test(backends octavo_reference)

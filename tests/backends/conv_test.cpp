@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <array>
+
+#include "backends/tactic_check.h"
+#include "backends/under_test.h"
+
+namespace octavo::test {
+namespace {
+
+using runtime::Combine;
+
+// Adds a convolution with every attribute random, on an input that is just large enough or a little larger.
+void add_random_conv(ProgramMaker& maker, DType type, int64_t groups, int64_t most_channels,
+                     bool transposed) {
+  Random& random = maker.random;
+  const auto axis = [&] {
+    AxisForm form{.kernel = random.integer(1, 5),
+                  .stride = random.integer(1, 3),
+                  .dilation = std::max<int64_t>(random.integer(-1, 3), 1)};
+    form.pad_begin = random.integer(0, form.kernel - 1);
+    form.pad_end = random.integer(0, form.kernel - 1);
+    return form;
+  };
+  const auto size = [&](const AxisForm& form) {
+    return (form.kernel - 1) * form.dilation + random.integer(1, transposed ? 4 : 11);
+  };
+  const ConvForm form{groups * random.integer(1, most_channels), axis(), axis(), groups, transposed};
+  const Shape shape{random.integer(1, 3), groups * random.integer(1, most_channels), size(form.height),
+                    size(form.width)};
+  const auto zero_point =
+      static_cast<int32_t>(type != DType::Float32 && random.integer(0, 1) ? random.integer(1, 127) : 0);
+  const ValueId input = maker.input(type, shape, zero_point, random.integer(0, 1));
+  maker.conv(input, form, maker.random_epilogue());
+}
+
+DType byte_type(uint64_t seed) { return seed % 2 ? DType::Int8 : DType::UInt8; }
+
+}  // namespace
+
+TEST_P(EachBackend, ResidualBlocksAtBatch1_3And8) {
+  for (const int64_t batch : {1, 3, 8}) {
+    ProgramMaker maker(batch);
+    const ValueId x = maker.input(DType::Int8, {batch, 64, 10, 9}, 0, true);
+    const ValueId narrow = maker.conv(maker.conv(x, square_conv(64, 1)), square_conv(64, 3, 2));
+    const ValueId skip = maker.conv(x, square_conv(256, 1, 2), {.activation = {}});
+    const ValueId first = maker.conv(narrow, square_conv(256, 1), {.combine = Combine::Add, .operand = skip});
+    const ValueId middle = maker.conv(maker.conv(first, square_conv(64, 1)), square_conv(64, 3));
+    maker.conv(middle, square_conv(256, 1), {.combine = Combine::Add, .operand = first});
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+TEST_P(EachBackend, ImageStemsAtBatch1_3And8) {
+  for (const int64_t batch : {1, 3, 8}) {
+    ProgramMaker maker(batch);
+    const ValueId image =
+        maker.input(runtime::plain_value("image", DType::Float32, {batch, 3, 30, 33 + batch}));
+    const ValueId stem = maker.conv(maker.pointwise(image, 1, {.activation = {}}), square_conv(64, 7, 2));
+    maker.pool(stem, runtime::PoolLayer::Kind::Max, {3, 2, 1, 1}, {3, 2, 1, 1}, {});
+    maker.make_last_a_copy();
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+TEST_P(EachBackend, MatrixProductsOfAwkwardSizes) {
+  for (const auto& [rows, depth, columns] :
+       {std::array<int64_t, 3>{1, 2048, 1000}, {3, 5, 1}, {8, 130, 67}, {197, 192, 200}}) {
+    ProgramMaker maker(rows);
+    const ValueId x = maker.input(DType::Int8, {1, depth, 1, rows});
+    maker.conv(x, square_conv(columns, 1), {.output = DType::Float32, .activation = {}});
+    maker.conv(x, square_conv(columns, 1), maker.random_epilogue());
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+TEST_P(EachBackend, WorstCaseOperandsDoNotSaturate) {
+  for (const auto& [type, element] :
+       {std::pair{DType::Int8, 0x80}, {DType::Int8, 0x7f}, {DType::UInt8, 0xff}}) {
+    for (const int weight : {-128, 127}) {
+      ProgramMaker maker(1);
+      const ValueId x = maker.input(type, {1, 192, 5, 5}, 0, element == 0x7f);
+      std::ranges::fill(maker.data[x].bytes(), static_cast<std::byte>(element));
+      ConvForm form = square_conv(24, 3);
+      form.every_weight = static_cast<int8_t>(weight);
+      maker.conv(x, form, {.output = DType::Float32, .activation = {}});
+      EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+    }
+  }
+}
+
+TEST_P(EachBackend, RandomInt8Convolutions) {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    ProgramMaker maker(seed);
+    add_random_conv(maker, byte_type(seed), 1, seed % 3 ? 90 : 6, false);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+TEST_P(EachBackend, RandomGroupedAndDepthwiseConvolutions) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    ProgramMaker maker(seed);
+    const bool depthwise = seed % 4 < 2;
+    add_random_conv(maker, byte_type(seed), maker.random.integer(2, depthwise ? 70 : 5), depthwise ? 1 : 20,
+                    false);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+TEST_P(EachBackend, RandomTransposedConvolutions) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    ProgramMaker maker(seed);
+    add_random_conv(maker, byte_type(seed), seed % 5 ? 1 : 3, 24, true);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+TEST_P(EachBackend, RandomFloatConvolutions) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    ProgramMaker maker(seed);
+    add_random_conv(maker, DType::Float32, seed % 4 ? 1 : 3, 24, seed % 3 == 0);
+    maker.conv(maker.input(DType::Float32, {1, 37, 1, 5}), square_conv(11, 1), maker.random_epilogue());
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+}  // namespace octavo::test

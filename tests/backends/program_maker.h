@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/random.h"
+#include "runtime/program.h"
+
+namespace octavo::test {
+
+using runtime::ValueId;
+
+/// The form of a test epilogue. Its numbers are random, and chosen so that results spread over the output's
+/// range.
+struct EpilogueForm {
+  DType output = DType::Int8;
+  runtime::Activation activation = {runtime::ActivationKind::Clamp, 0, INFINITY};
+  runtime::Combine combine = runtime::Combine::None;
+  /// An existing value, or else a new input of `operand_type`.
+  ValueId operand = runtime::kNoValue;
+  DType operand_type = DType::Int8;
+  /// Whether the output's scale is 1 and its zero point 0.
+  bool folded = true;
+  bool per_channel_output = false;
+  std::optional<DType> second_output;
+  /// Extra elements in each row of the outputs, which must stay untouched, as in a slice of a Concat.
+  int64_t extra_pitch = 0;
+};
+
+/// One spatial axis, before the input is known.
+struct AxisForm {
+  int64_t kernel = 1, stride = 1, pad_begin = 0, pad_end = 0, dilation = 1;
+};
+
+struct ConvForm {
+  int64_t output_channels = 16;
+  AxisForm height, width;
+  int64_t groups = 1;
+  bool transposed = false;
+  /// Every weight this value, for worst cases.
+  std::optional<int8_t> every_weight;
+};
+
+inline ConvForm square_conv(int64_t output_channels, int64_t kernel, int64_t stride = 1) {
+  const AxisForm axis{kernel, stride, kernel / 2, kernel / 2};
+  return {output_channels, axis, axis};
+}
+
+/// Writes small programs, with random weights and inputs, for kernels to be tested on. Shapes are NCHW.
+class ProgramMaker {
+ public:
+  explicit ProgramMaker(uint64_t seed) : random(seed) {}
+
+  /// Random over the whole range of an 8-bit type, or over its non-negative half.
+  ValueId input(runtime::Value value);
+  ValueId input(DType type, Shape shape, int32_t zero_point = 0, bool non_negative = false);
+
+  // Each returns its first output.
+  ValueId conv(ValueId input, const ConvForm& form, const EpilogueForm& epilogue = {});
+  ValueId pool(ValueId input, runtime::PoolLayer::Kind kind, AxisForm height, AxisForm width,
+               const EpilogueForm& epilogue);
+  ValueId pointwise(ValueId input, int64_t channel_axis, const EpilogueForm& epilogue);
+  /// Makes the last layer's epilogue a plain copy, as that of a max pool between equal scales is.
+  void make_last_a_copy();
+
+  /// Any form at all.
+  EpilogueForm random_epilogue();
+
+  /// What no layer reads becomes an output.
+  const runtime::Program& finish();
+
+  Random random;
+  runtime::Program program;
+  std::map<ValueId, Tensor> data;
+
+ private:
+  runtime::Epilogue epilogue(const EpilogueForm& form, const Shape& shape, int64_t channel_axis,
+                             double accumulator_spread);
+  std::vector<float> uniform(int64_t count, double low, double high);
+};
+
+}  // namespace octavo::test

@@ -1,0 +1,40 @@
+#include "backends/under_test.h"
+
+#include <functional>
+#include <map>
+
+#include "backends/reference/backend.h"
+#include "octavo/error.h"
+
+namespace octavo::test {
+namespace {
+
+using Opener = std::function<std::shared_ptr<const runtime::Backend>()>;
+
+const std::map<std::string, Opener>& openers() {
+  static const std::map<std::string, Opener> table{
+      {"reference", reference::open_backend},
+  };
+  return table;
+}
+
+std::vector<std::string> backend_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, opener] : openers()) names.push_back(name);
+  return names;
+}
+
+}  // namespace
+
+void EachBackend::SetUp() {
+  try {
+    backend = openers().at(GetParam())();
+  } catch (const Error& error) {
+    GTEST_SKIP() << GetParam() << " tests were skipped: " << error.what();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EachBackend, ::testing::ValuesIn(backend_names()),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace octavo::test
