@@ -1,1 +1,1 @@
-octavo_test(backends octavo_reference)
+octavo_test(backends octavo_reference octavo_cuda_loader)

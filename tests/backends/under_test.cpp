@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "backends/cuda/loader.h"
 #include "backends/reference/backend.h"
 #include "octavo/error.h"
 
@@ -14,6 +15,7 @@ using Opener = std::function<std::shared_ptr<const runtime::Backend>()>;
 const std::map<std::string, Opener>& openers() {
   static const std::map<std::string, Opener> table{
       {"reference", reference::open_backend},
+      {"cuda", [] { return cuda::open_backend(0); }},
   };
   return table;
 }

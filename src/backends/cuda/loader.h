@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/backend.h"
+
+namespace octavo::cuda {
+
+/// Loads liboctavo_cuda.so from beside the program, or beside the shared object that holds this code, and
+/// opens one GPU. Throws a BadInput Error that says why if there is no such library, driver or GPU.
+std::shared_ptr<const runtime::Backend> open_backend(int device);
+
+}  // namespace octavo::cuda
