@@ -1,0 +1,82 @@
+#include <png.h>
+
+#include <cstring>
+#include <vector>
+
+#include "base/error.h"
+#include "data/codecs.h"
+
+namespace octavo::data {
+namespace {
+
+// Owns a decoder. Its callbacks throw through libpng, which expects to be left by a jump.
+struct PngReader {
+  explicit PngReader(Bytes file)
+      : unread(file),
+        png(png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, fail, ignore)),
+        info(png_create_info_struct(png)) {
+    png_set_read_fn(png, &unread, read);
+  }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png, &info, nullptr); }
+
+  static void fail(png_structp /*png*/, const char* why) {
+    fail_input("cannot decode the PNG file: {}", why);
+  }
+  static void ignore(png_structp /*png*/, const char* /*warning*/) {}
+  static void read(png_structp png, png_bytep out, size_t count) {
+    Bytes& rest = *static_cast<Bytes*>(png_get_io_ptr(png));
+    if (count > rest.size()) fail_input("the PNG file is truncated");
+    std::memcpy(out, rest.data(), count);
+    rest = rest.subspan(count);
+  }
+
+  Bytes unread;
+  png_structp png;
+  png_infop info;
+};
+
+}  // namespace
+
+Image decode_png(Bytes file) {
+  PngReader reader(file);
+  png_structp png = reader.png;
+  png_infop info = reader.info;
+  if (!info) fail_device("out of memory for a PNG decoder");
+  png_read_info(png, info);
+  png_set_expand(png);
+  png_set_strip_16(png);
+  png_set_strip_alpha(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+
+  Image image(png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info));
+  std::vector<png_bytep> rows(image.height());
+  for (size_t y = 0; y < rows.size(); ++y) {
+    rows[y] = &image.pixels.values<uint8_t>()[y * png_get_rowbytes(png, info)];
+  }
+  png_read_image(png, rows.data());
+  png_read_end(png, info);
+
+  png_uint_32 exif_size = 0;
+  png_bytep exif = nullptr;
+  png_get_eXIf_1(png, info, &exif_size, &exif);
+  return upright(image, std::as_bytes(std::span(exif, exif_size)));
+}
+
+void write_png(const std::string& path, const Image& image) {
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<png_uint_32>(image.width()),
+                   .height = static_cast<png_uint_32>(image.height()),
+                   .format = image.channels() == 1 ? png_uint_32{PNG_FORMAT_GRAY} : PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string file(size, '\0');
+  const uint8_t* pixels = image.pixels.values<uint8_t>().data();
+  if (!png_image_write_to_memory(&header, file.data(), &size, 0, pixels, 0, nullptr)) {
+    fail_internal("{}: cannot encode the image: {}", path, header.message);
+  }
+  write_file(path, {file.data(), size});
+}
+
+}  // namespace octavo::data

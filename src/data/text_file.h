@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace octavo::data {
+
+/// A text file in UTF-8, without its byte-order mark. UTF-16, which Excel and PowerShell write, is converted;
+/// a binary file is refused.
+std::string read_text(const std::string& path);
+
+struct TextLine {
+  int64_t number;
+  std::string_view text;
+};
+
+/// The lines that are not blank, trimmed. They may end in LF, CRLF or CR.
+std::vector<TextLine> filled_lines(std::string_view text);
+
+/// The trimmed fields of a line of CSV, in which double quotes protect a separator.
+std::vector<std::string> csv_fields(std::string_view line, char separator);
+
+/// Trims, and takes off enclosing double quotes.
+std::string_view unquote(std::string_view text);
+
+}  // namespace octavo::data
