@@ -3,11 +3,13 @@
 import argparse
 import gzip
 import struct
+import sys
 import zlib
 from pathlib import Path
 
 SOURCE = Path("/usr/share/datasets/fashion-mnist")
 SIDE = 28
+CALIBRATION_IMAGES = 512
 # The digit keeps the folders, once sorted, in the order of the model's classes.
 CLASSES = "0_top 1_trouser 2_pullover 3_dress 4_coat 5_sandal 6_shirt 7_sneaker 8_bag 9_boot".split()
 
@@ -38,16 +40,19 @@ def unpack(source: Path, split: str, folder: Path, count: int | None = None) -> 
         (folder / CLASSES[label] / f"{index:05}.png").write_bytes(image)
 
 
+def unpack_all(source: Path, folder: Path) -> None:
+    if not source.is_dir():
+        sys.exit(f"{source} is missing: install the package dataset-fashion-mnist")
+    unpack(source, "train", folder / "calib", CALIBRATION_IMAGES)
+    unpack(source, "t10k", folder / "test")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="receives calib/ (training images) and test/")
     parser.add_argument("--source", type=Path, default=SOURCE, help="the folder of the four .gz files")
-    parser.add_argument("--calibration", type=int, default=512, help="how many training images to unpack")
     args = parser.parse_args()
-    if not args.source.is_dir():
-        parser.error(f"{args.source} is missing: install the package dataset-fashion-mnist")
-    unpack(args.source, "train", args.folder / "calib", args.calibration)
-    unpack(args.source, "t10k", args.folder / "test")
+    unpack_all(args.source, args.folder)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,70 @@
+# make             builds build/octavo
+# make demo        quantizes a small model and prints float beside INT8; needs no GPU and no pip
+# make test        builds everything, then runs the C++ and Python tests
+# make lint        checks format, includes, clang-tidy, ruff and mypy
+# make gpu-bundle  packs the program, GPU tests and benchmarks for another machine; PROGRAMS chooses among them
+#
+# Each installs the Debian or Ubuntu packages that it lacks, and says which.
+
+BUILD ?= build
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+PROGRAMS ?=
+
+VENV := .venv
+NINJA := ninja -C $(BUILD) -j $(JOBS)
+# Prints those of the build's outputs that match a pattern: some exist only where nvcc does.
+outputs = $(NINJA) -t targets all | cut -d: -f1 | grep -Ex '$(1)' | sort -u
+SOURCES := git ls-files --cached --others --exclude-standard
+
+.PHONY: program configure everything demo test lint lint-sources lint-tidy gpu-bundle clean
+.NOTPARALLEL:
+
+program: configure
+	$(NINJA) octavo $$($(call outputs,liboctavo_cuda\.so))
+
+configure:
+	@scripts/install_packages.sh build
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+
+everything: configure
+	$(NINJA)
+
+demo: configure
+	@scripts/install_packages.sh demo
+	$(NINJA) octavo
+	python3 examples/fashion/demo.py --octavo $(BUILD)/octavo --folder $(BUILD)/demo
+
+test: everything $(VENV)/test.installed
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress
+	OCTAVO=$(abspath $(BUILD))/octavo $(VENV)/bin/pytest
+
+lint: lint-sources lint-tidy
+
+lint-sources: $(VENV)/test.installed $(VENV)/lint.installed
+	@scripts/install_packages.sh lint
+	$(SOURCES) -z '*.h' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	$(VENV)/bin/python scripts/check_includes.py
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(SOURCES) -z '*.py' ':!tests' | xargs -0 $(VENV)/bin/mypy
+
+# The build comes first because it generates headers. The pattern leaves out CUDA and protobuf's output.
+lint-tidy: everything
+	@scripts/install_packages.sh lint
+	run-clang-tidy-19 -p $(BUILD) -j $(JOBS) -quiet -config-file .clang-tidy \
+	    -extra-arg=-Wno-error -extra-arg=-Wno-unknown-warning-option '\.(cpp|cxx)$$'
+
+gpu-bundle: configure
+	@scripts/install_packages.sh bundle
+	files="$(or $(PROGRAMS),$$($(call outputs,octavo|test_backends|bench_\w+))) liboctavo_cuda.so"; \
+	    $(NINJA) $$files && scripts/bundle.sh $(BUILD) $$files
+
+clean:
+	rm -rf $(BUILD) $(VENV)
+
+$(VENV)/%.installed: scripts/requirements-%.txt
+	@scripts/install_packages.sh python
+	test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
