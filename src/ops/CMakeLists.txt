@@ -1,1 +1,4 @@
 octavo_library(ops PUBLIC octavo_graph)
+target_compile_options(octavo_ops PRIVATE -fopenmp-simd)
+# Its many small files share their headers, so one unit is several times quicker to build.
+set_target_properties(octavo_ops PROPERTIES UNITY_BUILD ON)

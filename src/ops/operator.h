@@ -9,6 +9,8 @@
 
 namespace octavo::ops {
 
+inline constexpr int64_t kUnknown = INT64_MIN;
+
 /// What is known of a tensor before the model runs.
 struct TensorType {
   DType type = DType::Float32;
@@ -16,6 +18,8 @@ struct TensorType {
   Shape shape;
   /// Its elements, if they are known already.
   Tensor value;
+  /// Where only some are known, as of a dynamic tensor's Shape: INT64 elements, with kUnknown for the rest.
+  Tensor partial_value;
 
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }
 };
@@ -30,8 +34,7 @@ enum class Role {
   /// Multiplies input 0 by input 1 and accumulates: the work that INT8 is for.
   Product,
   /// Each element of its result is an element of input 0 (of any input, if it is variadic), so it commutes
-  /// with
-  /// per-tensor quantization. Operator::moves_only may narrow that by attribute.
+  /// with per-tensor quantization. Operator::moves_only may narrow that by attribute.
   Movement,
   /// A Movement that leaves the row-major order of the elements as it is.
   View,
@@ -42,6 +45,19 @@ struct Arity {
   int most;
 };
 inline constexpr int kVariadic = 1 << 20;
+
+/// The element types that an operator takes as its first input.
+enum class Accepts { Any, Numbers, Floats, Integers, Bools };
+
+/// What an operator needs to bring one of its nodes up to date.
+struct Upgrade {
+  /// The file's.
+  int64_t opset;
+  Graph& graph;
+  NameSource& names;
+  /// The type of the node's first input; null if it is unknown.
+  const TensorType* data;
+};
 
 /// All that Octavo knows about one operator. Its kernel is its specification.
 struct Operator {
@@ -67,8 +83,15 @@ struct Operator {
   /// Multiply-accumulates, for a Product with static shapes.
   int64_t (*macs)(const Node& node, InputTypes inputs, const TensorType& output) = nullptr;
 
-  /// Rewrites a node from a file of `opset`, below 13, as the nodes that mean the same at 13.
-  std::vector<Node> (*upgrade)(Node node, int64_t opset, Graph& graph, NameSource& names) = nullptr;
+  /// Rewrites an imported node as nodes that are valid at opset 13, or at the file's if that is later, and
+  /// whose meaning does not depend on the opset.
+  std::vector<Node> (*upgrade)(Node node, const Upgrade& upgrade) = nullptr;
+
+  Accepts accepts = Accepts::Any;
+  /// Whether its result may replace it when its inputs are constant.
+  bool foldable = true;
+  /// What ONNX allows and Octavo refuses, for the manual.
+  std::string_view limits;
 };
 
 }  // namespace octavo::ops

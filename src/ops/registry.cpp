@@ -6,7 +6,40 @@
 
 namespace octavo::ops {
 
-std::span<const Operator> all_operators() { return {}; }
+// One line for each file in kernels/, which defines NAME_operators().
+// clang-format off
+#define OCTAVO_FAMILIES(FAMILY) \
+  FAMILY(activation) \
+  FAMILY(arithmetic) \
+  FAMILY(cast) \
+  FAMILY(concat) \
+  FAMILY(conv) \
+  FAMILY(matmul) \
+  FAMILY(normalization) \
+  FAMILY(pad) \
+  FAMILY(pool) \
+  FAMILY(quantize) \
+  FAMILY(reduce) \
+  FAMILY(softmax) \
+  FAMILY(transpose) \
+  FAMILY(view)
+// clang-format on
+
+#define OCTAVO_DECLARE(name) std::vector<Operator> name##_operators();
+OCTAVO_FAMILIES(OCTAVO_DECLARE)
+
+std::span<const Operator> all_operators() {
+  static const std::vector<Operator> operators = [] {
+    std::vector<Operator> all;
+#define OCTAVO_LIST(name) name##_operators,
+    for (const auto family : {OCTAVO_FAMILIES(OCTAVO_LIST)}) {
+      for (Operator& op : family()) all.push_back(std::move(op));
+    }
+    std::ranges::sort(all, {}, &Operator::name);
+    return all;
+  }();
+  return operators;
+}
 
 const Operator* find_operator(std::string_view name) {
   const auto operators = all_operators();

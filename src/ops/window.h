@@ -36,4 +36,8 @@ struct Window {
 std::vector<Window> windows_of(const Node& node, std::span<const int64_t> input,
                                std::span<const int64_t> kernel);
 
+/// For one row-major position of the output, the offset in an input plane that each tap reads, or -1.
+void tap_offsets(std::span<const Window> windows, bool transposed, int64_t position,
+                 std::span<int64_t> offsets);
+
 }  // namespace octavo::ops

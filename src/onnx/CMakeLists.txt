@@ -1,0 +1,24 @@
+find_package(Protobuf REQUIRED)
+find_file(OCTAVO_ONNX_PROTO onnx/onnx.proto REQUIRED)
+
+# Under a package name of our own, the messages can share a process with another copy of ONNX.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(READ ${OCTAVO_ONNX_PROTO} schema)
+string(REPLACE "package onnx;" "package octavo.onnx.proto;" schema "${schema}")
+if(NOT schema MATCHES "\noption optimize_for")
+  string(APPEND schema "\noption optimize_for = LITE_RUNTIME;\n")
+endif()
+file(CONFIGURE OUTPUT ${generated}/octavo_onnx.proto CONTENT "@schema@" @ONLY)
+add_custom_command(
+  OUTPUT ${generated}/octavo_onnx.pb.cc ${generated}/octavo_onnx.pb.h
+  COMMAND protobuf::protoc --cpp_out=. octavo_onnx.proto
+  WORKING_DIRECTORY ${generated}
+  DEPENDS ${generated}/octavo_onnx.proto)
+add_library(octavo_onnx_proto STATIC ${generated}/octavo_onnx.pb.cc)
+target_include_directories(octavo_onnx_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(octavo_onnx_proto PUBLIC protobuf::libprotobuf-lite)
+target_compile_options(octavo_onnx_proto PRIVATE -O1 -w)
+
+octavo_library(onnx PUBLIC octavo_ops PRIVATE octavo_onnx_proto)
+# One unit reads protobuf's headers once.
+set_target_properties(octavo_onnx PROPERTIES UNITY_BUILD ON)

@@ -1,0 +1,143 @@
+#include "onnx/import.h"
+
+#include <octavo_onnx.pb.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/verify.h"
+#include "onnx/read_graph.h"
+#include "ops/infer.h"
+#include "ops/registry.h"
+
+namespace octavo::onnx {
+namespace {
+
+// Operators broadcast as NumPy does from opset 7, and Q/DQ works per axis from 13.
+constexpr int64_t kOldestOpset = 7;
+constexpr int64_t kBaseOpset = 13;
+
+bool is_onnx_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+proto::ModelProto parse_message(Bytes bytes) {
+  if (bytes.empty()) fail_input("the file is empty");
+  if (bytes.size() > INT32_MAX)
+    fail_input("an ONNX file cannot exceed 2 GiB; store its weights as external data");
+  if (as_text(bytes).starts_with("version https://git-lfs"))
+    fail_input("this is a Git LFS pointer, not the model; run 'git lfs pull'");
+  proto::ModelProto model;
+  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph())
+    fail_input("this is not an ONNX model, or it is truncated or damaged");
+  return model;
+}
+
+int64_t opset_of(const proto::ModelProto& model) {
+  for (const auto& entry : model.opset_import()) {
+    if (!is_onnx_domain(entry.domain())) continue;
+    if (entry.version() < kOldestOpset)
+      fail_input("opset {} is too old; export the model at {} or later", entry.version(), kOldestOpset);
+    return entry.version();
+  }
+  fail_input("the model names no ONNX opset; it may be truncated");
+}
+
+// The names of the nodes that use each.
+using Unsupported = std::map<std::string, std::vector<std::string>>;
+
+void find_unsupported(const proto::GraphProto& graph, Unsupported& found) {
+  for (const proto::NodeProto& node : graph.node()) {
+    const std::string op =
+        is_onnx_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+    if (op != "Constant" && !ops::find_operator(op))
+      found[op].push_back(
+          fmt::format("'{}'", node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name()));
+    for (const auto& attribute : node.attribute()) {
+      if (attribute.has_g()) find_unsupported(attribute.g(), found);
+    }
+  }
+}
+
+void check_supported(const proto::GraphProto& graph) {
+  Unsupported found;
+  find_unsupported(graph, found);
+  std::vector<std::string> entries;
+  for (const auto& [op, nodes] : found) entries.push_back(fmt::format("{} (at {})", op, join_some(nodes, 2)));
+  if (!entries.empty()) fail_input("these operators are not supported: {}", join(entries, "; "));
+}
+
+// Types are inferred along the way, as an upgrade may depend on them. A subgraph gets none: a branch that is
+// never taken need not make sense for these shapes.
+void upgrade_nodes(Graph& graph, int64_t opset, NameSource& names, ops::TypeMap* types) {
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    for (auto& [name, attribute] : node.attributes) {
+      auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
+      if (!subgraph) continue;
+      Graph copy = **subgraph;
+      upgrade_nodes(copy, opset, names, nullptr);
+      *subgraph = std::make_shared<const Graph>(std::move(copy));
+    }
+    const size_t first = graph.nodes.size();
+    if (const auto upgrade = ops::operator_of(node).upgrade) {
+      const bool typed = types && node.has_input(0) && types->contains(node.inputs[0]);
+      const ops::Upgrade context{opset, graph, names, typed ? &types->at(node.inputs[0]) : nullptr};
+      for (Node& upgraded : with_context(node.label(), [&] { return upgrade(node, context); }))
+        graph.nodes.push_back(std::move(upgraded));
+    } else {
+      graph.nodes.push_back(std::move(node));
+    }
+    if (!types) continue;
+    for (const Node& added : std::span(graph.nodes).subspan(first)) {
+      for (const std::string& input : added.inputs) {
+        if (!types->contains(input) && graph.constant(input))
+          (*types)[input] = ops::type_of(*graph.constant(input));
+      }
+      ops::add_result_types(added, *types);
+    }
+  }
+}
+
+// Exporters and graph editors leave stale declarations behind, so what the nodes compute decides.
+void reconcile_output(Port& port, const ops::TensorType& inferred) {
+  const auto agree = [](int64_t a, int64_t b) { return a == b || a == kDynamic || b == kDynamic; };
+  port.type = inferred.type;
+  if (port.shape && std::ranges::equal(*port.shape, inferred.shape, agree)) return;
+  port.shape = inferred.shape;
+  port.dimension_names.clear();
+}
+
+Graph import_message(proto::ModelProto model, const DataFolder& folder) {
+  const int64_t opset = opset_of(model);
+  check_supported(model.graph());
+  Graph graph = read_graph(*model.mutable_graph(), folder, std::max(opset, kBaseOpset));
+  graph.info.description = model.doc_string();
+  graph.info.domain = model.domain();
+  graph.info.model_version = model.model_version();
+  for (const auto& entry : model.metadata_props()) graph.info.metadata[entry.key()] = entry.value();
+  verify(graph);
+
+  NameSource names(graph);
+  ops::TypeMap types;
+  ops::add_source_types(graph, types);
+  upgrade_nodes(graph, opset, names, &types);
+  for (Port& output : graph.outputs) {
+    if (types.contains(output.name)) reconcile_output(output, types.at(output.name));
+  }
+  return graph;
+}
+
+}  // namespace
+
+Graph load_model(const std::string& path) {
+  const std::string folder = std::filesystem::path(path).parent_path();
+  auto file = std::make_unique<MappedFile>(path);
+  return with_context(path, [&] {
+    proto::ModelProto model = parse_message(file->bytes());
+    file.reset();
+    return import_message(std::move(model), folder.empty() ? "." : folder);
+  });
+}
+
+Graph parse_model(Bytes bytes) { return import_message(parse_message(bytes), std::nullopt); }
+
+}  // namespace octavo::onnx

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "onnx/read_tensor.h"
+
+namespace octavo::onnx {
+
+namespace proto {
+class GraphProto;
+}
+
+/// Translates a graph as it stands, and takes its tensors. Its nodes come named and sorted, and its Constant
+/// nodes as constants.
+Graph read_graph(proto::GraphProto& message, const DataFolder& folder, int64_t opset);
+
+}  // namespace octavo::onnx

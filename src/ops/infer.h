@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "ops/operator.h"
+
+namespace octavo::ops {
+
+using TypeMap = std::unordered_map<std::string, TensorType>;
+
+/// The types of the graph's inputs, constants and results. Dynamic dimensions flow through, small values are
+/// computed, and a tensor whose rank cannot be known yet is left out. `outer` is what a subgraph captures.
+TypeMap infer_types(const Graph& graph, TypeMap outer = {});
+
+/// The two halves of infer_types: the types of inputs and constants, and then of one node's results.
+void add_source_types(const Graph& graph, TypeMap& types);
+void add_result_types(const Node& node, TypeMap& types);
+
+/// Checks the node against its operator, and gives one type an output; or none, as Operator::infer may.
+std::vector<TensorType> infer_node(const Node& node, InputTypes inputs);
+
+TensorType type_of(const Tensor& tensor);
+
+/// The node's multiply-accumulates: 0 unless it is a Product with static shapes.
+int64_t macs_of(const Node& node, const TypeMap& types);
+
+}  // namespace octavo::ops

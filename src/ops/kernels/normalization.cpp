@@ -1,0 +1,160 @@
+#include "ops/elementwise.h"
+
+namespace octavo::ops {
+namespace {
+
+constexpr float kDefaultEpsilon = 1e-5f;
+
+void expect_channel_parameters(InputTypes inputs, int64_t count) {
+  for (const TensorType* parameter : inputs.subspan(1)) {
+    expect_shape(*parameter, "each parameter", {count});
+    if (!is_float(parameter->type)) fail_input("each parameter must be a float");
+  }
+}
+
+Types infer_batch_norm(const Node& node, InputTypes inputs) {
+  if (node.integer("training_mode", 0))
+    fail_input("training mode is not supported; export the model for inference");
+  expect_rank(*inputs[0], "the input", 2);
+  expect_channel_parameters(inputs, inputs[0]->shape[1]);
+  return like_input(node, inputs);
+}
+
+std::vector<Node> upgrade_batch_norm(Node node, const Upgrade& upgrade) {
+  if (upgrade.opset < 9 && node.integer("spatial", 1) == 1) node.attributes.erase("spatial");
+  return {std::move(node)};
+}
+
+void normalise_run(const float* in, float* out, int64_t count, float mean, float factor, float offset) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) out[i] = (in[i] - mean) * factor + offset;
+}
+
+void run_batch_norm(const Node& node, Inputs inputs, Outputs outputs) {
+  const AroundAxis around(inputs[0].shape(), 1);
+  const auto in = inputs[0].values<float>(), scale = inputs[1].values<float>(),
+             bias = inputs[2].values<float>(), mean = inputs[3].values<float>(),
+             variance = inputs[4].values<float>();
+  float* out = outputs[0].values<float>().data();
+  const float epsilon = node.real("epsilon", kDefaultEpsilon);
+  for_ranges(around.outer * around.length, around.inner, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      const int64_t c = plane % around.length, at = plane * around.inner;
+      normalise_run(in.data() + at, out + at, around.inner, mean[c],
+                    scale[c] / std::sqrt(variance[c] + epsilon), bias[c]);
+    }
+  });
+}
+
+struct RowStatistics {
+  float mean;
+  float inverse_deviation;
+};
+
+RowStatistics statistics_of(const float* row, int64_t length, float epsilon) {
+  double sum = 0, squares = 0;
+  for (int64_t i = 0; i < length; ++i) sum += row[i];
+  const double mean = sum / static_cast<double>(length);
+  for (int64_t i = 0; i < length; ++i) squares += (row[i] - mean) * (row[i] - mean);
+  return {static_cast<float>(mean),
+          static_cast<float>(1 / std::sqrt(squares / static_cast<double>(length) + epsilon))};
+}
+
+// InstanceNormalization is the case of one group a channel. Opset 18 has a scale a group, and 21 one a
+// channel.
+Types infer_group_norm(const Node& node, InputTypes inputs) {
+  expect_rank(*inputs[0], "the input", 2);
+  const int64_t channels = inputs[0]->shape[1];
+  const int64_t groups = node.op == "GroupNormalization" ? node.integer("num_groups") : channels;
+  if (node.has("num_groups") && (groups < 1 || (channels != kDynamic && channels % groups != 0)))
+    fail_input("{} groups do not divide the channels", groups);
+  expect_channel_parameters(inputs, inputs[1]->shape == Shape{groups} ? groups : channels);
+  return like_input(node, inputs);
+}
+
+void run_group_norm(const Node& node, Inputs inputs, Outputs outputs) {
+  if (inputs[0].size() == 0) return;
+  const AroundAxis around(inputs[0].shape(), 1);
+  const int64_t groups = node.integer("num_groups", around.length), members = around.length / groups;
+  const auto in = inputs[0].values<float>(), scale = inputs[1].values<float>(),
+             bias = inputs[2].values<float>();
+  float* out = outputs[0].values<float>().data();
+  const float epsilon = node.real("epsilon", kDefaultEpsilon);
+  for_ranges(around.outer * groups, members * around.inner * 4, [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) {
+      const auto [mean, factor] =
+          statistics_of(in.data() + group * members * around.inner, members * around.inner, epsilon);
+      for (int64_t plane = group * members; plane < (group + 1) * members; ++plane) {
+        const int64_t c = std::ssize(scale) == groups ? group % groups : plane % around.length,
+                      at = plane * around.inner;
+        normalise_run(in.data() + at, out + at, around.inner, mean, factor * scale[c], bias[c]);
+      }
+    }
+  });
+}
+
+Types infer_layer_norm(const Node& node, InputTypes inputs) {
+  const TensorType& x = *inputs[0];
+  for (const TensorType* parameter : inputs.subspan(1)) {
+    if (!parameter) continue;
+    expect_type(*parameter, "each parameter", x.type);
+    expect_broadcasts_to(*parameter, "each parameter", x.shape);
+  }
+  Shape rows = x.shape;
+  std::fill(rows.begin() + normalise_axis(node.integer("axis", -1), x.rank()), rows.end(), 1);
+  return {{x.type, x.shape}, {DType::Float32, rows}, {DType::Float32, rows}};
+}
+
+void run_layer_norm(const Node& node, Inputs inputs, Outputs outputs) {
+  Tensor& y = outputs[0];
+  const AroundAxis around(y.shape(), node.integer("axis", -1));
+  const int64_t length = around.length * around.inner;
+  const float* in = inputs[0].values<float>().data();
+  const float epsilon = node.real("epsilon", kDefaultEpsilon);
+  for_ranges(around.outer, length * 4, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const auto [mean, factor] = statistics_of(in + row * length, length, epsilon);
+      normalise_run(in + row * length, y.values<float>().data() + row * length, length, mean, factor, 0);
+      if (given(outputs, 1)) outputs[1].values<float>()[row] = mean;
+      if (given(outputs, 2)) outputs[2].values<float>()[row] = factor;
+    }
+  });
+  combine_elements<float>(y, inputs[1], y, Times());
+  if (given(inputs, 2)) combine_elements<float>(y, inputs[2], y, Plus());
+}
+
+}  // namespace
+
+std::vector<Operator> normalization_operators() {
+  return {
+      {.name = "BatchNormalization",
+       .inputs = {5, 5},
+       .attributes = {"epsilon", "momentum", "training_mode"},
+       .infer = infer_batch_norm,
+       .run = in_float<run_batch_norm>,
+       .upgrade = upgrade_batch_norm,
+       .accepts = Accepts::Floats,
+       .limits = "No training mode"},
+      {.name = "InstanceNormalization",
+       .inputs = {3, 3},
+       .attributes = {"epsilon"},
+       .infer = infer_group_norm,
+       .run = in_float<run_group_norm>,
+       .accepts = Accepts::Floats},
+      {.name = "GroupNormalization",
+       .inputs = {3, 3},
+       .attributes = {"epsilon", "num_groups", "stash_type"},
+       .infer = infer_group_norm,
+       .run = in_float<run_group_norm>,
+       .accepts = Accepts::Floats},
+      {.name = "LayerNormalization",
+       .inputs = {2, 3},
+       .outputs = {1, 3},
+       .attributes = {"axis", "epsilon", "stash_type"},
+       .infer = infer_layer_norm,
+       .run = in_float<run_layer_norm>,
+       .accepts = Accepts::Floats},
+  };
+}
+
+}  // namespace octavo::ops

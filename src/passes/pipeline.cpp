@@ -1,0 +1,65 @@
+#include "passes/pipeline.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "passes/rewrites.h"
+#include "tensor/shape.h"
+
+namespace octavo::passes {
+namespace {
+
+void fix_input_shape(Port& port, const NamedShapes& shapes) {
+  const auto found = shapes.find(port.name);
+  if (found == shapes.end()) {
+    if (!port.shape || !is_static(*port.shape))
+      fail_input("input '{}' is dynamic, and needs a shape", port.name);
+    return;
+  }
+  const Shape& shape = found->second;
+  const auto fits = [](int64_t declared, int64_t given) { return declared == kDynamic || declared == given; };
+  if (!is_static(shape))
+    fail_input("the shape {} of input '{}' is not static", format_shape(shape), port.name);
+  if (port.shape && !std::ranges::equal(*port.shape, shape, fits))
+    fail_input("input '{}' is {}, and cannot take {}", port.name, format_shape(*port.shape),
+               format_shape(shape));
+  port.shape = shape;
+  port.dimension_names.clear();
+}
+
+}  // namespace
+
+void simplify(Graph& graph) {
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"drop identity", drop_identity},
+      {"fold constant", fold_constant},
+      {"inline branch", inline_branch},
+      {"move through DequantizeLinear", move_through_dequantize},
+      {"merge duplicate", merge_duplicate},
+      {"fold affine", fold_affine},
+      {"fold pad", fold_pad},
+  });
+  apply_rewrites(graph, kRewrites);
+}
+
+void specialise(Graph& graph, const NamedShapes& inputs) {
+  for (const auto& [name, shape] : inputs) {
+    if (std::ranges::count(graph.inputs, name, &Port::name) == 0)
+      fail_input("the model has no input '{}'", name);
+  }
+  for (Port& input : graph.inputs) fix_input_shape(input, inputs);
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"drop identity", drop_identity},
+      {"fold constant", fold_constant},
+      {"inline branch", inline_branch},
+  });
+  apply_rewrites(graph, kRewrites);
+  const ops::TypeMap types = ops::infer_types(graph);
+  for (Port& output : graph.outputs) {
+    const auto found = types.find(output.name);
+    if (found != types.end()) output = {output.name, found->second.type, found->second.shape};
+  }
+}
+
+}  // namespace octavo::passes

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace octavo::passes {
+
+/// The portable passes: they keep dynamic dimensions and Q/DQ, and leave plain ONNX.
+void simplify(Graph& graph);
+
+/// Fixes the inputs' shapes and folds shape arithmetic away, so that only data-dependent shapes stay dynamic.
+/// An input that is not named must have a static shape. Weights are shared, not copied.
+void specialise(Graph& graph, const NamedShapes& inputs);
+
+/// Makes FP16 and FP64 tensors FP32. Inputs and outputs keep their types, behind Casts.
+void widen_to_fp32(Graph& graph);
+
+/// Makes these tensors the outputs, and drops the nodes and inputs that they do not need.
+void cut_outputs(Graph& graph, std::span<const std::string> tensors);
+
+}  // namespace octavo::passes

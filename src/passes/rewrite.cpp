@@ -1,0 +1,133 @@
+#include "passes/rewrite.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "graph/order.h"
+
+namespace octavo::passes {
+namespace {
+
+// Collects the patches of one sweep that are safe, alone and together.
+class PatchSet {
+ public:
+  explicit PatchSet(const GraphIndex& index) : index_(index), removed_(index.graph().nodes.size()) {}
+
+  bool removes(const Node& node) const { return removed_[index_.position(node)]; }
+
+  bool admit(const Patch& patch) {
+    if (std::ranges::any_of(patch.removed, [&](const Node* node) { return removes(*node); })) return false;
+    const std::unordered_set<const Node*> own(patch.removed.begin(), patch.removed.end());
+    const std::vector<std::string> lost = tensors_lost_by(patch), read = tensors_read_by(patch);
+    const auto still_needed = [&](const std::string& tensor) {
+      return index_.is_output(tensor) || read_.contains(tensor) ||
+             std::ranges::any_of(index_.consumers(tensor),
+                                 [&](const Node* reader) { return !own.contains(reader); });
+    };
+    if (std::ranges::any_of(lost, still_needed)) return false;
+    if (std::ranges::any_of(read, [&](const std::string& tensor) { return lost_.contains(tensor); }))
+      return false;
+    for (const Node* node : patch.removed) removed_[index_.position(*node)] = true;
+    lost_.insert(lost.begin(), lost.end());
+    read_.insert(read.begin(), read.end());
+    return true;
+  }
+
+ private:
+  static std::vector<std::string> tensors_lost_by(const Patch& patch) {
+    std::unordered_set<std::string_view> remade;
+    for (const Node& node : patch.added) remade.insert(node.outputs.begin(), node.outputs.end());
+    std::vector<std::string> lost;
+    for (const Node* node : patch.removed) {
+      for (const std::string& output : node->outputs) {
+        if (!output.empty() && !remade.contains(output) && !patch.constants.contains(output) &&
+            !patch.redirects.contains(output))
+          lost.push_back(output);
+      }
+    }
+    return lost;
+  }
+
+  static std::vector<std::string> tensors_read_by(const Patch& patch) {
+    std::vector<std::string> read;
+    for (const Node& node : patch.added)
+      node.for_each_read([&](const std::string& tensor) { read.push_back(tensor); });
+    for (const auto& [from, to] : patch.redirects) read.push_back(to);
+    return read;
+  }
+
+  const GraphIndex& index_;
+  std::vector<bool> removed_;
+  std::unordered_set<std::string> lost_;
+  std::unordered_set<std::string> read_;
+};
+
+std::vector<Patch> find_patches(const Graph& graph, std::span<const Rewrite> rewrites,
+                                std::vector<int64_t>& counts) {
+  Sweep sweep(graph);
+  PatchSet admitted(sweep.index);
+  std::vector<Patch> patches;
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; i < rewrites.size() && !admitted.removes(node); ++i) {
+      Outcome outcome = rewrites[i].attempt(node, sweep);
+      Patch* patch = std::get_if<Patch>(&outcome);
+      if (!patch || !admitted.admit(*patch)) continue;
+      sweep.record(*patch);
+      patches.push_back(std::move(*patch));
+      ++counts[i];
+    }
+  }
+  return patches;
+}
+
+}  // namespace
+
+Sweep::Sweep(const Graph& graph) : index(graph), names(graph), types_(ops::infer_types(graph)) {}
+
+const ops::TensorType* Sweep::type(const std::string& tensor) const {
+  const auto found = types_.find(resolve(tensor));
+  return found == types_.end() ? nullptr : &found->second;
+}
+
+const Tensor* Sweep::value(const std::string& tensor) const {
+  const ops::TensorType* found = type(tensor);
+  return found && found->value ? &found->value : nullptr;
+}
+
+const std::string& Sweep::resolve(const std::string& tensor) const {
+  const auto found = redirects_.find(tensor);
+  return found == redirects_.end() ? tensor : found->second;
+}
+
+bool Sweep::is_pinned(const std::string& tensor) const {
+  const auto captures = [&](const Node* reader) { return std::ranges::count(reader->captures, tensor) > 0; };
+  return index.is_output(tensor) || std::ranges::any_of(index.consumers(tensor), captures);
+}
+
+std::string Sweep::add_constant(Patch& patch, const std::string& wanted, Tensor value) {
+  return patch.constants.emplace(names.fresh(wanted), std::move(value)).first->first;
+}
+
+void Sweep::record(const Patch& patch) {
+  for (const auto& [name, tensor] : patch.constants) types_[name] = ops::type_of(tensor);
+  for (const auto& [from, to] : patch.redirects) {
+    // A renamed tensor has no type yet under its new name.
+    if (const ops::TensorType* known = type(from); known && !type(to)) types_[resolve(to)] = *known;
+    redirects_[from] = resolve(to);
+  }
+}
+
+void apply_rewrites(Graph& graph, std::span<const Rewrite> rewrites) {
+  remove_unused(graph);
+  std::vector<int64_t> counts(rewrites.size());
+  for (auto patches = find_patches(graph, rewrites, counts); !patches.empty();
+       patches = find_patches(graph, rewrites, counts))
+    apply_patches(graph, std::move(patches));
+  for (size_t i = 0; i < rewrites.size(); ++i) {
+    if (counts[i] > 0) log_verbose("{}: {} applied", rewrites[i].name, counts[i]);
+  }
+}
+
+}  // namespace octavo::passes

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <variant>
+
+#include "graph/index.h"
+#include "graph/names.h"
+#include "graph/patch.h"
+#include "ops/infer.h"
+
+namespace octavo::passes {
+
+/// Why a rewrite leaves a node alone. A literal.
+struct Declined {
+  std::string_view reason;
+};
+using Outcome = std::variant<Patch, Declined>;
+
+/// What rewrites see during one pass over a graph, which does not change until that ends. The constants and
+/// redirects of patches accepted so far show already, so that a chain of any length takes one sweep.
+class Sweep {
+ public:
+  explicit Sweep(const Graph& graph);
+
+  /// Null if it is unknown.
+  const ops::TensorType* type(const std::string& tensor) const;
+  /// The tensor's elements, or null if they are not known before the model runs.
+  const Tensor* value(const std::string& tensor) const;
+  /// The tensor that will be read in this one's place.
+  const std::string& resolve(const std::string& tensor) const;
+  /// Whether the tensor must keep its name: an output of the graph, or one that a subgraph reads.
+  bool is_pinned(const std::string& tensor) const;
+  /// Adds a constant to a patch, under a new name like `wanted`, and returns that.
+  std::string add_constant(Patch& patch, const std::string& wanted, Tensor value);
+  void record(const Patch& patch);
+
+  const GraphIndex index;
+  NameSource names;
+  /// The first node met with each signature.
+  std::unordered_map<std::string, const Node*> originals;
+
+ private:
+  ops::TypeMap types_;
+  std::unordered_map<std::string, std::string> redirects_;
+};
+
+struct Rewrite {
+  std::string_view name;
+  Outcome (*attempt)(const Node& node, Sweep& sweep);
+};
+
+/// Tries the rewrites in order at each node, a sweep at a time, until none applies. A patch that would take
+/// away a tensor that something else reads is turned down here, so rewrites need not check for that.
+void apply_rewrites(Graph& graph, std::span<const Rewrite> rewrites);
+
+}  // namespace octavo::passes

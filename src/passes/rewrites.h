@@ -1,0 +1,22 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace octavo::passes {
+
+/// Replaces a node whose results are known with those.
+Outcome fold_constant(const Node& node, Sweep& sweep);
+/// Removes a node that returns its input: Identity, Dropout, a Cast or a Reshape that changes nothing.
+Outcome drop_identity(const Node& node, Sweep& sweep);
+/// Replaces an If whose condition is known with the branch that it takes.
+Outcome inline_branch(const Node& node, Sweep& sweep);
+/// Folds the BatchNormalization and per-channel arithmetic after a Conv, ConvTranspose or Gemm into it.
+Outcome fold_affine(const Node& node, Sweep& sweep);
+/// Folds a Pad with zeros into the Conv that reads it.
+Outcome fold_pad(const Node& node, Sweep& sweep);
+/// Transposes or reshapes a quantized constant ahead of its DequantizeLinear.
+Outcome move_through_dequantize(const Node& node, Sweep& sweep);
+/// Removes a node that repeats an earlier one.
+Outcome merge_duplicate(const Node& node, Sweep& sweep);
+
+}  // namespace octavo::passes

@@ -1,0 +1,64 @@
+#include "graph/names.h"
+#include "ops/element_type.h"
+#include "passes/pipeline.h"
+#include "passes/rename.h"
+#include "tensor/convert.h"
+#include "tensor/dtype.h"
+
+namespace octavo::passes {
+namespace {
+
+bool is_other_float(DType type) { return is_float(type) && type != DType::Float32; }
+
+void widen_attribute(const std::string& name, Attribute& attribute) {
+  if (auto* tensor = std::get_if<Tensor>(&attribute); tensor && is_other_float(tensor->type()))
+    *tensor = cast(*tensor, DType::Float32);
+  auto* code = std::get_if<int64_t>(&attribute);
+  if (!code || (name != "to" && name != "output_dtype" && name != "precision" && name != "dtype")) return;
+  if (*code == ops::onnx_code_of(DType::Float16) || *code == ops::onnx_code_of(DType::Float64))
+    *code = ops::onnx_code_of(DType::Float32);
+}
+
+void widen_contents(Graph& graph) {
+  for (auto& [name, tensor] : graph.constants) {
+    if (is_other_float(tensor.type())) tensor = cast(tensor, DType::Float32);
+  }
+  for (Node& node : graph.nodes) {
+    for (auto& [name, attribute] : node.attributes) widen_attribute(name, attribute);
+    edit_subgraphs(node, widen_contents);
+  }
+  for (Port& output : graph.outputs) {
+    if (is_float(output.type)) output.type = DType::Float32;
+  }
+}
+
+}  // namespace
+
+void widen_to_fp32(Graph& graph) {
+  const std::vector<Port> inputs = graph.inputs, outputs = graph.outputs;
+  NameSource names(graph);
+  Renames inner;
+  const auto casts_for = [&](const std::vector<Port>& ports, bool inward) {
+    std::vector<Node> casts;
+    for (const Port& port : ports) {
+      if (!is_other_float(port.type) || inner.contains(port.name)) continue;
+      const std::string& wide = inner[port.name] = names.fresh(port.name + "/fp32");
+      const int64_t to = ops::onnx_code_of(inward ? DType::Float32 : port.type);
+      casts.push_back({names.fresh(port.name + "/Cast"),
+                       "Cast",
+                       {inward ? port.name : wide},
+                       {inward ? wide : port.name},
+                       {{"to", to}}});
+    }
+    return casts;
+  };
+  const std::vector<Node> before = casts_for(inputs, true), after = casts_for(outputs, false);
+  widen_contents(graph);
+  if (!inner.empty()) rename_tensors(graph, inner);
+  graph.nodes.insert(graph.nodes.begin(), before.begin(), before.end());
+  graph.nodes.insert(graph.nodes.end(), after.begin(), after.end());
+  graph.inputs = inputs;
+  graph.outputs = outputs;
+}
+
+}  // namespace octavo::passes

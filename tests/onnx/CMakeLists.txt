@@ -1,0 +1,3 @@
+add_executable(onnx_driver driver/main.cpp)
+octavo_configure(onnx_driver)
+target_link_libraries(onnx_driver PRIVATE octavo_onnx octavo_passes)
