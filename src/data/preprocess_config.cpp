@@ -16,7 +16,7 @@ using StepTexts = std::vector<std::string>;
 bool is_set(const Json& config, const char* key) { return config.contains(key) && !config[key].is_null(); }
 
 template <class T>
-T setting(const Json& config, const char* key, T fallback) {
+T setting(const Json& config, const char* key, const T& fallback) {
   return is_set(config, key) ? config[key].get<T>() : fallback;
 }
 

@@ -36,7 +36,7 @@ std::string png_file(uint64_t height, uint64_t width, int depth, int colour, con
          png_chunk("IDAT", deflated.substr(0, size)) + png_chunk("IEND", "");
 }
 
-std::string jpeg_file(Image image, J_COLOR_SPACE space, bool progressive = false) {
+std::string jpeg_file(const Image& image, J_COLOR_SPACE space, bool progressive = false) {
   jpeg_error_mgr errors{};
   jpeg_compress_struct info{.err = jpeg_std_error(&errors)};
   jpeg_create_compress(&info);
