@@ -24,7 +24,8 @@ const T& required_attribute(const Node& node, std::string_view name, std::string
 template <class T>
 T attribute_or(const Node& node, std::string_view name, std::string_view expected, T fallback) {
   const T* value = find_attribute<T>(node, name, expected);
-  return value ? *value : std::move(fallback);
+  if (value) return *value;
+  return fallback;
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ std::string follow(Redirects& redirects, const std::string& tensor) {
 // name.
 void redirect(Graph& graph, Redirects& redirects) {
   std::vector<std::string> pinned;
+  pinned.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) pinned.push_back(output.name);
   for (Node& node : graph.nodes) {
     for (std::string& input : node.inputs) input = follow(redirects, input);

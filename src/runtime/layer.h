@@ -143,6 +143,8 @@ struct Layer {
   std::vector<std::string> nodes;
   std::variant<ConvLayer, PoolLayer, PointwiseLayer, NodeLayer> work;
   int64_t macs = 0;
+  /// For a product that runs in float, why.
+  std::string float_reason;
 
   template <class Work>
   const Work* as() const {

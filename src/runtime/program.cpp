@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include "base/error.h"
+#include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace octavo::runtime {
@@ -41,7 +42,16 @@ void Program::index_readers() {
   for (size_t position = 0; position < layers.size(); ++position) {
     for (const ValueId id : layers[position].reads()) needed_until_[owner(id)] = position + 1;
   }
-  for (const ValueId id : outputs) needed_until_[owner(id)] = layers.size() + 1;
+  for (const auto* exposed : {&outputs, &observed}) {
+    for (const ValueId id : *exposed) needed_until_[owner(id)] = layers.size() + 1;
+  }
+}
+
+bool is_exact(const Program& program, const Layer& layer) {
+  const auto* pool = layer.as<PoolLayer>();
+  const bool sums = layer.as<ConvLayer>() || (pool && pool->kind != PoolLayer::Kind::Max);
+  return layer.epilogue() && layer.epilogue()->activation.is_exact() &&
+         !(sums && is_float(program[layer.reads()[0]].type));
 }
 
 std::string signature(const Program& program, const Layer& layer) {

@@ -15,6 +15,8 @@ struct Program {
   /// Plain values, in the order of the model's ports.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// Values that an observer will read, so that no kernel may keep them to itself.
+  std::vector<ValueId> observed;
 
   const Value& operator[](ValueId id) const { return values[id]; }
   ValueId add(Value value);
@@ -31,6 +33,10 @@ struct Program {
  private:
   std::vector<size_t> needed_until_;
 };
+
+/// Whether every kernel must give the same bytes for the layer. Sums of floats depend on their order, and
+/// transcendental functions on their library.
+bool is_exact(const Program& program, const Layer& layer);
 
 /// Everything about a layer that bears on its speed, and none of its names or weights: the key of a timing.
 std::string signature(const Program& program, const Layer& layer);

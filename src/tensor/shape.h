@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "octavo/tensor.h"
+#include "octavo/shape_range.h"
 
 namespace octavo {
 
@@ -26,9 +26,7 @@ int64_t normalise_axis(int64_t axis, int64_t rank);
 /// "8x3x224x224", with "?" for a dynamic dimension; "scalar" for rank 0.
 std::string format_shape(std::span<const int64_t> shape);
 
-/// Reads and writes shapes as trtexec does: "input:8x3x224x224,mask:8x197". A name may hold colons and be
-/// quoted with '. A shape with no name is keyed by "", for a model's only input.
-NamedShapes parse_named_shapes(std::string_view text);
+/// The reverse of parse_named_shapes.
 std::string format_named_shapes(const NamedShapes& shapes);
 
 }  // namespace octavo

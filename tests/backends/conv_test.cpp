@@ -30,6 +30,7 @@ void add_random_conv(ProgramMaker& maker, DType type, int64_t groups, int64_t mo
   const auto zero_point =
       static_cast<int32_t>(type != DType::Float32 && random.integer(0, 1) ? random.integer(1, 127) : 0);
   const ValueId input = maker.input(type, shape, zero_point, random.integer(0, 1));
+  if (random.integer(0, 4) == 0) maker.widen(input);
   maker.conv(input, form, maker.random_epilogue());
 }
 

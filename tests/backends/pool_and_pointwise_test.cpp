@@ -14,7 +14,10 @@ ValueId random_image(ProgramMaker& maker, DType type) {
   Random& random = maker.random;
   const Shape shape{random.integer(1, 3), random.integer(1, 70), random.integer(4, 12),
                     random.integer(4, 40)};
-  return maker.input(type, shape, type == DType::UInt8 ? static_cast<int32_t>(random.integer(0, 255)) : 0);
+  const ValueId image =
+      maker.input(type, shape, type == DType::UInt8 ? static_cast<int32_t>(random.integer(0, 255)) : 0);
+  if (random.integer(0, 3) == 0) maker.widen(image);
+  return image;
 }
 
 }  // namespace

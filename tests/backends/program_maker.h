@@ -55,6 +55,9 @@ class ProgramMaker {
   ValueId input(runtime::Value value);
   ValueId input(DType type, Shape shape, int32_t zero_point = 0, bool non_negative = false);
 
+  /// Gives an input the pitch of a slice of a Concat.
+  void widen(ValueId input) { program.values[input].pitch = round_up(program[input].pitch, 16) + 32; }
+
   // Each returns its first output.
   ValueId conv(ValueId input, const ConvForm& form, const EpilogueForm& epilogue = {});
   ValueId pool(ValueId input, runtime::PoolLayer::Kind kind, AxisForm height, AxisForm width,

@@ -83,14 +83,6 @@ AssertionResult run_tactic(const Backend& backend, const Program& program, size_
   return AssertionSuccess();
 }
 
-// Sums of floats depend on their order, and transcendental functions on their library.
-bool is_exact(const Program& program, const Layer& layer) {
-  const auto* pool = layer.as<PoolLayer>();
-  const bool sums = layer.as<ConvLayer>() || (pool && pool->kind != PoolLayer::Kind::Max);
-  return layer.epilogue() && layer.epilogue()->activation.is_exact() &&
-         !(sums && is_float(program[layer.reads()[0]].type));
-}
-
 AssertionResult agrees(const Tensor& actual, const Tensor& expected, bool exact) {
   if (exact) return identical(actual, expected) ? AssertionSuccess() : close(actual, expected, 0, 0);
   if (is_float(expected.type())) return close(actual, expected, 1e-4, 1e-4);

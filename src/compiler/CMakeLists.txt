@@ -1,0 +1,1 @@
+octavo_library(compiler PUBLIC octavo_runtime octavo_ops PRIVATE octavo_passes)

@@ -1,0 +1,70 @@
+#include "compiler/compile.h"
+
+#include "base/error.h"
+#include "compiler/lowering.h"
+#include "compiler/memory_plan.h"
+#include "compiler/narrow_movement.h"
+#include "compiler/split_tail.h"
+#include "passes/pipeline.h"
+
+namespace octavo::compiler {
+namespace {
+
+using namespace runtime;
+
+Step make_step(const Program& program, size_t position, Target& target, Target& fallback,
+               const TacticChoices& choices) {
+  std::vector<Tactic> tactics = target.backend->tactics(program, position);
+  const bool is_fallback = tactics.empty();
+  if (is_fallback) tactics = fallback.backend->tactics(program, position);
+  const Tactic& tactic = choices.choose(program, position, tactics);
+  Step step = outline_step(program, position, tactic.layer_count);
+  step.tactic = tactic.name;
+  step.is_fallback = is_fallback;
+  step.kernel = with_context(fmt::format("layer '{}'", program.layers[position].name),
+                             [&] { return tactic.make(is_fallback ? fallback.weights : target.weights); });
+  return step;
+}
+
+Buffer load_constant(const Value& value, WeightCache& cache) {
+  if (value.is_plain()) return cache.copy_of(value.constant.bytes());
+  std::vector<std::byte> bytes(value.byte_size());
+  from_plain(value, value.constant, bytes.data());
+  return cache.copy_of(bytes);
+}
+
+}  // namespace
+
+Graph prepare(Graph graph) {
+  passes::widen_to_fp32(graph);
+  passes::simplify(graph);
+  return graph;
+}
+
+Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
+  // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
+  passes::specialise(graph, inputs);
+  narrow_movement(graph);
+  const ops::TypeMap types = ops::infer_types(graph);
+  std::optional<Graph> tail = split_tail(graph, types);
+  return {lower(graph, types, kept), std::move(tail)};
+}
+
+std::shared_ptr<const Plan> make_plan(Compiled compiled, Target& target, Target& fallback,
+                                      const TacticChoices& choices) {
+  auto plan = std::make_shared<Plan>();
+  plan->program = std::move(compiled.program);
+  plan->tail = std::move(compiled.tail);
+  const Program& program = plan->program;
+  for (size_t position = 0; position < program.layers.size(); position += plan->steps.back().layer_count) {
+    plan->steps.push_back(make_step(program, position, target, fallback, choices));
+  }
+  for (ValueId id = 0; id < std::ssize(program.values); ++id) {
+    if (program[id].constant && program.owner(id) == id)
+      plan->constants[id] = load_constant(program[id], target.weights);
+  }
+  plan->memory = plan_memory(program, plan->steps);
+  return plan;
+}
+
+}  // namespace octavo::compiler

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "compiler/graph_facts.h"
+#include "compiler/tactic_choices.h"
+#include "runtime/plan.h"
+#include "runtime/weight_cache.h"
+
+namespace octavo::compiler {
+
+/// The rewrites that do not depend on shapes, done once a model. The result is for compile() alone.
+Graph prepare(Graph graph);
+
+struct Compiled {
+  runtime::Program program;
+  std::optional<Graph> tail;
+};
+
+/// Specialises a prepared graph to concrete input shapes, and fuses it.
+Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept = {});
+
+/// A back end with its packed weights.
+struct Target {
+  explicit Target(std::shared_ptr<const runtime::Backend> device)
+      : backend(std::move(device)), weights(*backend) {}
+
+  std::shared_ptr<const runtime::Backend> backend;
+  runtime::WeightCache weights;
+};
+
+/// Gives each layer a kernel, from `fallback` where `target` has none, and each value its memory.
+std::shared_ptr<const runtime::Plan> make_plan(Compiled compiled, Target& target, Target& fallback,
+                                               const TacticChoices& choices);
+
+}  // namespace octavo::compiler

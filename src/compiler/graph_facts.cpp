@@ -1,0 +1,55 @@
+#include "compiler/graph_facts.h"
+
+#include <algorithm>
+
+#include "ops/evaluate.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace octavo::compiler {
+
+bool GraphFacts::is_real(const std::string& tensor) const {
+  return type(tensor) == DType::Float32 && rank(tensor) > 0 && element_count(shape(tensor)) > 0;
+}
+
+bool GraphFacts::is_constant(const std::string& tensor) const {
+  if (graph().constant(tensor)) return true;
+  const Node* dequantize = producer(tensor, kDequantize);
+  return dequantize && std::ranges::all_of(dequantize->inputs, [&](const std::string& input) {
+           return input.empty() || graph().constant(input);
+         });
+}
+
+const Tensor* GraphFacts::constant(const std::string& tensor) const {
+  if (const Tensor* found = graph().constant(tensor); found || !is_constant(tensor)) return found;
+  Tensor& result = dequantized_[tensor];
+  if (!result) {
+    const Node& dequantize = *producer(tensor);
+    std::vector<Tensor> inputs;
+    for (const std::string& input : dequantize.inputs)
+      inputs.push_back(input.empty() ? Tensor() : *graph().constant(input));
+    result = ops::evaluate(dequantize, inputs).at(0);
+  }
+  return &result;
+}
+
+const Node* GraphFacts::foldable_dequantize(const std::string& tensor) const {
+  const Node* node = producer(tensor, kDequantize);
+  const bool foldable = node && is_real(tensor) && is_8_bit(type(node->inputs[0])) && !is_constant(tensor) &&
+                        tensor_scale_of(*node, graph());
+  return foldable ? node : nullptr;
+}
+
+int64_t GraphFacts::wanted_axis(const std::string& tensor, int depth) const {
+  // A few consumers are enough for a guess, and keep the search short on any graph.
+  const auto readers = consumers(tensor);
+  for (const Node* node : readers.first(std::min<size_t>(readers.size(), 3))) {
+    if (node->op.starts_with("Conv") || node->op.ends_with("Pool")) return node->inputs[0] == tensor ? 1 : -1;
+    if (node->op == "MatMul" || node->op == "Gemm") return rank(tensor) - 1;
+    if (depth == 0 || !node->has_output(0) || shape(node->outputs[0]) != shape(tensor)) continue;
+    if (const int64_t axis = wanted_axis(node->outputs[0], depth - 1); axis >= 0) return axis;
+  }
+  return -1;
+}
+
+}  // namespace octavo::compiler

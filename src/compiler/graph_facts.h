@@ -1,0 +1,49 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "graph/index.h"
+#include "graph/qdq.h"
+#include "ops/infer.h"
+
+namespace octavo::compiler {
+
+using TensorNames = std::set<std::string, std::less<>>;
+
+/// The questions that fusion asks of a graph whose shapes are all static.
+class GraphFacts : public GraphIndex {
+ public:
+  /// `kept` tensors must exist in memory, in any layout, because someone will look at them.
+  GraphFacts(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept)
+      : GraphIndex(graph), types_(&types), kept_(&kept) {}
+
+  const ops::TypeMap& types() const { return *types_; }
+  DType type(const std::string& tensor) const { return types_->at(tensor).type; }
+  const Shape& shape(const std::string& tensor) const { return types_->at(tensor).shape; }
+  int64_t rank(const std::string& tensor) const { return std::ssize(shape(tensor)); }
+  /// Whether fused layers can compute on it.
+  bool is_real(const std::string& tensor) const;
+
+  /// Whether anyone outside the graph needs it.
+  bool is_exposed(std::string_view tensor) const { return is_output(tensor) || kept_->contains(tensor); }
+
+  /// The elements of a constant, or of a DQ of constants; otherwise null.
+  const Tensor* constant(const std::string& tensor) const;
+  /// The same question, without computing the elements.
+  bool is_constant(const std::string& tensor) const;
+
+  /// The DQ that produces `tensor`, if a kernel can read its 8-bit input instead.
+  const Node* foldable_dequantize(const std::string& tensor) const;
+
+  /// The channel axis that the nearest layer downstream will want, or -1 if none cares.
+  int64_t wanted_axis(const std::string& tensor, int depth = 6) const;
+
+ private:
+  const ops::TypeMap* types_;
+  const TensorNames* kept_;
+  mutable std::unordered_map<std::string, Tensor> dequantized_;
+};
+
+}  // namespace octavo::compiler

@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/lowering.h"
+#include "ops/registry.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+namespace octavo::compiler {
+namespace {
+
+// The axis of the reshaped tensor that has the same channels and the same rows, or -1.
+int64_t axis_after_reshape(const Value& source, const Shape& shape) {
+  const Shape strides = strides_of(shape);
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    if (shape[axis] == source.channels() && strides[axis] == source.inner_size()) return axis;
+  }
+  return -1;
+}
+
+// Where a transposition puts the channels, if it leaves the rows in their order; otherwise -1.
+int64_t axis_after_transpose(const Value& source, const Node& node) {
+  std::vector<int64_t> reversed(source.shape.size());
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  std::vector<int64_t> order = node.integers("perm", reversed);
+  const int64_t axis = std::ranges::find(order, source.channel_axis) - order.begin();
+  std::erase_if(order, [&](int64_t from) { return from == source.channel_axis || source.shape[from] == 1; });
+  return std::ranges::is_sorted(order) ? axis : -1;
+}
+
+void define_relabelled(ProgramBuilder& builder, const std::string& tensor, ValueId source, int64_t axis) {
+  Value view = builder.channel_layout(tensor, axis);
+  view.pitch = builder[source].pitch;
+  builder.define_view(std::move(view), source);
+}
+
+// The input of a node as it lies in memory. A DQ's result must be made, as its float bytes are what is
+// viewed.
+ValueId viewed_value(const Node& node, ProgramBuilder& builder) {
+  const ValueId stored = builder.stored(node.inputs[0]);
+  return builder[stored].name == node.inputs[0]
+             ? stored
+             : builder.with_channels(node.inputs[0], builder[stored].channel_axis);
+}
+
+void emit_reshape(const Node& node, ProgramBuilder& builder) {
+  const ValueId source = viewed_value(node, builder);
+  const std::string& output = node.outputs[0];
+  const int64_t axis =
+      builder[source].shape.empty() ? -1 : axis_after_reshape(builder[source], builder.facts().shape(output));
+  if (axis >= 0 && (builder[source].channel_axis == 1 || !builder[source].is_plain())) {
+    define_relabelled(builder, output, source, axis);
+  } else {
+    builder.define_view(builder.plain_layout(output), builder.plain(node.inputs[0]));
+  }
+}
+
+}  // namespace
+
+std::optional<Group> lower_view(const Node& node, const NodeSet& /*claimed*/, ProgramBuilder& builder) {
+  if (ops::operator_of(node).role == ops::Role::View && ops::only_moves_data(node) && !node.has_output(1)) {
+    return Group{
+        {&node}, &node, [&node](ProgramBuilder& into, const runtime::Layer&) { emit_reshape(node, into); }};
+  }
+  if (node.op != "Transpose") return std::nullopt;
+  // Only fused layers can convert the view to another layout afterwards.
+  const DType type = builder.facts().type(node.inputs[0]);
+  const Value& source = builder[builder.stored(node.inputs[0])];
+  const bool convertible =
+      !source.shape.empty() && source.byte_size() > 0 && (type == DType::Float32 || is_8_bit(type));
+  const int64_t axis = convertible ? axis_after_transpose(source, node) : -1;
+  if (axis < 0) return std::nullopt;
+  return Group{{&node}, &node, [&node, axis](ProgramBuilder& into, const runtime::Layer&) {
+                 define_relabelled(into, node.outputs[0], viewed_value(node, into), axis);
+               }};
+}
+
+}  // namespace octavo::compiler

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace octavo::compiler {
+
+/// Makes operators that only move data (MaxPool, Concat, Reshape and so on) move 8-bit data: a DQ before one
+/// goes after it, and a Q after one goes before it, where its producer can absorb it. The results do not
+/// change.
+void narrow_movement(Graph& graph);
+
+}  // namespace octavo::compiler

@@ -1,0 +1,82 @@
+#include "engine/context.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "ops/evaluate.h"
+
+namespace octavo::engine {
+
+using runtime::Value;
+using runtime::ValueId;
+
+Context::Context(std::shared_ptr<Engine> engine)
+    : engine_(std::move(engine)), executor_(engine_->device()->target.backend) {}
+
+void Context::select_plan(const NamedTensors& inputs) {
+  for (const Port& port : engine_->graph().inputs) {
+    const auto given = inputs.find(port.name);
+    if (given == inputs.end() || !given->second)
+      fail_input("{}: input '{}' is missing", engine_->options().source, port.name);
+    if (given->second.type() != port.type) {
+      fail_input("{}: input '{}' is {}, but the model takes {}", engine_->options().source, port.name,
+                 name_of(given->second.type()), name_of(port.type));
+    }
+  }
+  const auto same = [](const auto& known, const auto& given) {
+    return known.first == given.first && known.second == given.second.shape();
+  };
+  if (shapes_ && std::ranges::equal(*shapes_, inputs, same)) return;
+
+  NamedShapes shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  shapes_.reset();
+  executor_.select(engine_->plan(shapes));
+  shapes_ = std::move(shapes);
+}
+
+void Context::upload(const NamedTensors& inputs) {
+  select_plan(inputs);
+  const runtime::Program& program = executor_.plan().program;
+  for (const ValueId id : program.inputs) executor_.upload(id, inputs.at(program[id].name).bytes());
+}
+
+void Context::download(NamedTensors& outputs) {
+  const runtime::Plan& plan = executor_.plan();
+  for (const ValueId id : plan.program.outputs) {
+    const Value& value = plan.program[id];
+    Tensor& tensor = outputs[value.name];
+    if (!tensor || tensor.type() != value.type || tensor.shape() != value.shape)
+      tensor = Tensor(value.type, value.shape);
+    executor_.download(id, tensor.bytes());
+  }
+  executor_.stream().synchronize();
+  if (!plan.tail) return;
+
+  NamedTensors passed;
+  for (const Port& input : plan.tail->inputs) passed[input.name] = outputs.at(input.name);
+  for (auto& [name, tensor] : ops::evaluate(*plan.tail, passed)) outputs[name] = std::move(tensor);
+  const auto& ports = engine_->graph().outputs;
+  std::erase_if(outputs,
+                [&](const auto& entry) { return std::ranges::count(ports, entry.first, &Port::name) == 0; });
+}
+
+void Context::run(const NamedTensors& inputs, NamedTensors& outputs) {
+  upload(inputs);
+  executor_.enqueue();
+  download(outputs);
+}
+
+NamedTensors Context::run(const NamedTensors& inputs, const runtime::Observer& observer) {
+  upload(inputs);
+  if (observer) {
+    executor_.run_observed(observer);
+  } else {
+    executor_.enqueue();
+  }
+  NamedTensors outputs;
+  download(outputs);
+  return outputs;
+}
+
+}  // namespace octavo::engine

@@ -1,0 +1,64 @@
+#include "engine/device.h"
+
+#include <unistd.h>
+
+#include "backends/cuda/loader.h"
+#include "backends/reference/backend.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "octavo/version.h"
+
+namespace octavo::engine {
+namespace {
+
+using BackendPointer = std::shared_ptr<const runtime::Backend>;
+
+BackendPointer open_cpu() { return reference::open_backend(); }
+
+// The device files of NVIDIA's driver on a PC, under WSL, and on a Jetson.
+bool machine_has_gpu() {
+  return access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0 ||
+         access("/dev/nvmap", F_OK) == 0;
+}
+
+BackendPointer open_best() {
+  try {
+    return cuda::open_backend(0);
+  } catch (const Error& error) {
+    if (machine_has_gpu()) {
+      log_notice("using the CPU: {}", error.what());
+    } else {
+      log_verbose("using the CPU: {}", error.what());
+    }
+  }
+  return open_cpu();
+}
+
+BackendPointer open_named(std::string_view name) {
+  if (name == "auto") return open_best();
+  if (name == "cpu") return open_cpu();
+  if (name == "reference") return reference::open_backend();
+  if (name == "cuda") return cuda::open_backend(0);
+  const auto ordinal = name.starts_with("cuda:") ? parse_integer(name.substr(5)) : std::nullopt;
+  if (!ordinal || *ordinal < 0 || *ordinal > INT16_MAX)
+    fail_input("'{}' is not a device; use auto, cpu, cuda, cuda:N or reference", name);
+  return cuda::open_backend(static_cast<int>(*ordinal));
+}
+
+}  // namespace
+
+Device::Device(std::shared_ptr<const runtime::Backend> backend)
+    : target(std::move(backend)), fallback(reference::open_backend()) {}
+
+std::string Device::label() const {
+  return fmt::format("{} ({})", backend().kind(), backend().description());
+}
+
+std::string Device::cache_key() const { return fmt::format("Octavo {} on {}", version(), label()); }
+
+std::shared_ptr<Device> open_device(std::string_view name) {
+  return std::make_shared<Device>(open_named(name));
+}
+
+}  // namespace octavo::engine

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "compiler/compile.h"
+
+namespace octavo::engine {
+
+/// A back end and the reference one behind it. Engines that share a Device share their packed weights, and
+/// must then make their plans on one thread.
+struct Device {
+  explicit Device(std::shared_ptr<const runtime::Backend> backend);
+
+  const runtime::Backend& backend() const { return *target.backend; }
+  /// Such as "cuda (NVIDIA H100 80GB HBM3)".
+  std::string label() const;
+  /// What packed weights and timings are valid for.
+  std::string cache_key() const;
+
+  compiler::Target target;
+  compiler::Target fallback;
+};
+
+/// Opens "auto", "cpu", "cuda", "cuda:N" or "reference". Where the machine has a GPU that "auto" cannot use,
+/// it says why and takes the CPU.
+std::shared_ptr<Device> open_device(std::string_view name);
+
+}  // namespace octavo::engine

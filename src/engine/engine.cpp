@@ -1,0 +1,45 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "engine/shapes.h"
+
+namespace octavo::engine {
+
+Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options)
+    : graph_(compiler::prepare(std::move(model))), device_(std::move(device)), options_(std::move(options)) {}
+
+std::shared_ptr<const runtime::Plan> Engine::make_plan(const NamedShapes& shapes) {
+  const NamedShapes complete = complete_shapes(graph_.inputs, shapes, 0);
+  if (options_.range) check_in_range(*options_.range, complete);
+  return compiler::make_plan(compiler::compile(graph_, complete, options_.kept), device_->target,
+                             device_->fallback, options_.choices);
+}
+
+std::shared_ptr<const runtime::Plan> Engine::plan(const NamedShapes& shapes) {
+  constexpr size_t kMostPlans = 16;
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(plans_, [&](const auto& entry) { return entry.first == shapes; });
+  if (found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+  } else {
+    plans_.emplace_front(shapes, with_context(options_.source, [&] { return make_plan(shapes); }));
+    if (plans_.size() > kMostPlans) plans_.pop_back();
+  }
+  return plans_.front().second;
+}
+
+void Engine::tune(compiler::Timings& timings) {
+  const std::scoped_lock lock(mutex_);
+  const ShapeRange& range = options_.range.value();
+  for (const NamedShapes& shapes : std::set{range.min, range.opt, range.max}) {
+    with_context(options_.source, [&] {
+      compiler::tune(compiler::compile(graph_, shapes, options_.kept).program, device_->target, timings,
+                     options_.choices);
+    });
+  }
+  plans_.clear();
+}
+
+}  // namespace octavo::engine

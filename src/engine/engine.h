@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "compiler/tune.h"
+#include "engine/device.h"
+#include "octavo/shape_range.h"
+
+namespace octavo::engine {
+
+struct EngineOptions {
+  /// Complete, as complete_range makes it. Without one, any shape that the model takes is accepted.
+  std::optional<ShapeRange> range;
+  /// Tensors that an observer must be able to read.
+  compiler::TensorNames kept;
+  compiler::TacticChoices choices;
+  /// The file that it came from, to name in errors.
+  std::string source = "the model";
+};
+
+/// A model on a device. It makes a plan at a shape's first use, and keeps the recent ones. Thread-safe.
+class Engine {
+ public:
+  Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options = {});
+
+  /// The model after the portable passes. Its ports and metadata are the file's.
+  const Graph& graph() const { return graph_; }
+  const EngineOptions& options() const { return options_; }
+  const std::shared_ptr<Device>& device() const { return device_; }
+
+  std::shared_ptr<const runtime::Plan> plan(const NamedShapes& shapes);
+
+  /// Measures tactics at the range's three shapes. Call it before other threads use the engine.
+  void tune(compiler::Timings& timings);
+
+ private:
+  std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
+
+  Graph graph_;
+  std::shared_ptr<Device> device_;
+  EngineOptions options_;
+  std::mutex mutex_;
+  /// The most recently used first.
+  std::list<std::pair<NamedShapes, std::shared_ptr<const runtime::Plan>>> plans_;
+};
+
+}  // namespace octavo::engine

@@ -1,0 +1,186 @@
+#include "engine/engine_file.h"
+
+#include <bit>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "engine/shapes.h"
+#include "onnx/import.h"
+
+namespace octavo::engine {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kEngineMagic = "\x89OCTAVO\n";
+constexpr uint64_t kEngineFormat = 1;
+constexpr size_t kPageBytes = 4096;
+
+struct Section {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  uint64_t hash = 0;
+};
+
+struct Header {
+  char magic[8]{};
+  uint64_t format = kEngineFormat;
+  uint64_t file_size = 0;
+  // The permanent part.
+  Section settings;
+  Section model;
+  // The disposable part. It lists the sections of the packed weights.
+  Section cache;
+};
+static_assert(sizeof(Header) == 96 && std::endian::native == std::endian::little);
+
+// Lays sections out on page boundaries, each followed by the readable bytes that a Buffer promises.
+class SectionWriter {
+ public:
+  Section add(Bytes bytes) {
+    const Section section{end_, bytes.size(), hash_bytes(bytes)};
+    parts_.emplace_back(end_, bytes);
+    end_ = round_up(end_ + bytes.size() + runtime::kBufferAlignment, kPageBytes);
+    return section;
+  }
+
+  void write(const std::string& path, Header header) const {
+    header.file_size = end_;
+    AtomicFile file(path);
+    file.write(std::as_bytes(std::span(&header, 1)));
+    for (const auto& [offset, bytes] : parts_) {
+      file.write(std::string(offset - file.size(), '\0'));
+      file.write(bytes);
+    }
+    file.write(std::string(end_ - file.size(), '\0'));
+    file.commit();
+  }
+
+ private:
+  std::vector<std::pair<size_t, Bytes>> parts_;
+  size_t end_ = kPageBytes;
+};
+
+std::string to_cbor(const Json& value) {
+  std::string bytes;
+  Json::to_cbor(value, bytes);
+  return bytes;
+}
+
+Bytes checked_section(Bytes file, const Section& section, std::string_view what) {
+  const size_t limit = file.size() - runtime::kBufferAlignment;
+  const bool inside =
+      section.offset % kPageBytes == 0 && section.offset <= limit && section.size <= limit - section.offset;
+  if (!inside || hash_bytes(file.subspan(section.offset, section.size)) != section.hash)
+    fail_input("its {} is damaged", what);
+  return file.subspan(section.offset, section.size);
+}
+
+// Gives `read` the decoded section. Whatever the JSON library objects to is damage.
+template <class Read>
+void read_record(Bytes file, const Section& section, std::string_view what, Read read) {
+  try {
+    read(Json::from_cbor(as_text(checked_section(file, section, what))));
+  } catch (const Json::exception&) {
+    fail_input("its {} is damaged", what);
+  }
+}
+
+Header read_header(Bytes file) {
+  Header header;
+  if (file.size() < kPageBytes) fail_input("the engine is truncated: it has only {} bytes", file.size());
+  std::memcpy(&header, file.data(), sizeof header);
+  if (header.format != kEngineFormat) {
+    fail_input("the engine has format {}, and this Octavo reads format {}; use a newer Octavo", header.format,
+               kEngineFormat);
+  }
+  if (file.size() < header.file_size)
+    fail_input("the engine is truncated: it has {} of its {} bytes", file.size(), header.file_size);
+  return header;
+}
+
+void adopt_cache(const std::shared_ptr<const MappedFile>& file, const Header& header, Device& device,
+                 EngineOptions& options) {
+  read_record(file->bytes(), header.cache, "list of tactics", [&](const Json& cache) {
+    if (cache.at("key") != device.cache_key())
+      fail_input("it was built by {}, and this is {}", cache.at("key").get<std::string>(),
+                 device.cache_key());
+    std::map<uint64_t, Bytes> weights;
+    for (const Json& entry : cache.at("weights"))
+      weights[entry.at(0)] =
+          checked_section(file->bytes(), {entry.at(1), entry.at(2), entry.at(3)}, "packed weights' part");
+    options.choices = compiler::TacticChoices(cache.at("tactics").get<compiler::TacticChoices::Table>());
+    for (const auto& [key, bytes] : weights) device.target.weights.offer(key, bytes, file);
+  });
+}
+
+ModelFile read_engine(const std::shared_ptr<const MappedFile>& file, const std::string& path,
+                      Device* device) {
+  const Header header = read_header(file->bytes());
+  ModelFile model{onnx::parse_model(checked_section(file->bytes(), header.model, "model")), {.source = path}};
+  read_record(file->bytes(), header.settings, "shape range", [&](const Json& settings) {
+    const auto shapes = [&](const char* key) { return settings.at(key).get<NamedShapes>(); };
+    model.options.range = complete_range(model.graph.inputs, {shapes("min"), shapes("opt"), shapes("max")});
+  });
+  try {
+    if (device) adopt_cache(file, header, *device, model.options);
+  } catch (const Error& mismatch) {
+    log_notice(
+        "{}: {}. Its weights are packed afresh and its kernels are untuned; `octavo build` on it tunes them "
+        "for this device.",
+        path, mismatch.what());
+  }
+  return model;
+}
+
+}  // namespace
+
+void save_engine(const std::string& path, Engine& engine, std::string_view model) {
+  const ShapeRange& range = engine.options().range.value();
+  // While these plans live, the cache holds exactly the weights that the range's shapes need.
+  const std::array plans{engine.plan(range.min), engine.plan(range.opt), engine.plan(range.max)};
+  const Device& device = *engine.device();
+
+  SectionWriter writer;
+  Header header;
+  kEngineMagic.copy(header.magic, sizeof header.magic);
+  const std::string settings = to_cbor({{"min", range.min}, {"opt", range.opt}, {"max", range.max}});
+  header.settings = writer.add(as_bytes(settings));
+  header.model = writer.add(as_bytes(model));
+
+  const auto stream = device.backend().open_stream();
+  std::list<std::vector<std::byte>> copies;
+  Json weights = Json::array();
+  for (const auto& [key, buffer] : device.target.weights.packed_in_use()) {
+    stream->download(copies.emplace_back(buffer.size), buffer.data());
+    stream->synchronize();
+    const Section section = writer.add(copies.back());
+    weights.push_back({key, section.offset, section.size, section.hash});
+  }
+  const std::string cache = to_cbor(
+      {{"key", device.cache_key()}, {"tactics", engine.options().choices.table()}, {"weights", weights}});
+  header.cache = writer.add(as_bytes(cache));
+  writer.write(path, header);
+}
+
+ModelFile read_model_file(const std::string& path, Device* device) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  if (as_text(file->bytes()).starts_with(kEngineMagic))
+    return with_context(path, [&] { return read_engine(file, path, device); });
+  if (path.ends_with(".octavo"))
+    fail_input("{}: is not an Octavo engine: {}", path,
+               file->bytes().size() < kPageBytes ? "it is too short" : "it starts with other bytes");
+  return {onnx::load_model(path), {.source = path}};
+}
+
+std::shared_ptr<Engine> open_engine(const std::string& path, std::shared_ptr<Device> device) {
+  ModelFile model = read_model_file(path, device.get());
+  return with_context(path, [&] {
+    return std::make_shared<Engine>(std::move(model.graph), std::move(device), std::move(model.options));
+  });
+}
+
+}  // namespace octavo::engine

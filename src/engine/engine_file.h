@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/engine.h"
+
+// The format is described in docs/formats.md.
+
+namespace octavo::engine {
+
+/// Writes `model`, the ONNX bytes that the engine was made from, with its range, tactics and packed weights.
+void save_engine(const std::string& path, Engine& engine, std::string_view model);
+
+/// What a model file holds, whether it is ONNX or an engine.
+struct ModelFile {
+  Graph graph;
+  EngineOptions options;
+};
+
+/// Reads either kind, told apart by content. If `device` is the one that an engine was built for, its tactics
+/// are kept and its packed weights are offered to the device; otherwise they are made afresh, with a notice.
+ModelFile read_model_file(const std::string& path, Device* device);
+
+std::shared_ptr<Engine> open_engine(const std::string& path, std::shared_ptr<Device> device);
+
+}  // namespace octavo::engine

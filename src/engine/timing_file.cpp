@@ -1,0 +1,42 @@
+#include "engine/timing_file.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace octavo::engine {
+namespace {
+
+constexpr int kTimingFormat = 1;
+using TimingsByDevice = std::map<std::string, compiler::Timings>;
+
+TimingsByDevice read_all_timings(const std::string& path) {
+  if (access(path.c_str(), F_OK) != 0) return {};
+  try {
+    const auto file = nlohmann::json::parse(read_file(path));
+    const int format = file.at("octavo_timing_cache");
+    if (format != kTimingFormat)
+      fail_input("{}: the timing cache has format {}; use a newer Octavo", path, format);
+    return file.at("devices").get<TimingsByDevice>();
+  } catch (const nlohmann::json::exception&) {
+    fail_input("{}: is not an Octavo timing cache, or is damaged", path);
+  }
+}
+
+}  // namespace
+
+compiler::Timings read_timings(const std::string& path, const Device& device) {
+  return read_all_timings(path)[device.cache_key()];
+}
+
+void write_timings(const std::string& path, const Device& device, const compiler::Timings& timings) {
+  TimingsByDevice all = read_all_timings(path);
+  compiler::Timings& own = all[device.cache_key()] = timings;
+  std::erase_if(own, [](const auto& entry) { return !std::isfinite(entry.second); });
+  write_file(path, nlohmann::json{{"octavo_timing_cache", kTimingFormat}, {"devices", all}}.dump(1));
+}
+
+}  // namespace octavo::engine

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "runtime/plan.h"
+
+namespace octavo::runtime {
+
+class Executor;
+
+/// Called after each step, when the values that the step wrote can be read. Calibration, comparison and
+/// profiling all look through this one hook, and the kernels that run are the same with it as without.
+using Observer = std::function<void(Executor&, const Step&)>;
+
+/// Runs plans on one stream, in one block of memory that they share. One thread uses it at a time.
+class Executor {
+ public:
+  explicit Executor(std::shared_ptr<const Backend> backend);
+  Executor(const Executor&) = delete;  // Recordings point back here.
+  Executor& operator=(const Executor&) = delete;
+
+  /// Makes `plan` the one that the calls below act on. Values of the previous plan are lost.
+  void select(const std::shared_ptr<const Plan>& plan);
+  const Plan& plan() const { return *bindings_.front().plan; }
+  Stream& stream() { return *stream_; }
+
+  /// Enqueue copies of a value's bytes, in its own layout.
+  void upload(ValueId id, Bytes bytes);
+  void download(ValueId id, std::span<std::byte> bytes);
+  /// Waits, and gives a value's bytes in its own layout. They last until the next call to the executor.
+  const std::byte* view(ValueId id);
+  /// The same as an ONNX tensor, and its reverse.
+  Tensor read(ValueId id) { return to_plain(plan().program[id], view(id)); }
+  void write(ValueId id, const Tensor& tensor);
+
+  /// Enqueues the whole plan. The inputs are left as they were, so it can be called again.
+  void enqueue();
+  void enqueue(const Step& step);
+  void run_observed(const Observer& observer);
+
+ private:
+  struct Binding {
+    std::shared_ptr<const Plan> plan;
+    std::vector<std::byte*> addresses;
+    /// Empty until the plan has run once.
+    std::vector<std::function<void()>> recordings;
+  };
+
+  std::byte* address(ValueId id) const;
+  void record(Binding& binding);
+  void run_staged(const Step& step);
+  std::byte* staging(size_t bytes);
+
+  std::shared_ptr<const Backend> backend_;
+  std::unique_ptr<Stream> stream_;
+  Buffer arena_;
+  /// The most recently used first.
+  std::list<Binding> bindings_;
+  Tensor staging_;
+};
+
+}  // namespace octavo::runtime
