@@ -11,13 +11,10 @@ namespace octavo::ops {
 std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs) {
   if (inputs.size() != node.inputs.size() + node.captures.size())
     fail_internal("{} was given {} tensors", node.label(), inputs.size());
-  Types input_types(inputs.size());
-  std::vector<const TensorType*> present(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i] && node.has_input(i)) fail_internal("{} was not given input {}", node.label(), i);
-    if (inputs[i]) present[i] = &(input_types[i] = type_of(inputs[i]));
   }
-  const Types types = infer_node(node, present);
+  const Types types = infer_node(node, KnownInputs(inputs).types());
   std::vector<Tensor> outputs(node.outputs.size());
   with_context(node.label(), [&] {
     for (size_t i = 0; i < types.size(); ++i) {

@@ -33,6 +33,7 @@ void check_arity(const std::vector<std::string>& tensors, Arity arity, std::stri
 }
 
 void check_signature(const Node& node, const Operator& op) {
+  if (!op.infer) fail_input("this operator can only be imported");
   check_arity(node.inputs, op.inputs, "input");
   check_arity(node.outputs, op.outputs, "output");
   const size_t required = op.inputs.most == kVariadic ? node.inputs.size() : op.inputs.least;
@@ -103,6 +104,12 @@ std::string describe_inputs(InputTypes inputs) {
 }  // namespace
 
 TensorType type_of(const Tensor& tensor) { return {tensor.type(), tensor.shape(), tensor}; }
+
+KnownInputs::KnownInputs(std::span<const Tensor> inputs) : storage_(inputs.size()), pointers_(inputs.size()) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) pointers_[i] = &(storage_[i] = type_of(inputs[i]));
+  }
+}
 
 Types infer_node(const Node& node, InputTypes inputs) {
   const Operator& op = operator_of(node);

@@ -22,6 +22,20 @@ std::vector<TensorType> infer_node(const Node& node, InputTypes inputs);
 
 TensorType type_of(const Tensor& tensor);
 
+/// A kernel's inputs as `infer` sees them, so that the two can share code.
+class KnownInputs {
+ public:
+  explicit KnownInputs(std::span<const Tensor> inputs);
+  KnownInputs(const KnownInputs&) = delete;
+  KnownInputs& operator=(const KnownInputs&) = delete;
+
+  InputTypes types() const { return pointers_; }
+
+ private:
+  std::vector<TensorType> storage_;
+  std::vector<const TensorType*> pointers_;
+};
+
 /// The node's multiply-accumulates: 0 unless it is a Product with static shapes.
 int64_t macs_of(const Node& node, const TypeMap& types);
 

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <functional>
 #include <optional>
+#include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "ops/operator.h"
 #include "tensor/convert.h"

@@ -84,7 +84,7 @@ struct Operator {
   int64_t (*macs)(const Node& node, InputTypes inputs, const TensorType& output) = nullptr;
 
   /// Rewrites an imported node as nodes that are valid at opset 13, or at the file's if that is later, and
-  /// whose meaning does not depend on the opset.
+  /// whose meaning does not depend on the opset. An operator with no `infer` and `run` is always replaced.
   std::vector<Node> (*upgrade)(Node node, const Upgrade& upgrade) = nullptr;
 
   Accepts accepts = Accepts::Any;

@@ -11,17 +11,28 @@ namespace octavo::ops {
 #define OCTAVO_FAMILIES(FAMILY) \
   FAMILY(activation) \
   FAMILY(arithmetic) \
+  FAMILY(branch) \
   FAMILY(cast) \
   FAMILY(concat) \
   FAMILY(conv) \
+  FAMILY(einsum) \
+  FAMILY(gather) \
+  FAMILY(logic) \
   FAMILY(matmul) \
   FAMILY(normalization) \
   FAMILY(pad) \
   FAMILY(pool) \
   FAMILY(quantize) \
   FAMILY(reduce) \
+  FAMILY(resize) \
+  FAMILY(sampling) \
+  FAMILY(scan) \
+  FAMILY(selection) \
+  FAMILY(shape) \
+  FAMILY(slice) \
   FAMILY(softmax) \
   FAMILY(transpose) \
+  FAMILY(unary) \
   FAMILY(view)
 // clang-format on
 

@@ -1,0 +1,106 @@
+"""The `onnx` package's own node tests, run through import, the kernels, the passes and export."""
+
+import collections
+import os
+import re
+import subprocess
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+ROOT = Path(__file__).parents[2]
+DRIVER = Path(os.environ.get("OCTAVO_BUILD", ROOT / "build")).resolve() / "onnx_driver"
+LISTED = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/operators.md").read_text(), re.MULTILINE))
+TYPES = {
+    getattr(TensorProto, name)
+    for name in ("FLOAT", "FLOAT16", "DOUBLE", "BOOL", *(f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)))
+}
+
+# The limits that docs/operators.md states. These cases must be refused, in so many words.
+LIMITS = {
+    r"training": "training mode|at most 1",
+    r"quantizelinear_blocked": "blocked",
+    r"tf_crop_and_resize": "tf_crop_and_resize",
+    r"gridsample.*(cubic|reflection|volumetric)": "supported",
+}
+
+# These divide by a fractional output length. The operator's text, PyTorch and ONNX Runtime use the whole one.
+DISPUTED = r"resize_downsample_scales_(linear|cubic)_align_corners"
+
+
+def in_scope(graph):
+    ports = [*graph.input, *graph.output]
+    return all(port.type.tensor_type.elem_type in TYPES for port in ports) and all(
+        (node.op_type in LISTED or node.op_type == "Constant")
+        and not node.domain
+        and all(in_scope(attribute.g) for attribute in node.attribute if attribute.HasField("g"))
+        for node in graph.node
+    )
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def write_case(case, folder):
+    folder.mkdir()
+    onnx.save(case.model, folder / "model.onnx")
+    values = zip(case.model.graph.input, case.data_sets[0][0], strict=True)
+    tensors = [numpy_helper.from_array(as_array(value), port.name) for port, value in values]
+    tensors.append(numpy_helper.from_array(np.zeros(1), "an output is required"))
+    outputs = [helper.make_empty_tensor_value_info(tensors[-1].name)]
+    onnx.save(helper.make_model(helper.make_graph([], "inputs", [], outputs, tensors)), folder / "inputs.onnx")
+
+
+def judge(case, folder):
+    error = (folder / "error.txt").read_text() if (folder / "error.txt").exists() else ""
+    for pattern, words in LIMITS.items():
+        if re.search(pattern, case.name):
+            assert re.search(words, error), f"not refused as documented: {error}"
+            return "refused"
+    assert not error, error
+    if re.search(DISPUTED, case.name):
+        return "disputed"
+    for name in ("literal", "rewritten"):
+        results = {t.name: numpy_helper.to_array(t) for t in onnx.load(folder / f"{name}.onnx").graph.initializer}
+        for port, value in zip(case.model.graph.output, case.data_sets[0][1], strict=True):
+            actual, expected = results[port.name], as_array(value)
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(actual, expected, case.rtol, case.atol, err_msg=name)
+            else:
+                np.testing.assert_array_equal(actual, expected, err_msg=name)
+    onnx.checker.check_model(folder / "exported.onnx", full_check=True)
+    return "passed"
+
+
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        collected = collect_testcases()
+    # An expanded case spells another operator out, and so tests ONNX's function bodies more than the kernels.
+    return [case for case in collected if "_expanded" not in case.name and in_scope(case.model.graph)]
+
+
+def test_every_listed_operator_has_a_case(cases):
+    assert LISTED <= {node.op_type for case in cases for node in case.model.graph.node}
+
+
+def test_node_cases(cases, tmp_path):
+    for case in cases:
+        write_case(case, tmp_path / case.name)
+    subprocess.run([DRIVER, *(case.name for case in cases)], cwd=tmp_path, check=True)
+    counts, failures = collections.Counter(), []
+    for case in cases:
+        try:
+            counts[judge(case, tmp_path / case.name)] += 1
+        except (AssertionError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as failure:
+            failures.append(f"{case.name}: {' '.join(str(failure).split())[:300]}")
+    print(f"onnx {onnx.__version__}, {len(LISTED)} operators: {dict(counts)}, {len(failures)} failed")
+    assert not failures, "\n".join(failures)
