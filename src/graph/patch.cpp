@@ -17,10 +17,10 @@ using Redirects = std::unordered_map<std::string, std::string>;
 void inherit_origins(Patch& patch) {
   if (patch.added.empty()) return;
   Node& heir = patch.added.back();
+  std::unordered_set<std::string> present(heir.origins.begin(), heir.origins.end());
+  for (const Node& node : patch.added) present.insert(node.name);
   const auto inherit = [&](const std::string& name) {
-    const bool survives =
-        std::ranges::any_of(patch.added, [&](const Node& node) { return node.name == name; });
-    if (!survives && std::ranges::count(heir.origins, name) == 0) heir.origins.push_back(name);
+    if (present.insert(name).second) heir.origins.push_back(name);
   };
   for (const Node* node : patch.removed) {
     inherit(node->name);

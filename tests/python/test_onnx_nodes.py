@@ -8,17 +8,25 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 ROOT = Path(__file__).parents[2]
 DRIVER = Path(os.environ.get("OCTAVO_BUILD", ROOT / "build")).resolve() / "onnx_driver"
 LISTED = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/operators.md").read_text(), re.MULTILINE))
 TYPES = {
     getattr(TensorProto, name)
-    for name in ("FLOAT", "FLOAT16", "DOUBLE", "BOOL", *(f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)))
+    for name in (
+        "FLOAT",
+        "FLOAT16",
+        "DOUBLE",
+        "BOOL",
+        *(f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)),
+    )
 }
 
 # The limits that docs/operators.md states. These cases must be refused, in so many words.
@@ -29,8 +37,15 @@ LIMITS = {
     r"gridsample.*(cubic|reflection|volumetric)": "supported",
 }
 
-# These divide by a fractional output length. The operator's text, PyTorch and ONNX Runtime use the whole one.
-DISPUTED = r"resize_downsample_scales_(linear|cubic)_align_corners"
+# Here ONNX Runtime departs from the stored answers, and is the judge instead. They divide by a fractional output
+# length, and count the taps that ceil_mode lets hang beyond the padding.
+DISPUTED = (
+    r"resize_downsample_scales_(linear|cubic)_align_corners"
+    r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+)
+
+# Some cases name the opset that introduced their operator. None of those changed before the oldest that Octavo reads.
+OLDEST_OPSET = 7
 
 
 def in_scope(graph):
@@ -49,6 +64,8 @@ def as_array(value):
 
 def write_case(case, folder):
     folder.mkdir()
+    for opset in case.model.opset_import:
+        opset.version = max(opset.version, OLDEST_OPSET)
     onnx.save(case.model, folder / "model.onnx")
     values = zip(case.model.graph.input, case.data_sets[0][0], strict=True)
     tensors = [numpy_helper.from_array(as_array(value), port.name) for port, value in values]
@@ -64,11 +81,13 @@ def judge(case, folder):
             assert re.search(words, error), f"not refused as documented: {error}"
             return "refused"
     assert not error, error
-    if re.search(DISPUTED, case.name):
-        return "disputed"
+    inputs, answers = case.data_sets[0]
+    if disputed := re.search(DISPUTED, case.name):
+        feeds = {port.name: value for port, value in zip(case.model.graph.input, inputs, strict=True)}
+        answers = onnxruntime.InferenceSession(folder / "model.onnx").run(None, feeds)
     for name in ("literal", "rewritten"):
         results = {t.name: numpy_helper.to_array(t) for t in onnx.load(folder / f"{name}.onnx").graph.initializer}
-        for port, value in zip(case.model.graph.output, case.data_sets[0][1], strict=True):
+        for port, value in zip(case.model.graph.output, answers, strict=True):
             actual, expected = results[port.name], as_array(value)
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
             if expected.dtype.kind == "f":
@@ -76,7 +95,7 @@ def judge(case, folder):
             else:
                 np.testing.assert_array_equal(actual, expected, err_msg=name)
     onnx.checker.check_model(folder / "exported.onnx", full_check=True)
-    return "passed"
+    return "matched ONNX Runtime" if disputed else "passed"
 
 
 @pytest.fixture(scope="module")

@@ -93,10 +93,11 @@ void run_gather_picked(const Node& node, Inputs inputs, Outputs outputs) {
   if (width > 0) copy_entries(inputs[0].reshaped({inputs[0].size() / width, width}), 0, rows, outputs[0]);
 }
 
-enum class ScatterReduction { None, Add, Multiply, Max, Min };
+enum class ScatterReduction { None, Add, Multiply, Max, Min, Mean };
 
 ScatterReduction scatter_reduction(const Node& node) {
-  return static_cast<ScatterReduction>(choice_of(node, "reduction", {"none", "add", "mul", "max", "min"}));
+  return static_cast<ScatterReduction>(
+      choice_of(node, "reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
 template <auto kShapeOf>
@@ -108,10 +109,15 @@ Types infer_scatter(const Node& node, InputTypes inputs) {
   return like_input(node, inputs);
 }
 
+float mean_of(float sum, int64_t count) { return sum / static_cast<float>(count); }
+// Rounded down.
+int64_t mean_of(int64_t sum, int64_t count) { return sum / count - (sum % count < 0 ? 1 : 0); }
+
 template <class T>
 T scattered(ScatterReduction reduction, T old, T update) {
   switch (reduction) {
     case ScatterReduction::Add:
+    case ScatterReduction::Mean:
       return Plus()(old, update);
     case ScatterReduction::Multiply:
       return Times()(old, update);
@@ -135,6 +141,13 @@ void run_scatter(const Node& node, Inputs inputs, Outputs outputs) {
     for (const int64_t row : picked.rows) {
       for (T& value : table.subspan(row * picked.width, picked.width))
         value = scattered(reduction, value, *update++);
+    }
+    if (reduction != ScatterReduction::Mean) return;
+    std::map<int64_t, int64_t> updates;
+    for (const int64_t row : picked.rows) ++updates[row];
+    // The original element counts too.
+    for (const auto& [row, count] : updates) {
+      for (T& value : table.subspan(row * picked.width, picked.width)) value = mean_of(value, count + 1);
     }
   });
 }

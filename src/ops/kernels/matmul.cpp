@@ -85,8 +85,42 @@ void run_gemm(const Node& node, Inputs inputs, Outputs outputs) {
   multiply_matrices(node.integer("transA", 0) ? transpose(inputs[0], Shape{1, 0}) : inputs[0], inputs[1],
                     node.integer("transB", 0) != 0, y);
   const float alpha = node.real("alpha", 1), beta = node.real("beta", 1);
-  combine_elements<float>(y, given(inputs, 2) ? inputs[2] : make_scalar(0.0f), y,
+  combine_elements<float>(y, given(inputs, 2) && beta != 0 ? inputs[2] : make_scalar(0.0f), y,
                           [=](float product, float bias) { return alpha * product + beta * bias; });
+}
+
+// From opset 29 the first factor may have any rank. That is spelled out, so that a Gemm always has matrices.
+std::vector<Node> upgrade_gemm(Node node, const Upgrade& upgrade) {
+  if (upgrade.opset < 29 || !upgrade.data || upgrade.data->rank() == 2 || !node.has_input(1) ||
+      node.outputs.size() != 1)
+    return {std::move(node)};
+  std::vector<Node> nodes;
+  const auto append = [&](const std::string& op, std::vector<std::string> inputs) {
+    const std::string name = op == "MatMul" ? node.name : upgrade.names.fresh(node.name + "/" + op);
+    nodes.push_back({name, op, std::move(inputs), {upgrade.names.fresh(name + "/result")}});
+    return nodes.back().outputs[0];
+  };
+  const auto factor = [&](size_t index, std::string_view flag, int64_t rank) {
+    if (!node.integer(flag, 0) || rank < 2) return node.inputs[index];
+    Shape order = all_axes(rank);
+    std::swap(order[rank - 2], order[rank - 1]);
+    append("Transpose", {node.inputs[index]});
+    nodes.back().attributes["perm"] = order;
+    return nodes.back().outputs[0];
+  };
+  const auto scaled = [&](const std::string& tensor, float by) {
+    if (by == 1) return tensor;
+    append("Mul", {tensor});
+    set_constant_input(nodes.back(), 1, cast(make_scalar(by), upgrade.data->type), upgrade);
+    return nodes.back().outputs[0];
+  };
+  const std::string product =
+      scaled(append("MatMul", {factor(0, "transA", upgrade.data->rank()), factor(1, "transB", 2)}),
+             node.real("alpha", 1));
+  if (node.has_input(2) && node.real("beta", 1) != 0)
+    append("Add", {product, scaled(node.inputs[2], node.real("beta", 1))});
+  nodes.back().outputs = node.outputs;
+  return nodes;
 }
 
 int64_t gemm_macs(const Node&, InputTypes inputs, const TensorType& output) {
@@ -111,6 +145,7 @@ std::vector<Operator> matmul_operators() {
        .run = in_float<run_gemm>,
        .role = Role::Product,
        .macs = gemm_macs,
+       .upgrade = upgrade_gemm,
        .accepts = Accepts::Floats},
   };
 }

@@ -20,13 +20,20 @@ void run_softmax(const Node& node, Inputs inputs, Outputs outputs) {
       float* out = outputs[0].values<float>().data() + start;
       float top = in[0];
       for (int64_t i = 0; i < span; i += step) top = std::max(top, in[i]);
-      double sum = 0;
+      // The largest element's 1 is left out of the sum, where it would swamp the terms of a small logarithm.
+      double rest = 0;
+      int64_t ones = 0;
       for (int64_t i = 0; i < span; i += step) {
         const float shifted = in[i] - top, power = std::exp(shifted);
         out[i] = kLogarithm ? shifted : power;
-        sum += power;
+        if (shifted == 0) {
+          ++ones;
+        } else {
+          rest += power;
+        }
       }
-      const auto total = static_cast<float>(kLogarithm ? std::log(sum) : sum);
+      rest += static_cast<double>(ones - 1);
+      const auto total = static_cast<float>(kLogarithm ? std::log1p(rest) : 1 + rest);
       for (int64_t i = 0; i < span; i += step) out[i] = kLogarithm ? out[i] - total : out[i] / total;
     }
   });

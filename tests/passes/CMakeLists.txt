@@ -1,0 +1,1 @@
+octavo_test(passes octavo_passes)
