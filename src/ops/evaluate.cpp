@@ -42,6 +42,7 @@ NamedTensors evaluate(const Graph& graph, const NamedTensors& inputs) {
   for (const auto& [name, tensor] : graph.constants) live[name] = tensor;
   for (const Node& node : graph.nodes) {
     std::vector<Tensor> arguments;
+    arguments.reserve(node.inputs.size() + node.captures.size());
     for (const std::string& name : node.inputs) arguments.push_back(name.empty() ? Tensor() : live[name]);
     for (const std::string& name : node.captures) arguments.push_back(live[name]);
     std::vector<Tensor> results = evaluate(node, arguments);

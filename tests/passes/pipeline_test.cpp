@@ -113,6 +113,30 @@ TEST_F(Passes, SpecialiseFoldsShapesAndSharesWeights) {
   EXPECT_TRUE(test::refuses([&] { specialise(original, {{"x", {2, 5, 3}}}); }, {"'x'", "?x2x3", "2x5x3"}));
 }
 
+TEST_F(Passes, SpecialiseInlinesTheBranchThatShapesChoose) {
+  const auto branch = [](const std::string& op) {
+    return std::make_shared<const Graph>(
+        Graph{.outputs = {{"inner"}}, .nodes = {{"step", op, {"x"}, {"inner"}}}});
+  };
+  const std::string is_pair = g.op("Equal", {g.op("Shape", {g.input("x", {kDynamic})}), g.integers({2})});
+  graph = g.finish({is_pair});
+  graph.nodes.push_back({"choice",
+                         "If",
+                         {is_pair},
+                         {"y"},
+                         {{"then_branch", branch("Neg")}, {"else_branch", branch("Abs")}},
+                         {"x"}});
+  graph.outputs = {{"y"}};
+  simplify(graph);
+  EXPECT_EQ(operators_of(graph), "Shape Equal If");
+  for (const int64_t length : {2, 3}) {
+    Graph fixed = graph;
+    specialise(fixed, {{"x", {length}}});
+    verify(fixed);
+    EXPECT_EQ(operators_of(fixed), length == 2 ? "Neg" : "Abs");
+  }
+}
+
 TEST_F(Passes, WidenKeepsThePorts) {
   const std::string y =
       g.op("MatMul", {g.input("x", {2, 4}, DType::Float16), weight({4, 3}, DType::Float16)});

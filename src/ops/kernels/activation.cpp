@@ -81,9 +81,9 @@ void run_activation(const Node& node, Inputs inputs, Outputs outputs) {
 }
 
 template <auto kFunctionOf>
-Operator activation(std::string_view name, std::vector<std::string_view> attributes = {}) {
+Operator activation(std::string_view name, const std::vector<std::string_view>& attributes = {}) {
   return {.name = name,
-          .attributes = std::move(attributes),
+          .attributes = attributes,
           .infer = infer_activation<kFunctionOf>,
           .run = in_float<run_activation<kFunctionOf>>,
           .accepts = Accepts::Floats};
