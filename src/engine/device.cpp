@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "backends/cpu/backend.h"
 #include "backends/cuda/loader.h"
 #include "backends/reference/backend.h"
 #include "base/error.h"
@@ -14,7 +15,7 @@ namespace {
 
 using BackendPointer = std::shared_ptr<const runtime::Backend>;
 
-BackendPointer open_cpu() { return reference::open_backend(); }
+BackendPointer open_cpu() { return cpu::open_backend(); }
 
 // The device files of NVIDIA's driver on a PC, under WSL, and on a Jetson.
 bool machine_has_gpu() {

@@ -1,1 +1,1 @@
-octavo_test(backends octavo_reference octavo_cuda_loader)
+octavo_test(backends octavo_reference octavo_cpu octavo_cuda_loader)

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "backends/cpu/backend.h"
 #include "backends/cuda/loader.h"
 #include "backends/reference/backend.h"
 #include "octavo/error.h"
@@ -15,6 +16,10 @@ using Opener = std::function<std::shared_ptr<const runtime::Backend>()>;
 const std::map<std::string, Opener>& openers() {
   static const std::map<std::string, Opener> table{
       {"reference", reference::open_backend},
+      {"cpu_portable", [] { return cpu::open_backend("portable"); }},
+      {"cpu_avx2", [] { return cpu::open_backend("avx2"); }},
+      {"cpu_avx_vnni", [] { return cpu::open_backend("avx_vnni"); }},
+      {"cpu_avx512_vnni", [] { return cpu::open_backend("avx512_vnni"); }},
       {"cuda", [] { return cuda::open_backend(0); }},
   };
   return table;

@@ -1,0 +1,54 @@
+#include "backends/cpu/backend.h"
+
+#include <cstdlib>
+
+#include "backends/cpu/instruction_set.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/onednn.h"
+#include "base/error.h"
+#include "runtime/host_backend.h"
+
+namespace octavo::cpu {
+namespace {
+
+class CpuBackend final : public runtime::HostBackend {
+ public:
+  explicit CpuBackend(const InstructionSet& set) : set_(set) {}
+
+  std::string kind() const override { return "cpu"; }
+  std::string description() const override { return fmt::format("{}, {}", processor_name(), set_.name); }
+
+  std::vector<runtime::Tactic> tactics(const runtime::Program& program, size_t position) const override {
+    const runtime::Layer& layer = program.layers[position];
+    const auto only = [&](const char* name, auto make, const auto* work) {
+      return std::vector<runtime::Tactic>{
+          {name, [&routines = *set_.routines, &program, make, work](runtime::WeightCache& cache) {
+             return make({routines, program, cache}, *work);
+           }}};
+    };
+    if (const auto* pool = layer.as<runtime::PoolLayer>()) return only("pool", make_pool, pool);
+    if (const auto* pointwise = layer.as<runtime::PointwiseLayer>())
+      return only("pointwise", make_pointwise, pointwise);
+    if (const auto* conv = layer.as<runtime::ConvLayer>()) {
+      if (conv->weights.tensor.type() == DType::Float32 && DnnlConv::supports(conv->geometry))
+        return only("onednn", make_float_conv, conv);
+    }
+    return {};
+  }
+
+ private:
+  const InstructionSet& set_;
+};
+
+}  // namespace
+
+std::shared_ptr<const runtime::Backend> open_backend() {
+  const char* forced = std::getenv("OCTAVO_CPU_ISA");
+  return with_context("OCTAVO_CPU_ISA", [&] { return open_backend(forced && *forced ? forced : "auto"); });
+}
+
+std::shared_ptr<const runtime::Backend> open_backend(std::string_view instruction_set) {
+  return std::make_shared<CpuBackend>(choose_instruction_set(instruction_set));
+}
+
+}  // namespace octavo::cpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/cpu/routines.h"
+
+namespace octavo::cpu {
+
+SumType sum_type(runtime::Element element);
+int64_t byte_width(runtime::Element element);
+
+/// Applies an epilogue to a whole matrix of accumulators, on all threads.
+void finish_rows(const Routines& routines, const runtime::EpilogueArgs& epilogue,
+                 const runtime::OperandArgs& sums, int64_t rows, int64_t channels);
+
+}  // namespace octavo::cpu

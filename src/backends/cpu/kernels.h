@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/routines.h"
+#include "runtime/backend.h"
+
+namespace octavo::cpu {
+
+/// What every kernel is made from, besides its layer.
+struct Setting {
+  const Routines& routines;
+  const runtime::Program& program;
+  runtime::WeightCache& cache;
+};
+
+using KernelPointer = std::unique_ptr<runtime::Kernel>;
+
+KernelPointer make_float_conv(const Setting& setting, const runtime::ConvLayer& layer);
+KernelPointer make_pool(const Setting& setting, const runtime::PoolLayer& layer);
+KernelPointer make_pointwise(const Setting& setting, const runtime::PointwiseLayer& layer);
+
+}  // namespace octavo::cpu

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "backends/cpu/simd/vector.h"
+#include "runtime/epilogue.h"
+
+namespace octavo::cpu {
+namespace {
+
+OCTAVO_INLINE Floats floats(float value) { return splat<Floats>(value); }
+
+/// NaN passes through.
+OCTAVO_INLINE Floats clamp(Floats y, Floats low, Floats high) { return min(high, max(low, y)); }
+
+OCTAVO_INLINE Floats magnitude(Floats y) { return Floats(Ints(y) & INT32_MAX); }
+
+/// The coefficient of the highest power comes first.
+template <class... Rest>
+OCTAVO_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
+  Floats sum = floats(leading);
+  ((sum = fma(sum, x, floats(rest))), ...);
+  return sum;
+}
+
+/// For |x| <= 120, with a relative error under 2e-7. The polynomial is the minimax one on [-1/2, 1/2].
+OCTAVO_INLINE Floats power_of_two(Floats x) {
+  const Floats shift = floats(0x1.8p23f), shifted = x + shift;
+  const Floats fraction = polynomial(x - (shifted - shift), 1.32764719e-3f, 9.67554732e-3f, 5.55071332e-2f,
+                                     2.40221196e-1f, 6.93146967e-1f, 1.00000007f);
+  return fraction * Floats((Words(shifted) << 23) + Words(floats(1)));
+}
+
+/// exp(factor * y), kept between 2^-100 and 2^100 so that what follows meets no infinity and few denormals.
+OCTAVO_INLINE Floats exponential(Floats y, float factor) {
+  constexpr float kLog2E = 1.44269504f;
+  return power_of_two(clamp(y * (factor * kLog2E), floats(-100), floats(100)));
+}
+
+OCTAVO_INLINE Floats tanh(Floats y) {
+  // The quotient cancels near 0, where the series is good.
+  const Floats series = y * polynomial(y * y, 62.0f / 2835, -17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f);
+  return magnitude(y) < 0.25f ? series : 1.0f - 2.0f / (exponential(y, 2) + 1.0f);
+}
+
+/// max(y, 0) - |y| P(N > |y|), with a polynomial for the logarithm of that normal tail: no division, and an
+/// error under 1e-6.
+OCTAVO_INLINE Floats gelu(Floats y) {
+  const Floats size = min(floats(10), magnitude(y));
+  const Floats log_tail = polynomial(size, -4.92503821e-4f, 7.22960955e-3f, -5.22208415e-2f, -4.59526318e-1f,
+                                     -1.15101810f, -1.00000328f);
+  return fma(-size, power_of_two(log_tail), max(Floats{}, y));
+}
+
+/// tanh(log(1 + e)) is n / (n + 2), where n = e (e + 2).
+OCTAVO_INLINE Floats mish(Floats y) {
+  const Floats e = exponential(min(floats(20), y), 1), n = e * (e + 2.0f);
+  return y * (n / (n + 2.0f));
+}
+
+/// runtime::activate on N vectors of neighbouring channels.
+template <int N>
+OCTAVO_INLINE void activate(Floats (&values)[N], const runtime::Activation& activation, const float* slope) {
+  using enum runtime::ActivationKind;
+  const Floats alpha = floats(activation.alpha), beta = floats(activation.beta);
+  const auto each = [&](auto function) __attribute__((always_inline)) {
+    OCTAVO_UNROLL
+    for (Floats& y : values) y = function(y);
+  };
+  const auto hard_sigmoid = [&](Floats y) { return clamp(fma(y, alpha, beta), Floats{}, floats(1)); };
+  switch (activation.kind) {
+    case Identity:
+      return;
+    case Clamp:
+      return each([&](Floats y) { return clamp(y, alpha, beta); });
+    case Leaky:
+      return each([&](Floats y) { return y < 0 ? y * alpha : y; });
+    case PRelu:
+      return each([&](Floats y) {
+        const auto factor = load<Floats>(slope);
+        slope += kLanes;
+        return y < 0 ? y * factor : y;
+      });
+    case HardSigmoid:
+      return each(hard_sigmoid);
+    case HardSwish:
+      return each([&](Floats y) { return y * hard_sigmoid(y); });
+    case Sigmoid:
+      return each([](Floats y) { return 1.0f / (1.0f + exponential(y, -1)); });
+    case Tanh:
+      return each([](Floats y) { return tanh(y); });
+    case Silu:
+      return each([](Floats y) { return y / (1.0f + exponential(y, -1)); });
+    case Gelu:
+      return each([](Floats y) { return gelu(y); });
+    case GeluTanh:
+      return each([](Floats y) {
+        constexpr float kSqrtTwoOverPi = 0.79788456f;
+        return y / (1.0f + exponential(y * polynomial(y * y, 0.044715f, 1.0f), -2 * kSqrtTwoOverPi));
+      });
+    case Mish:
+      return each([](Floats y) { return mish(y); });
+  }
+}
+
+}  // namespace
+}  // namespace octavo::cpu

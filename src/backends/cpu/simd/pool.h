@@ -1,0 +1,71 @@
+#pragma once
+
+#include "backends/cpu/routines.h"
+#include "backends/cpu/simd/vector.h"
+
+namespace octavo::cpu {
+namespace {
+
+template <class Vector, class Scalar>
+void window_max_of(const PoolWindow& window, Scalar lowest, uint8_t* largest) {
+  constexpr int kVectors = kChannelGroup / kVectorBytes;
+  const auto bytes = static_cast<int64_t>(window.channel_count * sizeof(Scalar));
+  for (int64_t first = 0; first < bytes; first += kChannelGroup) {
+    Vector best[kVectors];
+    OCTAVO_UNROLL
+    for (Vector& vector : best) vector = splat<Vector>(lowest);
+    for (int64_t y = 0; y < window.height; ++y) {
+      const uint8_t* tap = static_cast<const uint8_t*>(window.first) + y * window.row_step + first;
+      for (int64_t x = 0; x < window.width; ++x, tap += window.column_step) {
+        OCTAVO_UNROLL
+        for (int i = 0; i < kVectors; ++i) best[i] = max(load<Vector>(tap + i * kVectorBytes), best[i]);
+      }
+    }
+    OCTAVO_UNROLL
+    for (int i = 0; i < kVectors; ++i) store(largest + first + i * kVectorBytes, best[i]);
+  }
+}
+
+inline void window_max(const PoolWindow& window, void* largest) {
+  using SignedBytes = int8_t __attribute__((vector_size(kVectorBytes)));
+  auto* to = static_cast<uint8_t*>(largest);
+  if (window.element == runtime::Element::Int8) return window_max_of<SignedBytes>(window, int8_t{-128}, to);
+  if (window.element == runtime::Element::UInt8) return window_max_of<Bytes>(window, uint8_t{0}, to);
+  window_max_of<Floats>(window, -__builtin_inff(), to);
+}
+
+/// Sums short runs in the type that `load_tap` gives, which is exact for bytes, and those sums as doubles.
+template <int kElementBytes, class LoadTap>
+void window_average_of(const PoolWindow& window, float divisor, float* average, LoadTap load_tap) {
+  using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
+  constexpr int64_t kLongestRun = 256;
+  for (int64_t channel = 0; channel < window.channel_count; channel += kLanes) {
+    Doubles total{};
+    for (int64_t y = 0; y < window.height; ++y) {
+      const uint8_t* tap =
+          static_cast<const uint8_t*>(window.first) + y * window.row_step + channel * kElementBytes;
+      for (int64_t x = 0; x < window.width;) {
+        decltype(load_tap(tap)) run{};
+        for (const int64_t end = min(x + kLongestRun, window.width); x < end; ++x, tap += window.column_step)
+          run += load_tap(tap);
+        total += __builtin_convertvector(run, Doubles);
+      }
+    }
+    store(average + channel, __builtin_convertvector(total, Floats) / divisor);
+  }
+}
+
+inline void window_average(const PoolWindow& window, float divisor, float* average) {
+  const int32_t zero = window.zero_point;
+  if (window.element == runtime::Element::Int8) {
+    window_average_of<1>(window, divisor, average, [&](const void* tap) { return load_signed(tap) - zero; });
+  } else if (window.element == runtime::Element::UInt8) {
+    window_average_of<1>(window, divisor, average,
+                         [&](const void* tap) { return load_unsigned(tap) - zero; });
+  } else {
+    window_average_of<4>(window, divisor, average, [](const void* tap) { return load<Floats>(tap); });
+  }
+}
+
+}  // namespace
+}  // namespace octavo::cpu

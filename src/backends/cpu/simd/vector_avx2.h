@@ -1,0 +1,46 @@
+#pragma once
+
+// Part of vector.h: for AVX2, with or without AVX-VNNI.
+
+#include <immintrin.h>
+
+namespace octavo::cpu {
+namespace {
+
+OCTAVO_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm256_cvtps_epi32(value)); }
+
+OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(from))); }
+OCTAVO_INLINE Ints load_unsigned(const void* from) {
+  return Ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+OCTAVO_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d) {
+  const __m256i halves = _mm256_packs_epi16(_mm256_packs_epi32(__m256i(a), __m256i(b)),
+                                            _mm256_packs_epi32(__m256i(c), __m256i(d)));
+  return Bytes(_mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
+OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {
+  if (count == kVectorBytes) return store(to, value);
+  auto* next = static_cast<uint8_t*>(to);
+  __m128i rest = _mm256_castsi256_si128(__m256i(value));
+  if (count & 16) {
+    store(next, rest);
+    next += 16, rest = _mm256_extracti128_si256(__m256i(value), 1);
+  }
+  if (count & 8) {
+    _mm_storeu_si64(next, rest);
+    next += 8, rest = _mm_srli_si128(rest, 8);
+  }
+  if ((count & 7) == 0) return;
+  auto last = static_cast<uint64_t>(_mm_cvtsi128_si64(rest));
+  if (count & 4) store(next, static_cast<uint32_t>(last)), next += 4, last >>= 32;
+  if (count & 2) store(next, static_cast<uint16_t>(last)), next += 2, last >>= 16;
+  if (count & 1) *next = static_cast<uint8_t>(last);
+}
+
+}  // namespace
+}  // namespace octavo::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+namespace octavo::cpu {
+
+inline constexpr int kMostWorkers = 256;
+
+/// The workers that a kernel made now should plan its scratch memory for.
+int worker_count();
+
+namespace detail {
+void share_out(int64_t count, int workers, void (*task)(const void* body, int64_t index, int worker),
+               const void* body);
+}
+
+/// Calls body(index, worker) for each index in [0, count), with `worker` below `workers`; it must not throw.
+/// Unlike parallel_for, each worker starts on a run of neighbouring indices, the same share in every layer,
+/// so it mostly reads what it wrote itself and still has in its cache. Those who finish early help the
+/// others.
+template <class Body>
+void share_out(int64_t count, const Body& body, int workers = kMostWorkers) {
+  detail::share_out(
+      count, workers,
+      [](const void* erased, int64_t index, int worker) {
+        (*static_cast<const Body*>(erased))(index, worker);
+      },
+      &body);
+}
+
+}  // namespace octavo::cpu
