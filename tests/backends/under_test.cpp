@@ -17,6 +17,7 @@ const std::map<std::string, Opener>& openers() {
   static const std::map<std::string, Opener> table{
       {"reference", reference::open_backend},
       {"cpu_portable", [] { return cpu::open_backend("portable"); }},
+      {"cpu_amx", [] { return cpu::open_backend("amx"); }},
       {"cpu_avx2", [] { return cpu::open_backend("avx2"); }},
       {"cpu_avx_vnni", [] { return cpu::open_backend("avx_vnni"); }},
       {"cpu_avx512_vnni", [] { return cpu::open_backend("avx512_vnni"); }},

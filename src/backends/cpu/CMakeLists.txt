@@ -7,6 +7,8 @@ add_library(octavo_cpu STATIC ${sources})
 octavo_configure(octavo_cpu)
 target_include_directories(octavo_cpu SYSTEM PRIVATE ${OCTAVO_DNNL_INCLUDE})
 target_link_libraries(octavo_cpu PUBLIC octavo_runtime PRIVATE OpenMP::OpenMP_CXX ${OCTAVO_DNNL})
+# Packing relies on the vectoriser.
+target_compile_options(octavo_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
 
 # Compiles simd/routines.cpp with the given flags, as the table of routines called `table`.
 function(octavo_instruction_set table)

@@ -30,8 +30,8 @@ class CpuBackend final : public runtime::HostBackend {
     if (const auto* pointwise = layer.as<runtime::PointwiseLayer>())
       return only("pointwise", make_pointwise, pointwise);
     if (const auto* conv = layer.as<runtime::ConvLayer>()) {
-      if (conv->weights.tensor.type() == DType::Float32 && DnnlConv::supports(conv->geometry))
-        return only("onednn", make_float_conv, conv);
+      if (conv->weights.tensor.type() == DType::Int8) return only("direct", make_int8_conv, conv);
+      if (DnnlConv::supports(conv->geometry)) return only("onednn", make_float_conv, conv);
     }
     return {};
   }

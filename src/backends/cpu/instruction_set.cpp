@@ -8,6 +8,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace octavo::cpu {
@@ -31,11 +33,20 @@ bool has_avx512_vnni() {
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
 
+bool has_amx() {
+  constexpr unsigned kTileAndInt8 = 3u << 24;
+  // Linux lends the tile registers only to a process that has asked for them.
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return has_avx512_vnni() && (cpuid(7)[3] & kTileAndInt8) == kTileAndInt8 &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
 #endif
 
 // The best first.
 constexpr std::array kInstructionSets{
 #if defined(__x86_64__)
+    InstructionSet{"amx", has_amx, &kAmx},
     InstructionSet{"avx512_vnni", has_avx512_vnni, &kAvx512Vnni},
     InstructionSet{"avx_vnni", has_avx_vnni, &kAvxVnni},
     InstructionSet{"avx2", has_avx2, &kAvx2},

@@ -17,6 +17,7 @@ struct Setting {
 using KernelPointer = std::unique_ptr<runtime::Kernel>;
 
 KernelPointer make_float_conv(const Setting& setting, const runtime::ConvLayer& layer);
+KernelPointer make_int8_conv(const Setting& setting, const runtime::ConvLayer& layer);
 KernelPointer make_pool(const Setting& setting, const runtime::PoolLayer& layer);
 KernelPointer make_pointwise(const Setting& setting, const runtime::PointwiseLayer& layer);
 

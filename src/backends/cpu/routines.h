@@ -25,7 +25,7 @@ struct Block {
 
   int64_t first_row;
   int64_t row_count;
-  /// If set, where each row goes, counting from `first_row`.
+  /// If set, where each row goes, counting from `first_row`; negative for a row that goes nowhere.
   const int64_t* rows;
   /// If set, the border class of each row.
   const int32_t* borders;
@@ -43,7 +43,64 @@ struct PoolWindow {
   int64_t channel_count;
 };
 
+/// Elements from one row of a product's sums to the next: a channel group, and room for a last vector that
+/// starts inside it.
+inline constexpr int kSumPitch = kChannelGroup + 16;
+
+/// Some pixels times one panel of packed weights. In step s, pixel r is read at sources[r] + offsets[s].
+struct Product {
+  const uint8_t* const* sources;
+  int64_t row_count;
+  /// The distance between the sources of a tile, for a multiplier that has tiles.
+  int64_t source_step;
+
+  const int32_t* offsets;
+  int64_t steps;
+  int32_t vectors;
+  const int8_t* weights;
+  /// What each column's sum starts from.
+  const int32_t* initial;
+
+  /// Where sums are taken in runs: the lengths of the runs, and the offsets of the steps that follow `steps`.
+  const uint8_t* run_lengths;
+  const int32_t* extra_offsets;
+  int64_t extra_steps;
+
+  /// Weights that are needed next, to be fetched meanwhile, `ahead_share` bytes for each row.
+  const int8_t* ahead;
+  int64_t ahead_share;
+
+  int32_t* sums;
+};
+
+/// The instruction that multiplies bytes, as far as packing and staging must know it.
+struct Multiplier {
+  /// 32-bit sums in a vector, and vectors across a panel.
+  int32_t lanes;
+  int32_t panel_vectors;
+  /// Neighbouring bytes of a pixel that one step multiplies.
+  int32_t step_bytes;
+  /// Pixels that must be evenly spaced in memory, and pixels to multiply before each epilogue.
+  int32_t tile_rows;
+  int32_t block_rows;
+  bool takes_signed_input;
+  /// Whether it sums in 16 bits, in runs too short to overflow; see runs.h.
+  bool sums_in_runs;
+
+  void (*multiply)(const Product& product);
+  /// If set, they surround a thread's calls.
+  void (*begin)();
+  void (*end)();
+};
+
 struct Routines {
+  Multiplier dense;
+  /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
+  Multiplier depthwise;
+  /// Copies `bytes` of each pixel, exclusive-or `flip`. It may spoil kChannelGroup bytes after the last.
+  void (*copy_pixels)(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
+                      int64_t bytes, uint8_t flip);
+
   /// Applies the epilogue. The sums may lie in an output, each in its own place.
   void (*finish)(const runtime::EpilogueArgs& epilogue, const Block& block);
 
@@ -52,6 +109,6 @@ struct Routines {
   void (*window_average)(const PoolWindow& window, float divisor, float* average);
 };
 
-extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni;
+extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx;
 
 }  // namespace octavo::cpu

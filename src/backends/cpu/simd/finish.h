@@ -115,7 +115,8 @@ void finish_any(const EpilogueArgs& args, const Block& block, int64_t column, in
   const ByteWriter writers[]{ByteWriter(args.outputs[0]), ByteWriter(args.outputs[1])};
   const float* slope = args.slope ? args.slope + channel : nullptr;
   for (int64_t r = 0; r < block.row_count; ++r) {
-    const int64_t row = block.first_row + (block.rows ? block.rows[r] : r);
+    const int64_t place = block.rows ? block.rows[r] : r, row = block.first_row + place;
+    if (place < 0) continue;
     const float* bias =
         args.bias + (block.borders ? int64_t{block.borders[r]} * args.channel_pitch : 0) + channel;
     Floats y[N];
@@ -174,7 +175,8 @@ void finish_common(const EpilogueArgs& args, const Block& shared_block, int64_t 
   load_vectors(multiplier, args.multiplier + channel);
 
   for (int64_t r = 0; r < block.row_count; ++r) {
-    const int64_t row = block.first_row + (block.rows ? block.rows[r] : r);
+    const int64_t place = block.rows ? block.rows[r] : r, row = block.first_row + place;
+    if (place < 0) continue;
     const float* bias = biases + (block.borders ? block.borders[r] * bias_pitch : 0);
     Floats y[N];
     load_sums(y, block, r * block.pitch + column);

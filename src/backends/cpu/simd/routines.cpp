@@ -5,14 +5,35 @@
 #include "backends/cpu/routines.h"
 
 #include "backends/cpu/simd/finish.h"
+#include "backends/cpu/simd/multiply_depthwise.h"
 #include "backends/cpu/simd/pool.h"
 
-namespace octavo::cpu {
+#if defined(__AVX2__) && !defined(__AVXVNNI__) && !defined(__AVX512VNNI__)
+#include "backends/cpu/simd/multiply_runs.h"
+#else
+#include "backends/cpu/simd/multiply_dot.h"
+#endif
+#if defined(__AVX512F__)
+#include "backends/cpu/simd/multiply_amx.h"
+#endif
 
-constinit const Routines OCTAVO_ROUTINES{
-    .finish = finish,
-    .window_max = window_max,
-    .window_average = window_average,
-};
+namespace octavo::cpu {
+namespace {
+
+consteval Routines routines_with(Multiplier dense) {
+  return {.dense = dense,
+          .depthwise = kDepthwise,
+          .copy_pixels = copy_pixels,
+          .finish = finish,
+          .window_max = window_max,
+          .window_average = window_average};
+}
+
+}  // namespace
+
+constinit const Routines OCTAVO_ROUTINES = routines_with(kDense);
+#if defined(__AVX512F__)
+constinit const Routines kAmx = routines_with(kAmxDense);
+#endif
 
 }  // namespace octavo::cpu

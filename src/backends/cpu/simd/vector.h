@@ -26,6 +26,10 @@ using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
 
+struct Zipped {
+  Bytes low, high;
+};
+
 template <class Vector, class Scalar>
 OCTAVO_INLINE Vector splat(Scalar value) {
   return value - Vector{};

@@ -42,5 +42,41 @@ OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {
   if (count & 1) *next = static_cast<uint8_t>(last);
 }
 
+constexpr bool kDotIsSigned = false;
+
+#if defined(__AVXVNNI__)
+constexpr int kDotBytes = 4;
+
+OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
+  // With the intrinsic, GCC 12 copies each sum to another register and back.
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(input), "x"(weights));
+  return sums;
+}
+#else
+constexpr int kDotBytes = 2;
+
+OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
+  return Ints(_mm256_add_epi32(__m256i(sums), _mm256_madd_epi16(__m256i(input), __m256i(weights))));
+}
+#endif
+
+OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {
+  return {Bytes(_mm256_unpacklo_epi8(__m256i(a), __m256i(b))),
+          Bytes(_mm256_unpackhi_epi8(__m256i(a), __m256i(b)))};
+}
+
+OCTAVO_INLINE Zipped zip_pairs(Bytes a, Bytes b) {
+  return {Bytes(_mm256_unpacklo_epi16(__m256i(a), __m256i(b))),
+          Bytes(_mm256_unpackhi_epi16(__m256i(a), __m256i(b)))};
+}
+
+OCTAVO_INLINE void gather_blocks(Ints (&v)[4]) {
+  const auto a = __m256i(v[0]), b = __m256i(v[1]), c = __m256i(v[2]), d = __m256i(v[3]);
+  v[0] = Ints(_mm256_permute2x128_si256(a, b, 0x20));
+  v[1] = Ints(_mm256_permute2x128_si256(c, d, 0x20));
+  v[2] = Ints(_mm256_permute2x128_si256(a, b, 0x31));
+  v[3] = Ints(_mm256_permute2x128_si256(c, d, 0x31));
+}
+
 }  // namespace
 }  // namespace octavo::cpu

@@ -31,5 +31,34 @@ OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {
   _mm512_mask_storeu_epi8(to, (uint64_t{1} << count) - 1, __m512i(value));
 }
 
+constexpr int kDotBytes = 4;
+constexpr bool kDotIsSigned = false;
+
+OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
+  // With the intrinsic, GCC 12 copies each sum to another register and back.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+  return sums;
+}
+
+OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {
+  return {Bytes(_mm512_unpacklo_epi8(__m512i(a), __m512i(b))),
+          Bytes(_mm512_unpackhi_epi8(__m512i(a), __m512i(b)))};
+}
+
+OCTAVO_INLINE Zipped zip_pairs(Bytes a, Bytes b) {
+  return {Bytes(_mm512_unpacklo_epi16(__m512i(a), __m512i(b))),
+          Bytes(_mm512_unpackhi_epi16(__m512i(a), __m512i(b)))};
+}
+
+OCTAVO_INLINE void gather_blocks(Ints (&v)[4]) {
+  const auto a = __m512i(v[0]), b = __m512i(v[1]), c = __m512i(v[2]), d = __m512i(v[3]);
+  const __m512i low_ab = _mm512_shuffle_i32x4(a, b, 0x44), high_ab = _mm512_shuffle_i32x4(a, b, 0xee);
+  const __m512i low_cd = _mm512_shuffle_i32x4(c, d, 0x44), high_cd = _mm512_shuffle_i32x4(c, d, 0xee);
+  v[0] = Ints(_mm512_shuffle_i32x4(low_ab, low_cd, 0x88));
+  v[1] = Ints(_mm512_shuffle_i32x4(low_ab, low_cd, 0xdd));
+  v[2] = Ints(_mm512_shuffle_i32x4(high_ab, high_cd, 0x88));
+  v[3] = Ints(_mm512_shuffle_i32x4(high_ab, high_cd, 0xdd));
+}
+
 }  // namespace
 }  // namespace octavo::cpu

@@ -36,5 +36,35 @@ OCTAVO_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d) {
 /// Stores the first `count` bytes, which may be all.
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) { __builtin_memcpy(to, &value, count); }
 
+/// The bytes in a lane of dot()'s operands: four, or two that take 16 bits each.
+constexpr int kDotBytes = 4;
+constexpr bool kDotIsSigned = false;
+
+/// Adds to each lane the products of its input bytes with its signed weights.
+OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
+  using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
+  using Halves = uint16_t __attribute__((vector_size(kVectorBytes)));
+  const auto add_halves = [](Shorts products) {
+    return (Ints(Words(products) << 16) >> 16) + (Ints(products) >> 16);
+  };
+  const Shorts even = Shorts(Halves(input) & 0xff) * (Shorts(Halves(weights) << 8) >> 8);
+  const Shorts odd = Shorts(Halves(input) >> 8) * (Shorts(weights) >> 8);
+  return sums + add_halves(even) + add_halves(odd);
+}
+
+/// Alternates the bytes, or the pairs of bytes, of `a` and `b`, within each 16 bytes.
+OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {
+  return {__builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
+          __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)};
+}
+
+OCTAVO_INLINE Zipped zip_pairs(Bytes a, Bytes b) {
+  return {__builtin_shufflevector(a, b, 0, 1, 16, 17, 2, 3, 18, 19, 4, 5, 20, 21, 6, 7, 22, 23),
+          __builtin_shufflevector(a, b, 8, 9, 24, 25, 10, 11, 26, 27, 12, 13, 28, 29, 14, 15, 30, 31)};
+}
+
+/// Orders four vectors as the first 16 bytes of each, then the second 16 bytes of each, and so on.
+OCTAVO_INLINE void gather_blocks(Ints (&)[4]) {}
+
 }  // namespace
 }  // namespace octavo::cpu

@@ -1,0 +1,183 @@
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/bands.h"
+#include "backends/cpu/finish_rows.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/packed_weights.h"
+#include "backends/cpu/team.h"
+#include "backends/cpu/work_split.h"
+#include "base/error.h"
+#include "runtime/loaded_epilogue.h"
+
+namespace octavo::cpu {
+namespace {
+
+using namespace runtime;
+
+class Int8ConvKernel final : public Kernel {
+ public:
+  Int8ConvKernel(const Setting& setting, const ConvLayer& layer)
+      : routines_(setting.routines),
+        input_(layer.input),
+        form_(layer.geometry, setting.program[input_], routines_),
+        bands_(form_, setting.program[input_], routines_),
+        weights_(form_, layer.weights, setting.cache),
+        epilogue_(setting.program, layer.epilogue, setting.cache),
+        workers_(worker_count()),
+        split_(split_work({bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
+                           form_.staged_pitch * form_.height.step * form_.width.step,
+                           static_cast<int64_t>(weights_.size())},
+                          workers_)),
+        band_lines_(ceil_div(bands_.line_count(), split_.bands)) {
+    for (size_t i = 0; i < form_.panels.size(); ++i) products_.push_back(outline_product(i));
+  }
+
+  size_t workspace_bytes() const override { return workers_ * worker_bytes(); }
+
+  void run(const Launch& launch) const override {
+    const EpilogueArgs epilogue = epilogue_.bind(launch);
+    const size_t bytes = worker_bytes();
+    const auto run_task = [&](int64_t task, int worker) {
+      const int64_t lines = bands_.line_count(), strips = std::ssize(form_.strips);
+      const int64_t band = task % split_.bands, slice = task / split_.bands;
+      std::byte* scratch = launch.workspace + worker * bytes;
+      const Task work{epilogue,
+                      bands_.stage(launch.address<uint8_t>(input_), lines * band / split_.bands,
+                                   lines * (band + 1) / split_.bands, scratch + place_bytes()),
+                      reinterpret_cast<int64_t*>(scratch),
+                      reinterpret_cast<int32_t*>(scratch + bands_.most_rows(band_lines_) * sizeof(int64_t))};
+      if (work.band.stops && phase_count() == 1) place_rows(work, 0, 0, work.band.row_count);
+      if (form_.multiplier.begin) form_.multiplier.begin();
+      for (int64_t strip = strips * slice / split_.slices; strip < strips * (slice + 1) / split_.slices;
+           ++strip)
+        run_strip(work, strip);
+      if (form_.multiplier.end) form_.multiplier.end();
+    };
+    share_out(split_.bands * split_.slices, run_task, workers_);
+  }
+
+ private:
+  static constexpr int64_t kMostBlockRows = 64;
+
+  struct Task {
+    const EpilogueArgs& epilogue;
+    Band band;
+    // For each row of the band, as in Block.
+    int64_t* rows;
+    int32_t* borders;
+  };
+
+  int64_t phase_count() const { return form_.height.phase_count() * form_.width.phase_count(); }
+  size_t place_bytes() const {
+    return round_up(bands_.most_rows(band_lines_) * (sizeof(int64_t) + sizeof(int32_t)), kBufferAlignment);
+  }
+  size_t worker_bytes() const { return place_bytes() + bands_.scratch_bytes(band_lines_); }
+
+  // All of a panel's product that does not depend on the pixels.
+  Product outline_product(size_t index) {
+    const Panel& panel = form_.panels[index];
+    const auto& steps = form_.footprints[panel.footprint].steps;
+    const Panel* previous = index > 0 ? &form_.panels[index - 1] : nullptr;
+    const bool same =
+        previous && previous->footprint == panel.footprint && previous->first_input == panel.first_input;
+    if (!same) {
+      std::vector<int32_t>& table = tables_.emplace_back();
+      for (const Footprint::Step& step : steps) {
+        const int64_t offset = panel.first_input + bands_.offset(step);
+        if (offset > INT32_MAX) fail_input("a convolution's window spans more than 2 GiB of its input");
+        table.push_back(static_cast<int32_t>(offset));
+      }
+    }
+    const int32_t* offsets = same ? products_.back().offsets : tables_.back().data();
+    const PackedWeights::PanelData data = weights_.panel(index);
+    std::vector<int32_t>& extra_offsets = tables_.emplace_back();
+    for (const int32_t step : data.extra_steps) extra_offsets.push_back(offsets[step]);
+    return {.offsets = offsets,
+            .steps = std::ssize(steps),
+            .vectors = panel.vectors,
+            .weights = data.weights,
+            .initial = data.initial,
+            .run_lengths = data.run_lengths,
+            .extra_offsets = extra_offsets.data(),
+            .extra_steps = std::ssize(extra_offsets)};
+  }
+
+  void place_rows(const Task& task, int64_t phase, int64_t first, int64_t count) const {
+    const int64_t height = form_.geometry.height.output, width = form_.geometry.width.output;
+    const int64_t y_phases = form_.height.phase_count(), x_phases = form_.width.phase_count();
+    const int64_t y_phase = phase / x_phases, x_phase = phase % x_phases;
+    for (int64_t r = first; r < first + count; ++r) {
+      const Band::Stop stop = task.band.stops[r];
+      const int64_t y = stop.y * y_phases + y_phase, x = stop.x * x_phases + x_phase;
+      const bool exists = stop.image >= 0 && y < height && x < width;
+      task.rows[r] = exists ? (stop.image * height + y) * width + x : -1;
+      task.borders[r] = exists ? border_class(task.epilogue, y, x) : 0;
+    }
+  }
+
+  void run_strip(const Task& task, size_t index) const {
+    alignas(64) std::array<int32_t, kMostBlockRows * kSumPitch> sums;
+    const Strip& strip = form_.strips[index];
+    const auto upcoming = weights_.bytes(form_.strips[std::min(index + 1, form_.strips.size() - 1)]);
+    const int8_t* ahead = upcoming.data();
+    const auto panels = static_cast<int64_t>(strip.end_panel - strip.first_panel);
+    const int64_t ahead_share = std::ssize(upcoming) / (task.band.row_count * panels);
+
+    for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) {
+      count = std::min<int64_t>(form_.multiplier.block_rows, task.band.row_count - first);
+      // In order, since a panel's last vector may spill into the columns of the next.
+      for (size_t i = strip.first_panel; i < strip.end_panel; ++i, ahead += count * ahead_share) {
+        Product product = products_[i];
+        product.sources = task.band.sources + first;
+        product.row_count = count;
+        product.source_step = task.band.source_step;
+        product.ahead = ahead;
+        product.ahead_share = ahead_share;
+        product.sums = &sums[form_.panels[i].first_column - strip.first_column];
+        form_.multiplier.multiply(product);
+      }
+      finish_block(task, strip, first, count, sums.data());
+    }
+  }
+
+  void finish_block(const Task& task, const Strip& strip, int64_t first, int64_t count,
+                    const int32_t* sums) const {
+    const int64_t channels = form_.geometry.output_channels;
+    Block block{.pitch = kSumPitch, .type = SumType::Int32, .row_count = count};
+    if (task.band.stops) {
+      block.rows = task.rows + first;
+      block.borders = task.borders + first;
+    } else {
+      block.first_row = task.band.first_row + first;
+    }
+    for (int64_t column = strip.first_column; column < strip.end_column; column += block.channel_count) {
+      if (phase_count() > 1) place_rows(task, column / channels, first, count);
+      block.sums = sums + (column - strip.first_column);
+      block.first_channel = column % channels;
+      block.channel_count = std::min(channels - block.first_channel, strip.end_column - column);
+      routines_.finish(task.epilogue, block);
+    }
+  }
+
+  const Routines& routines_;
+  ValueId input_;
+  ConvForm form_;
+  Bands bands_;
+  PackedWeights weights_;
+  LoadedEpilogue epilogue_;
+  int workers_;
+  WorkSplit split_;
+  int64_t band_lines_;
+  // The products point into the tables.
+  std::vector<std::vector<int32_t>> tables_;
+  std::vector<Product> products_;
+};
+
+}  // namespace
+
+KernelPointer make_int8_conv(const Setting& setting, const ConvLayer& layer) {
+  return std::make_unique<Int8ConvKernel>(setting, layer);
+}
+
+}  // namespace octavo::cpu
