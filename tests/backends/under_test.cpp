@@ -1,5 +1,6 @@
 #include "backends/under_test.h"
 
+#include <cstdlib>
 #include <functional>
 #include <map>
 
@@ -13,6 +14,15 @@ namespace {
 
 using Opener = std::function<std::shared_ptr<const runtime::Backend>()>;
 
+// Planned for one multiprocessor, even small layers make each block loop over tiles and lap its rings.
+std::shared_ptr<const runtime::Backend> open_narrow_gpu() {
+  struct Limit {
+    Limit() { setenv("OCTAVO_CUDA_MULTIPROCESSORS", "1", 1); }
+    ~Limit() { unsetenv("OCTAVO_CUDA_MULTIPROCESSORS"); }
+  } const limit;
+  return cuda::open_backend(0);
+}
+
 const std::map<std::string, Opener>& openers() {
   static const std::map<std::string, Opener> table{
       {"reference", reference::open_backend},
@@ -22,6 +32,7 @@ const std::map<std::string, Opener>& openers() {
       {"cpu_avx_vnni", [] { return cpu::open_backend("avx_vnni"); }},
       {"cpu_avx512_vnni", [] { return cpu::open_backend("avx512_vnni"); }},
       {"cuda", [] { return cuda::open_backend(0); }},
+      {"cuda_one_multiprocessor", open_narrow_gpu},
   };
   return table;
 }

@@ -1,0 +1,3 @@
+add_executable(bench_gpu_layers gpu_layers.cpp gpu_networks.cpp ${PROJECT_SOURCE_DIR}/tests/backends/program_maker.cpp)
+octavo_configure(bench_gpu_layers)
+target_link_libraries(bench_gpu_layers PRIVATE octavo_cuda_loader octavo_test_support)

@@ -1,0 +1,96 @@
+#include <algorithm>
+
+#include "backends/cuda/module.h"
+#include "backends/cuda/tactics.h"
+#include "base/error.h"
+#include "octavo/version.h"
+
+namespace octavo::cuda {
+namespace {
+
+// Kernels count rows, and runs of four channels, in 31 bits, with room for a last tile to overhang.
+bool fits_kernel_indices(const runtime::Program& program, const runtime::Layer& layer) {
+  const auto fits = [&](runtime::ValueId id) {
+    const int64_t runs = program[id].rows() * ceil_div(program[id].channels(), 4);
+    return runs > 0 && runs < (int64_t{1} << 31) - (1 << 20);
+  };
+  return std::ranges::all_of(layer.reads(), fits) && std::ranges::all_of(layer.writes(), fits);
+}
+
+class CudaBackend final : public runtime::Backend {
+ public:
+  explicit CudaBackend(int ordinal) : device_(ordinal) {}
+
+  std::string kind() const override { return "cuda"; }
+  std::string description() const override {
+    return fmt::format("{}, {} SMs, sm_{} code", device_.name, device_.multiprocessors, device_.code_version);
+  }
+  bool is_host() const override { return false; }
+
+  runtime::Buffer allocate(size_t bytes) const override {
+    device_.make_current();
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes + runtime::kBufferAlignment);
+    if (status == cudaErrorMemoryAllocation) {
+      size_t available = 0, total = 0;
+      cudaGetLastError();
+      cudaMemGetInfo(&available, &total);
+      fail_device("the {} is out of memory: {} MiB more are needed, and {} of its {} MiB are free",
+                  device_.name, ceil_div(bytes, size_t{1} << 20), available >> 20, total >> 20);
+    }
+    check(status, "allocating memory");
+    const auto release = [ordinal = device_.ordinal](std::byte* address) {
+      cudaSetDevice(ordinal);
+      cudaFree(address);
+    };
+    return {{static_cast<std::byte*>(memory), release}, bytes};
+  }
+
+  runtime::Buffer store(Bytes bytes, std::shared_ptr<const void> /*owner*/) const override {
+    runtime::Buffer buffer = allocate(bytes.size());
+    check(cudaMemcpyAsync(buffer.data(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
+                          cudaStreamPerThread),
+          "copying weights");
+    check(cudaStreamSynchronize(cudaStreamPerThread), "copying weights");
+    return buffer;
+  }
+
+  std::unique_ptr<runtime::Stream> open_stream() const override { return std::make_unique<Stream>(device_); }
+
+  Tactics tactics(const runtime::Program& program, size_t position) const override {
+    Tactics tactics;
+    const Site site{device_, program, position};
+    if (site.layer<runtime::NodeLayer>() || !fits_kernel_indices(program, program.layers[position]))
+      return {};
+    offer_stem(site, tactics);
+    offer_depthwise(site, tactics);
+#ifdef OCTAVO_HOPPER
+    offer_wgmma_conv(site, tactics);
+    offer_chains(site, tactics);
+#endif
+    offer_mma_conv(site, tactics);
+    offer_cublas(site, tactics);
+#ifdef OCTAVO_CUDNN
+    offer_cudnn(site, tactics);
+#endif
+    offer_float_conv(site, tactics);
+    offer_pool(site, tactics);
+    offer_pointwise(site, tactics);
+    return tactics;
+  }
+
+ private:
+  Device device_;
+};
+
+}  // namespace
+}  // namespace octavo::cuda
+
+const char* octavo_cuda_version() {
+  static const std::string version(octavo::version());
+  return version.c_str();
+}
+
+void octavo_cuda_open(int device, std::shared_ptr<const octavo::runtime::Backend>* backend) {
+  *backend = std::make_shared<octavo::cuda::CudaBackend>(device);
+}

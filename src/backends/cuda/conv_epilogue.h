@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cuda/kernels/conv.h"
+#include "runtime/loaded_epilogue.h"
+
+namespace octavo::cuda {
+
+/// Set if a Requantization can do the work of `epilogue`.
+std::optional<Saturation> saturation_of(const runtime::Program& program, const runtime::Epilogue& epilogue);
+
+/// The epilogue of an INT8 convolution on the device: a Requantization if it can be, and else the general
+/// one.
+class LoadedConvEpilogue {
+ public:
+  LoadedConvEpilogue(const runtime::Program& program, const runtime::Epilogue& epilogue,
+                     runtime::WeightCache& cache, bool force_general = false);
+
+  bool is_general() const { return general_.has_value(); }
+  int quad_step() const { return quad_step_; }
+  /// A value that has no memory gives a null address.
+  ConvEpilogue bind(const runtime::Launch& launch) const;
+
+ private:
+  const runtime::Epilogue& epilogue_;
+  std::optional<runtime::LoadedEpilogue> general_;
+  int quad_step_ = 4;
+  runtime::Buffer scales_;
+  Requantization requantization_;
+};
+
+}  // namespace octavo::cuda

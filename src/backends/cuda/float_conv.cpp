@@ -1,0 +1,67 @@
+#include "backends/cuda/kernels/float_conv.h"
+
+#include "backends/cuda/tactics.h"
+#include "backends/cuda/weights.h"
+#include "base/error.h"
+#include "runtime/loaded_epilogue.h"
+
+namespace octavo::cuda {
+namespace {
+
+runtime::Buffer pack_outputs_last(const runtime::ConvLayer& conv, const ConvProblem& problem,
+                                  runtime::WeightCache& cache) {
+  return cache.packed("cuda outputs last 1 " + problem.tap_key(), conv.weights.digest, [&] {
+    const ConvShape& shape = problem.shape;
+    const size_t pitch = round_up(shape.columns, 4);
+    const float* weights = conv.weights.tensor.values<float>().data();
+    std::vector<std::byte> bytes(pitch * shape.taps() * shape.group_inputs * sizeof(float));
+    for (int line = 0; line < shape.taps() * shape.group_inputs; ++line) {
+      const int64_t tap = problem.layer_tap(line / shape.group_inputs);
+      for (int channel = 0; tap >= 0 && channel < shape.columns; ++channel) {
+        const auto [group, output] = shape.group_outputs.divide(channel);
+        reinterpret_cast<float*>(bytes.data())[line * pitch + channel] =
+            weights[conv.weights.index(group, output, line % shape.group_inputs, tap)];
+      }
+    }
+    return bytes;
+  });
+}
+
+class FloatConv final : public runtime::Kernel {
+ public:
+  FloatConv(const Site& site, runtime::WeightCache& cache)
+      : conv_(*site.conv(DType::Float32)),
+        pitch_(site.program[conv_.input].pitch),
+        epilogue_(site.program, conv_.epilogue, cache) {
+    for (const ConvProblem& problem : conv_problems(conv_.geometry))
+      phases_.emplace_back(problem.shape, pack_outputs_last(conv_, problem, cache));
+  }
+
+  void run(const runtime::Launch& launch) const override {
+    for (const auto& [shape, weights] : phases_) {
+      const int quads = ceil_div(shape.columns, 4);
+      Stream::of(launch).launch(float_conv_kernel(),
+                                grid_for_items(int64_t{quads} * ceil_div(shape.rows, kFloatConvRows)),
+                                FloatConvArgs{shape, launch.address<float>(conv_.input), pitch_,
+                                              weights.data<float>(), Divisor(quads), epilogue_.bind(launch)});
+    }
+  }
+
+ private:
+  const runtime::ConvLayer& conv_;
+  int64_t pitch_;
+  runtime::LoadedEpilogue epilogue_;
+  std::vector<std::pair<ConvShape, runtime::Buffer>> phases_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> make_float_conv(const Site& site, runtime::WeightCache& cache) {
+  return std::make_unique<FloatConv>(site, cache);
+}
+
+void offer_float_conv(const Site& site, Tactics& tactics) {
+  if (site.conv(DType::Float32)) tactics.push_back(make_tactic<FloatConv>("float loops", 1, site));
+}
+
+}  // namespace octavo::cuda

@@ -1,0 +1,82 @@
+#include "backends/cuda/hopper/tensor_map.h"
+
+#include <array>
+
+#include "backends/cuda/device.h"
+#include "base/error.h"
+#include "tensor/dtype.h"
+
+namespace octavo::cuda {
+namespace {
+
+// Through the runtime, so that the module loads on a machine with no driver.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* address = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault),
+        "looking up a driver function");
+  if (address == nullptr) fail_device("the NVIDIA driver has no {}", name);
+  return reinterpret_cast<Function*>(address);
+}
+
+CUtensorMapSwizzle swizzle_of(int bytes) {
+  return bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+         : bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                       : CU_TENSOR_MAP_SWIZZLE_32B;
+}
+
+// Where the last window starts, counted from the last input.
+int upper_corner(const Axis& axis) { return axis.origin(axis.output.value() - 1) - (axis.input - 1); }
+
+}  // namespace
+
+bool has_mappable_rows(const runtime::Value& value) { return value.pitch * size_of(value.type) % 16 == 0; }
+
+CUtensorMap map_matrix(const runtime::Value& value, const void* address, int box_rows, int box_columns,
+                       bool swizzled) {
+  static const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  const std::array sizes{static_cast<cuuint64_t>(value.channels()), static_cast<cuuint64_t>(value.rows())};
+  const cuuint64_t pitch = value.pitch * size_of(value.type);
+  const std::array box{static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
+  const std::array<cuuint32_t, 2> steps{1, 1};
+  CUtensorMap map;
+  const CUresult status = encode(
+      &map, value.type == DType::Float32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 2,
+      const_cast<void*>(address), sizes.data(), &pitch, box.data(), steps.data(),
+      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzled ? swizzle_of(box_columns) : CU_TENSOR_MAP_SWIZZLE_NONE,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (status != CUDA_SUCCESS)
+    fail_device("the driver cannot map {}: error {}", value.name, static_cast<int>(status));
+  return map;
+}
+
+bool has_mappable_windows(const ConvShape& shape) {
+  const auto fits = [](const Axis& axis) {
+    return axis.stride <= 8 && std::abs(axis.pad) < 128 && std::abs(upper_corner(axis)) < 128 &&
+           axis.reach(1) <= 256;
+  };
+  return fits(shape.height) && fits(shape.width);
+}
+
+CUtensorMap map_windows(const runtime::Value& value, const void* address, const ConvShape& shape,
+                        int box_rows, int box_columns) {
+  static const auto encode = driver_function<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
+  const cuuint64_t pitch = value.pitch, width = shape.width.input, height = shape.height.input;
+  const std::array<cuuint64_t, 4> sizes{static_cast<cuuint64_t>(value.channels()), width, height,
+                                        value.rows() / (height * width)};
+  const std::array<cuuint64_t, 3> strides{pitch, pitch * width, pitch * width * height};
+  const std::array lower{-shape.width.pad, -shape.height.pad},
+      upper{upper_corner(shape.width), upper_corner(shape.height)};
+  const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(shape.width.stride),
+                                        static_cast<cuuint32_t>(shape.height.stride), 1};
+  CUtensorMap map;
+  const CUresult status =
+      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 4, const_cast<void*>(address), sizes.data(), strides.data(),
+             lower.data(), upper.data(), box_columns, box_rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             swizzle_of(box_columns), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (status != CUDA_SUCCESS)
+    fail_device("the driver cannot map {}: error {}", value.name, static_cast<int>(status));
+  return map;
+}
+
+}  // namespace octavo::cuda

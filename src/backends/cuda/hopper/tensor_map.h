@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "backends/cuda/kernels/conv.h"
+#include "runtime/value.h"
+
+namespace octavo::cuda {
+
+/// Whether the copy engine can address the value's rows.
+bool has_mappable_rows(const runtime::Value& value);
+
+/// A value as a matrix. If `swizzled`, a box's rows are 32, 64 or 128 bytes and land in the swizzle of that
+/// width.
+CUtensorMap map_matrix(const runtime::Value& value, const void* address, int box_rows, int box_columns,
+                       bool swizzled = true);
+
+/// Whether the strides, padding and dilation fit the fields of an im2col map.
+bool has_mappable_windows(const ConvShape& shape);
+
+/// An 8-bit input as one tap of a convolution sees it, in swizzled boxes.
+CUtensorMap map_windows(const runtime::Value& value, const void* address, const ConvShape& shape,
+                        int box_rows, int box_columns);
+
+}  // namespace octavo::cuda

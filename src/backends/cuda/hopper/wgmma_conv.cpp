@@ -1,0 +1,174 @@
+#include "backends/cuda/hopper/wgmma_conv.h"
+
+#include <algorithm>
+
+#include "backends/cuda/conv_epilogue.h"
+#include "backends/cuda/hopper/tensor_map.h"
+#include "backends/cuda/tactics.h"
+#include "backends/cuda/weights.h"
+#include "base/error.h"
+
+namespace octavo::cuda {
+namespace {
+
+struct WgmmaChoice {
+  int tile = 0;
+  int log_splits = 0;
+
+  std::string name() const {
+    const WgmmaTile& t = kWgmmaTiles[tile];
+    return fmt::format("wgmma {}x{}{}{}", t.rows(), t.columns,
+                       t.teams > 1 ? fmt::format(" teams {}", t.teams) : "",
+                       log_splits ? fmt::format(" split {}", 1 << log_splits) : "");
+  }
+};
+
+// The bytes of one tap that one copy brings: as many as waste little on padding.
+int slab_for(const runtime::ConvGeometry& geometry) {
+  const int span = conv_problems(geometry)[0].shape.span.value();
+  if (geometry.taps() == 1) return span > 64 ? 128 : span > 32 ? 64 : 32;
+  for (const int slab : {128, 64}) {
+    if (3 * round_up(span, slab) <= 4 * round_up(span, 32)) return slab;
+  }
+  return 32;
+}
+
+struct WgmmaLaunch {
+  WgmmaConvArgs args;
+  Grid grid;
+  runtime::Buffer weights;
+};
+
+WgmmaLaunch plan_launch(const Device& device, const ConvShape& shape, WgmmaChoice choice) {
+  const WgmmaTile& tile = kWgmmaTiles[choice.tile];
+  const int across = ceil_div(shape.columns, tile.columns),
+            panels = ceil_div(shape.panels(), 1 << choice.log_splits);
+  WgmmaConvArgs args{.shape = shape,
+                     .tiles_down = ceil_div(shape.rows, tile.rows()),
+                     .tiles_across = Divisor(across),
+                     .log_splits = choice.log_splits};
+  const int tiles = args.tiles_down * across;
+  int blocks =
+      choice.log_splits ? tiles : std::min(tiles, device.multiprocessors * tile.blocks_per_multiprocessor);
+  const int rounds = ceil_div(tiles, blocks);
+
+  const int room = device.shared_bytes_per_block_when(tile.blocks_per_multiprocessor);
+  const auto use_stages = [&](int stages) {
+    args.stages = stages;
+    args.scale_slots = std::min(ceil_div(stages, panels) + tile.teams, std::max(rounds, tile.teams));
+  };
+  use_stages(static_cast<int>(std::min<int64_t>(int64_t{rounds} * panels, 16)));
+  while (args.shared_bytes(tile) > room) use_stages(args.stages - 1);
+
+  // A block whose tiles all have the same columns, and take whole laps of the ring, loads its weights once.
+  const int even_blocks = blocks / across * across, even_stages = args.stages / panels * panels;
+  if (rounds > 1 && even_blocks > 0 && 32 * ceil_div(tiles, even_blocks) <= 33 * rounds &&
+      3 * even_stages >= 2 * args.stages) {
+    args.keeps_weights = true;
+    blocks = even_blocks;
+    args.stages = even_stages;
+  }
+  return {
+      args,
+      {dim3(blocks << choice.log_splits), tile.threads(), args.shared_bytes(tile), 1 << choice.log_splits}};
+}
+
+// A rough count of cycles, good only for ordering the choices when nothing is measured.
+double estimate_cycles(const Device& device, const ConvShape& shape, WgmmaChoice choice, bool general) {
+  const WgmmaTile& tile = kWgmmaTiles[choice.tile];
+  const int64_t tiles = int64_t{ceil_div(shape.rows, tile.rows())} * ceil_div(shape.columns, tile.columns);
+  const int64_t rounds = ceil_div(tiles << choice.log_splits, device.multiprocessors);
+  const double area = tile.rows() * tile.columns;
+  const double products =
+      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, tile.stage_bytes() / 48.0);
+  const double epilogue = area * (general ? 0.2 : 0.08) + (choice.log_splits ? 1500 : 400);
+  const bool overlaps = tile.teams > 1 || tile.blocks_per_multiprocessor > 1;
+  return products + epilogue +
+         static_cast<double>(rounds - 1) * (overlaps ? std::max(products, epilogue) : products + epilogue);
+}
+
+class WgmmaConv final : public runtime::Kernel {
+ public:
+  WgmmaConv(const Site& site, runtime::WeightCache& cache, WgmmaChoice choice)
+      : program_(site.program),
+        conv_(*site.conv(DType::Int8)),
+        tile_(kWgmmaTiles[choice.tile]),
+        epilogue_(program_, conv_.epilogue, cache),
+        kernel_(epilogue_.is_general() ? wgmma_general_kernel(choice.tile)
+                                       : wgmma_requantizing_kernel(choice.tile)) {
+    site.device.allow_all_shared_memory(kernel_.address);
+    const int slab = slab_for(conv_.geometry);
+    const runtime::ValueId operand = conv_.epilogue.operand;
+    for (const ConvProblem& problem : conv_problems(conv_.geometry, slab)) {
+      WgmmaLaunch& phase = phases_.emplace_back(plan_launch(site.device, problem.shape, choice));
+      phase.weights = pack_panels(conv_, problem, epilogue_.quad_step(), cache);
+      phase.args.weights = phase.weights.data<uint8_t>();
+      phase.args.slab = slab;
+      phase.args.is_matrix = conv_.geometry.is_matrix_product();
+      phase.args.is_signed = byte_input(program_[conv_.input]).is_signed;
+      phase.args.prefetches_operand = operand != runtime::kNoValue && has_mappable_rows(program_[operand]) &&
+                                      program_[operand].rows() == problem.shape.rows;
+    }
+  }
+
+  void run(const runtime::Launch& launch) const override {
+    Stream& stream = Stream::of(launch);
+    const runtime::Value& input = program_[conv_.input];
+    const runtime::ValueId operand = conv_.epilogue.operand;
+    for (const WgmmaLaunch& phase : phases_) {
+      WgmmaConvArgs args = phase.args;
+      args.input = args.is_matrix
+                       ? map_matrix(input, launch.address(conv_.input), tile_.rows(), args.slab)
+                       : map_windows(input, launch.address(conv_.input), args.shape, tile_.rows(), args.slab);
+      if (args.prefetches_operand)
+        args.operand =
+            map_matrix(program_[operand], launch.address(operand), tile_.rows(), tile_.columns, false);
+      args.backwards = stream.next_sweep_is_backwards();
+      args.epilogue = epilogue_.bind(launch);
+      stream.launch(kernel_, phase.grid, args);
+    }
+  }
+
+ private:
+  const runtime::Program& program_;
+  const runtime::ConvLayer& conv_;
+  WgmmaTile tile_;
+  LoadedConvEpilogue epilogue_;
+  KernelEntry<WgmmaConvArgs> kernel_;
+  std::vector<WgmmaLaunch> phases_;
+};
+
+}  // namespace
+
+void offer_wgmma_conv(const Site& site, Tactics& tactics) {
+  const runtime::ConvLayer* conv = site.conv(DType::Int8);
+  if (!conv || !has_mappable_rows(site.program[conv->input]) ||
+      !site.device.can_run(wgmma_requantizing_kernel(0).address))
+    return;
+  const runtime::ConvGeometry& g = conv->geometry;
+  const std::vector<ConvProblem> problems = conv_problems(g, slab_for(g));
+  if (!std::ranges::all_of(problems, has_mappable_windows, &ConvProblem::shape)) return;
+  const bool general = !saturation_of(site.program, conv->epilogue);
+  const int least_panels =
+      std::ranges::min(problems, {}, [](const ConvProblem& p) { return p.shape.panels(); }).shape.panels();
+
+  std::vector<WgmmaChoice> choices;
+  for (int index = 0; index < std::ssize(kWgmmaTiles); ++index) {
+    const WgmmaTile& tile = kWgmmaTiles[index];
+    const bool too_wide = tile.columns > kFragmentColumns && 2 * g.output_channels <= tile.columns;
+    if (too_wide || (general && !tile.has_general) || !tile_suits_groups(g, tile.columns)) continue;
+    choices.push_back({index});
+    const int64_t tiles =
+        ceil_div(problems[0].shape.rows, tile.rows()) * ceil_div(g.output_channels, tile.columns);
+    if (!tile.can_split() || tiles > 2 * site.device.multiprocessors) continue;
+    for (int log_splits = 1; log_splits <= 2 && least_panels >= 2 << log_splits; ++log_splits)
+      choices.push_back({index, log_splits});
+  }
+  std::ranges::stable_sort(choices, {}, [&](WgmmaChoice choice) {
+    return estimate_cycles(site.device, problems[0].shape, choice, general);
+  });
+  for (const WgmmaChoice choice : choices)
+    tactics.push_back(make_tactic<WgmmaConv>(choice.name(), 1, site, choice));
+}
+
+}  // namespace octavo::cuda

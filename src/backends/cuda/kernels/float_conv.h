@@ -1,0 +1,22 @@
+#pragma once
+
+#include "backends/cuda/kernels/conv.h"
+
+namespace octavo::cuda {
+
+inline constexpr int kFloatConvRows = 4;
+
+/// A thread makes one quad of channels in kFloatConvRows consecutive rows.
+struct FloatConvArgs {
+  ConvShape shape;
+  const float* input = nullptr;
+  int64_t input_pitch = 0;
+  /// [tap][input of the group][4 * quads]
+  const float* weights = nullptr;
+  Divisor quads;
+  runtime::EpilogueArgs epilogue;
+};
+
+KernelEntry<FloatConvArgs> float_conv_kernel();
+
+}  // namespace octavo::cuda

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "backends/cuda/kernels/common.h"
+#include "runtime/epilogue.h"
+
+namespace octavo::cuda {
+
+/// 2^log_sharers neighbouring threads of a warp share the taps of one run of channels in one output row.
+struct PoolArgs {
+  runtime::OperandArgs input;
+  int64_t items = 0;
+  int channels = 0;
+  int log_sharers = 0;
+  Divisor runs, kernel_width;
+  Axis height, width;
+  bool is_max = false;
+  /// An average counts the taps in [first, last) of each axis, which may take in padding.
+  struct Counted {
+    int first = 0, last = 0;
+  } counted_y, counted_x;
+  runtime::EpilogueArgs epilogue;
+};
+
+/// Runs are 16 channels of an 8-bit input, or 4 of a float one.
+KernelEntry<PoolArgs> pool_kernel(bool bytes);
+
+}  // namespace octavo::cuda

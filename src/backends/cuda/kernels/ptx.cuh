@@ -1,0 +1,172 @@
+#pragma once
+
+// The instructions of the portable kernels. Those that a GPU lacks are made of ones that it has.
+
+#include <cstdint>
+
+#define OCTAVO_DEVICE __device__ __forceinline__
+
+namespace octavo::cuda {
+
+OCTAVO_DEVICE int lane_index() { return threadIdx.x % 32; }
+/// Through a shuffle, which tells the compiler that the whole warp has one value.
+OCTAVO_DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+/// Lets the next kernel of the stream start its set-up.
+OCTAVO_DEVICE void release_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Until this returns a kernel may read weights, but may neither read nor write activations.
+OCTAVO_DEVICE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+OCTAVO_DEVICE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// For data that is read once.
+OCTAVO_DEVICE uint4 load_streaming(const void* address) {
+  uint4 v;
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(address));
+  return v;
+}
+
+/// Starts to copy a uint32_t or a uint4 to shared memory, or zeros if `valid` is false.
+template <class Unit>
+OCTAVO_DEVICE void copy_async(void* shared, const void* global, bool valid) {
+#if __CUDA_ARCH__ >= 800
+  const uint32_t target = shared_address(shared), bytes = valid ? sizeof(Unit) : 0;
+  if constexpr (sizeof(Unit) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(global), "r"(bytes));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(global), "r"(bytes));
+  }
+#else
+  *static_cast<Unit*>(shared) = valid ? *static_cast<const Unit*>(global) : Unit{};
+#endif
+}
+
+OCTAVO_DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits for all but the last kPending of this thread's commits.
+template <int kPending>
+OCTAVO_DEVICE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+/// Four 8 x 16-byte matrices, one a register. Each lane gives the address of one row.
+OCTAVO_DEVICE uint4 load_matrices(uint32_t row_address) {
+  uint4 v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "r"(row_address)
+               : "memory");
+  return v;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define OCTAVO_MMA(type)                                                        \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
+#else
+#define OCTAVO_MMA_8X8(type, row, left, right)                                               \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+r"(sums[row]), "+r"(sums[row + 1])                                                 \
+      : "r"(left), "r"(right))
+#define OCTAVO_MMA(type)            \
+  OCTAVO_MMA_8X8(type, 0, a.x, b0); \
+  OCTAVO_MMA_8X8(type, 2, a.y, b0); \
+  OCTAVO_MMA_8X8(type, 0, a.z, b1); \
+  OCTAVO_MMA_8X8(type, 2, a.w, b1)
+#endif
+
+/// Adds the product of 16 x 32 activations and 32 x 8 signed weights to four sums a thread.
+template <bool kSigned>
+OCTAVO_DEVICE void mma(int* sums, const uint4& a, uint32_t b0, uint32_t b1) {
+  if constexpr (kSigned) {
+    OCTAVO_MMA("s8");
+  } else {
+    OCTAVO_MMA("u8");
+  }
+}
+
+#undef OCTAVO_MMA
+#undef OCTAVO_MMA_8X8
+
+/// Rounds four floats half to even and saturates them to bytes. From sm_90 that is two instructions.
+template <bool kSigned>
+OCTAVO_DEVICE uint32_t pack_bytes(float a, float b, float c, float d) {
+  const auto shift_in = [](uint32_t word, float low, float high) {
+    const int first = __float2int_rn(low), second = __float2int_rn(high);
+    if constexpr (kSigned) {
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(second), "r"(first));
+    } else {
+      asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(second), "r"(first));
+    }
+    return word;
+  };
+  return shift_in(shift_in(0, c, d), a, b);
+}
+
+/// 2^23 plus one unsigned byte of `word`. Conversion instructions are several times slower.
+OCTAVO_DEVICE float biased_byte(uint32_t word, int index) {
+  return __uint_as_float(__dp4a(word, 1u << 8 * index, 0x4b000000u));
+}
+
+/// Adds the four products of the bytes of `activations` and the signed bytes of `weights` to `sum`.
+template <bool kSigned>
+OCTAVO_DEVICE int dot_bytes(uint32_t activations, uint32_t weights, int sum) {
+  if constexpr (kSigned) {
+    asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(activations), "r"(weights));
+  } else {
+    asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(activations), "r"(weights));
+  }
+  return sum;
+}
+
+OCTAVO_DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+OCTAVO_DEVICE float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+OCTAVO_DEVICE uint32_t word_of(const uint4& v, int index) {
+  return index == 0 ? v.x : index == 1 ? v.y : index == 2 ? v.z : v.w;
+}
+
+template <bool kValue>
+struct Flag {
+  static constexpr bool value = kValue;
+};
+
+/// Calls body(Flag<value>), so that one branch chooses between two compiled forms of a whole loop.
+template <class Body>
+OCTAVO_DEVICE void with_flag(bool value, const Body& body) {
+  if (value) {
+    body(Flag<true>{});
+  } else {
+    body(Flag<false>{});
+  }
+}
+
+}  // namespace octavo::cuda

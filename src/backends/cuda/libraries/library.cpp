@@ -1,0 +1,45 @@
+#include "backends/cuda/libraries/library.h"
+
+#include <dlfcn.h>
+
+#include "backends/cuda/weights.h"
+#include "base/log.h"
+
+namespace octavo::cuda {
+namespace {
+
+runtime::Value sums_of(const runtime::Program& program, const runtime::ConvLayer& conv) {
+  const runtime::Value& output = program[conv.epilogue.outputs[0].value];
+  return runtime::channel_value("sums", DType::Float32, output.shape, output.channel_axis);
+}
+
+}  // namespace
+
+Library::Library(const std::string& file)
+    : handle_(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)), complete_(handle_ != nullptr) {
+  if (!complete_) log_warning("float layers will be slow on the GPU: {}", dlerror());
+}
+
+void* Library::find(const char* name) {
+  void* address = complete_ ? dlsym(handle_, name) : nullptr;
+  if (complete_ && !address) log_warning("float layers will be slow on the GPU: {}", dlerror());
+  complete_ = address != nullptr;
+  return address;
+}
+
+LibraryConv::LibraryConv(const Site& site, runtime::WeightCache& cache)
+    : conv(*site.conv(DType::Float32)),
+      input_pitch(site.program[conv.input].pitch),
+      weights(
+          pack_channels_last(conv, conv.geometry.transposed && !conv.geometry.is_matrix_product(), cache)),
+      sums_bytes_(round_up(sums_of(site.program, conv).byte_size(), runtime::kBufferAlignment)),
+      epilogue_(site.program, sums_of(site.program, conv), conv.epilogue, cache) {
+  site.device.make_current();
+}
+
+void LibraryConv::run(const runtime::Launch& launch) const {
+  multiply(Stream::of(launch), launch.address(conv.input), launch.workspace, launch.workspace + sums_bytes_);
+  epilogue_.run(launch, launch.workspace);
+}
+
+}  // namespace octavo::cuda

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+
+#include "backends/cuda/pointwise.h"
+#include "backends/cuda/tactics.h"
+
+namespace octavo::cuda {
+
+/// One of NVIDIA's libraries, opened when first needed and never closed. INT8 models need none of them.
+class Library {
+ public:
+  /// Warns if it is missing.
+  explicit Library(const std::string& file);
+
+  /// Whether it and every function asked for were found.
+  bool is_complete() const { return complete_; }
+  void* find(const char* name);
+
+ private:
+  void* handle_;
+  bool complete_;
+};
+
+/// In a class derived from Library, a member that has the name and type of one of its functions.
+#define OCTAVO_LIBRARY_FUNCTION(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
+
+/// A float convolution whose sums a library writes to the workspace, from where the epilogue takes them.
+class LibraryConv : public runtime::Kernel {
+ public:
+  LibraryConv(const Site& site, runtime::WeightCache& cache);
+
+  size_t workspace_bytes() const final { return sums_bytes_ + scratch_bytes; }
+  void run(const runtime::Launch& launch) const final;
+
+ protected:
+  /// Writes dense rows of sums.
+  virtual void multiply(Stream& stream, void* input, void* sums, void* scratch) const = 0;
+
+  const runtime::ConvLayer& conv;
+  int64_t input_pitch;
+  /// As pack_channels_last leaves them, inputs first for a transposed convolution.
+  runtime::Buffer weights;
+  size_t scratch_bytes = 0;
+
+ private:
+  size_t sums_bytes_;
+  EpiloguePass epilogue_;
+};
+
+/// A tactic for a LibraryConv that has a member is_supported(). If the library declines, our own kernel runs.
+template <class KernelType>
+runtime::Tactic make_library_tactic(std::string name, const Site& site) {
+  return {std::move(name), [site](runtime::WeightCache& cache) -> std::unique_ptr<runtime::Kernel> {
+            if (auto kernel = std::make_unique<KernelType>(site, cache); kernel->is_supported())
+              return kernel;
+            return make_float_conv(site, cache);
+          }};
+}
+
+}  // namespace octavo::cuda

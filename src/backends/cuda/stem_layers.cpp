@@ -1,0 +1,87 @@
+#include "backends/cuda/stem_layers.h"
+
+#include <algorithm>
+
+#include "backends/cuda/conv_epilogue.h"
+#include "backends/cuda/conv_problem.h"
+
+namespace octavo::cuda {
+namespace {
+
+// Whether the epilogue is no more than scales and offsets, with one output.
+bool is_affine(const runtime::Epilogue& epilogue) {
+  return epilogue.combine == runtime::Combine::None && epilogue.outputs.size() == 1 &&
+         epilogue.activation.kind == runtime::ActivationKind::Identity;
+}
+
+bool feeds_stem(const runtime::Program& program, const runtime::PointwiseLayer& quantize,
+                const runtime::ConvLayer& conv) {
+  const runtime::Value &input = program[quantize.input], &image = program[conv.input];
+  return is_affine(quantize.epilogue) && quantize.epilogue.outputs[0].value == conv.input &&
+         input.type == DType::Float32 && (input.channel_axis == image.channel_axis || input.is_plain());
+}
+
+bool is_copying_max_pool(const runtime::Program& program, const runtime::PoolLayer& pool) {
+  const runtime::Epilogue& epilogue = pool.epilogue;
+  return pool.kind == runtime::PoolLayer::Kind::Max && pool.height.dilation == 1 &&
+         pool.width.dilation == 1 && is_affine(epilogue) && saturation_of(program, epilogue) &&
+         program[epilogue.outputs[0].value].type == program[pool.input].type &&
+         std::ranges::all_of(epilogue.multiplier, [](float factor) { return factor == 1; }) &&
+         std::ranges::all_of(epilogue.bias, [](float bias) { return bias == 0; });
+}
+
+}  // namespace
+
+std::string StemLayers::name() const {
+  return std::string(quantize ? "quantize + " : "") + "stem" + (pool ? " + pool" : "");
+}
+
+ImageInput StemLayers::image(const runtime::Program& program) const {
+  const runtime::Value &source = program[input()], &stored = program[conv->input];
+  const int64_t pixels = conv->geometry.height.input * conv->geometry.width.input;
+  const bool planar = source.channel_axis != stored.channel_axis;
+  ImageInput image{.is_float = quantize != nullptr,
+                   .is_signed = stored.type == DType::Int8,
+                   .channels = static_cast<int>(stored.channels()),
+                   .image_stride = pixels * (planar ? stored.channels() : source.pitch),
+                   .channel_stride = static_cast<int>(planar ? pixels : 1),
+                   .pixel_stride = static_cast<int>(planar ? 1 : source.pitch),
+                   .zero_point = stored.quantization.zero_point};
+  for (int c = 0; quantize && c < image.channels; ++c) {
+    const runtime::Epilogue::Output& output = quantize->epilogue.outputs[0];
+    image.multiplier[c] = quantize->epilogue.multiplier[c];
+    image.bias[c] = quantize->epilogue.bias[c];
+    image.scale[c] = output.channel_scale.empty() ? output.scale : output.channel_scale[c];
+    image.offset[c] = output.channel_scale.empty() ? 0 : output.channel_offset[c];
+  }
+  return image;
+}
+
+std::vector<StemLayers> match_stems(const Site& site) {
+  const runtime::Program& program = site.program;
+  StemLayers layers{.quantize = site.layer<runtime::PointwiseLayer>()};
+  layers.conv = site.conv(DType::Int8, layers.quantize ? 1 : 0);
+  if (!layers.conv) return {};
+  const runtime::ConvLayer& conv = *layers.conv;
+  const runtime::ConvGeometry& g = conv.geometry;
+  // Offsets within an image have 31 bits.
+  const int64_t image_elements =
+      g.height.input * g.width.input * std::max<int64_t>(program[conv.input].pitch, 16);
+  if (g.input_channels > 4 || g.transposed || image_elements >= INT32_MAX) return {};
+  // Pixels of the image are rows of the layer before only if the convolution has not reshaped it.
+  if (layers.quantize &&
+      (!feeds_stem(program, *layers.quantize, conv) || conv.epilogue.operand == conv.input ||
+       program[conv.input].inner_size() != g.height.input * g.width.input ||
+       program.is_needed_from(site.position + 2, conv.input)))
+    return {};
+
+  const auto* pool = site.layer<runtime::PoolLayer>(layers.count());
+  const runtime::ValueId middle = conv.epilogue.outputs[0].value;
+  if (pool && pool->input == middle && is_copying_max_pool(program, *pool) &&
+      saturation_of(program, conv.epilogue) && conv.epilogue.combine == runtime::Combine::None &&
+      !program.is_needed_from(site.position + layers.count() + 1, middle))
+    return {{layers.quantize, layers.conv, pool}, layers};
+  return {layers};
+}
+
+}  // namespace octavo::cuda

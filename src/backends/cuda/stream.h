@@ -1,0 +1,63 @@
+#pragma once
+
+#include <type_traits>
+
+#include "backends/cuda/device.h"
+#include "backends/cuda/kernels/common.h"
+#include "runtime/backend.h"
+
+namespace octavo::cuda {
+
+/// Owns a handle of CUDA's or of a library's, which is a pointer.
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+struct Grid {
+  dim3 blocks;
+  int threads = 0;
+  int shared_bytes = 0;
+  /// Consecutive blocks along x that form a cluster.
+  int cluster = 1;
+};
+
+/// Enough blocks of kItemThreads for one thread an item.
+Grid grid_for_items(int64_t items);
+
+class Stream final : public runtime::Stream {
+ public:
+  explicit Stream(Device device);
+
+  static Stream& of(const runtime::Launch& launch) { return static_cast<Stream&>(launch.stream); }
+
+  void upload(std::byte* device, Bytes host) override;
+  void download(std::span<std::byte> host, const std::byte* device) override;
+  void synchronize() override;
+  std::function<void()> record(std::function<void()> enqueue) override;
+  double time(const std::function<void()>& enqueue) override;
+
+  /// The kernel may start before the one ahead of it ends, and so must call await_previous_kernel().
+  template <class Args>
+  void launch(KernelEntry<Args> kernel, const Grid& grid, const Args& args) {
+    launch_erased(kernel.address, grid, &args);
+  }
+
+  /// Alternates from call to call. A kernel that sweeps its rows against the direction of the one before it
+  /// starts on what is still in the L2 cache.
+  bool next_sweep_is_backwards() { return backwards_ = !backwards_; }
+
+  /// Makes the device current too.
+  cudaStream_t handle() const;
+  /// Empty until a cuDNN kernel runs on this stream.
+  std::shared_ptr<void>& cudnn_handle() { return cudnn_; }
+
+ private:
+  void launch_erased(const void* kernel, const Grid& grid, const void* args);
+
+  Device device_;
+  Owned<cudaStream_t> stream_;
+  Owned<cudaEvent_t> start_, stop_;
+  std::shared_ptr<void> cudnn_;
+  bool backwards_ = true;
+};
+
+}  // namespace octavo::cuda

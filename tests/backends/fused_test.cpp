@@ -1,0 +1,62 @@
+// Runs of layers that a back end may fuse.
+
+#include "backends/tactic_check.h"
+#include "backends/under_test.h"
+
+namespace octavo::test {
+namespace {
+
+// Two bottlenecks, the first with a convolution on its skip path, and the reduction that follows them.
+void add_bottlenecks(ProgramMaker& maker, const Shape& shape, DType type, int64_t dilation, int64_t reduced) {
+  const int64_t width = shape[1], wide = 192;
+  const ValueId x = maker.input(type, {shape[0], 64, shape[2], shape[3]}, 0, true);
+  const AxisForm axis{3, 1, dilation, dilation, dilation};
+  ValueId middle = maker.conv(maker.input(DType::Int8, shape), {width, axis, axis}, {.output = type});
+  ValueId skip = maker.conv(x, square_conv(wide, 1), {.activation = {}});
+  skip = maker.conv(middle, square_conv(wide, 1),
+                    {.output = type, .combine = runtime::Combine::Add, .operand = skip});
+  middle = maker.conv(maker.conv(skip, square_conv(width, 1), {.output = type}), square_conv(width, 3),
+                      {.output = type});
+  skip = maker.conv(middle, square_conv(wide, 1),
+                    {.output = type, .combine = runtime::Combine::Add, .operand = skip, .extra_pitch = 16});
+  maker.conv(skip, square_conv(reduced, 1), {.activation = {}});
+  // A result inside a fused run that a later layer reads must still be written.
+  if (dilation > 1) maker.pointwise(middle, 1, {});
+}
+
+}  // namespace
+
+TEST_P(EachBackend, BottlenecksOfEachWidth) {
+  for (const int64_t width : {64, 128, 256}) {
+    ProgramMaker maker(width);
+    add_bottlenecks(maker, {384 / width, width, 11, 9}, DType::Int8, 1, std::min<int64_t>(2 * width, 256));
+    add_bottlenecks(maker, {2, width, 2, 5}, DType::UInt8, 2, width);
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+TEST_P(EachBackend, StemsOfOtherShapes) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    ProgramMaker maker(seed);
+    Random& random = maker.random;
+    const Shape shape{random.integer(1, 2), random.integer(1, 4), random.integer(9, 40),
+                      random.integer(9, 70)};
+    const ValueId image = maker.input(seed % 3 ? runtime::plain_value("image", DType::Float32, shape)
+                                               : runtime::channel_value("image", DType::Float32, shape, 1));
+    const ValueId stored = maker.pointwise(image, 1,
+                                           {.output = seed % 4 ? DType::Int8 : DType::UInt8,
+                                            .activation = {},
+                                            .folded = seed % 4 != 0,
+                                            .per_channel_output = seed % 2 == 0});
+    EpilogueForm form{.output = seed % 5 ? DType::Int8 : DType::UInt8};
+    if (seed % 3 == 1) form.activation = {};
+    const ValueId stem = maker.conv(
+        stored, square_conv(8 * random.integer(1, 10), 2 * random.integer(1, 3) + 1, seed % 6 ? 2 : 1), form);
+    const AxisForm axis = seed % 4 == 2 ? AxisForm{2, 2} : AxisForm{3, 2, seed % 4 != 3, 1};
+    maker.pool(stem, runtime::PoolLayer::Kind::Max, axis, axis, {.output = form.output});
+    maker.make_last_a_copy();
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+}  // namespace octavo::test
