@@ -4,6 +4,7 @@
 #include "backends/cuda/loader.h"
 #include "backends/program_maker.h"
 #include "backends/reference/backend.h"
+#include "octavo/error.h"
 #include "runtime/weight_cache.h"
 #include "support/checks.h"
 
