@@ -1,3 +1,6 @@
 add_executable(bench_gpu_layers gpu_layers.cpp gpu_networks.cpp ${PROJECT_SOURCE_DIR}/tests/backends/program_maker.cpp)
 octavo_configure(bench_gpu_layers)
 target_link_libraries(bench_gpu_layers PRIVATE octavo_cuda_loader octavo_test_support)
+add_executable(bench_cpu_layers cpu_layers.cpp)
+octavo_configure(bench_cpu_layers)
+target_link_libraries(bench_cpu_layers PRIVATE octavo_cpu)

@@ -5,10 +5,11 @@
 
 namespace octavo::cpu {
 
-Bands::Bands(const ConvForm& form, const runtime::Value& input, const Routines& routines)
+Bands::Bands(const ConvForm& form, const runtime::Value& input, const Routines& routines, bool has_borders)
     : form_(form),
       routines_(routines),
       is_matrix_(form.geometry.is_matrix_product()),
+      needs_stops_(has_borders || form.geometry.transposed || form.multiplier.tile_rows > 1),
       input_pitch_(input.pitch) {
   const runtime::ConvGeometry& g = form.geometry;
   line_rows_ = is_matrix_ ? form.multiplier.block_rows / 2 : form.width.stops;
@@ -44,20 +45,19 @@ size_t Bands::scratch_bytes(int64_t lines) const {
 Band Bands::stage(const uint8_t* input, int64_t first_line, int64_t end_line, std::byte* scratch) const {
   const int64_t lines = end_line - first_line;
   Band band{.sources = reinterpret_cast<const uint8_t**>(scratch),
-            .source_step = form_.width.step * form_.staged_pitch};
+            .source_step = form_.width.step * form_.staged_pitch,
+            .first_row = first_line * line_rows_};
   auto* copy = reinterpret_cast<uint8_t*>(scratch + table_bytes(lines));
   if (is_matrix_) {
-    stage_matrix(input, first_line, end_line, copy, band);
+    stage_matrix(input, end_line, copy, band);
   } else {
-    band.stops = reinterpret_cast<Band::Stop*>(band.sources + most_rows(lines));
+    if (needs_stops_) band.stops = reinterpret_cast<Band::Stop*>(band.sources + most_rows(lines));
     stage_windows(input, first_line, end_line, copy, band);
   }
   return band;
 }
 
-void Bands::stage_matrix(const uint8_t* input, int64_t first_line, int64_t end_line, uint8_t* copy,
-                         Band& band) const {
-  band.first_row = first_line * line_rows_;
+void Bands::stage_matrix(const uint8_t* input, int64_t end_line, uint8_t* copy, Band& band) const {
   band.row_count = std::min(end_line * line_rows_, form_.geometry.output_rows()) - band.first_row;
   const uint8_t* rows = input + band.first_row * input_pitch_;
   // A ragged last tile would read past the end of the input.
@@ -111,11 +111,9 @@ void Bands::add_line(const uint8_t* source, Band::Stop stop, Band& band) const {
     band.sources[row] = band.sources[row - 1] + step;
     band.stops[row] = {-1, 0, 0};
   }
-  for (; stop.x < count; ++stop.x, ++row, source += step) {
-    band.sources[row] = source;
-    band.stops[row] = stop;
-  }
-  band.row_count = row;
+  for (int64_t x = 0; x < count; ++x) band.sources[row + x] = source + x * step;
+  for (; band.stops && stop.x < count; ++stop.x) band.stops[row + stop.x] = stop;
+  band.row_count = row + count;
 }
 
 }  // namespace octavo::cpu

@@ -14,7 +14,7 @@ struct Band {
   int64_t row_count = 0;
   const uint8_t** sources = nullptr;
   int64_t source_step = 0;
-  /// Null for a matrix product, whose rows are those of the output from `first_row` on.
+  /// Null if the rows are simply those of the output from `first_row` on, in one border class.
   Stop* stops = nullptr;
   int64_t first_row = 0;
 };
@@ -24,7 +24,7 @@ struct Band {
 /// not once for each tap, and a matrix product that needs no flip reads its input in place.
 class Bands {
  public:
-  Bands(const ConvForm& form, const runtime::Value& input, const Routines& routines);
+  Bands(const ConvForm& form, const runtime::Value& input, const Routines& routines, bool has_borders);
 
   /// Lines count through the whole batch. Those of a matrix product are runs of rows.
   int64_t line_count() const { return line_count_; }
@@ -41,8 +41,7 @@ class Bands {
 
  private:
   size_t table_bytes(int64_t lines) const;
-  void stage_matrix(const uint8_t* input, int64_t first_line, int64_t end_line, uint8_t* copy,
-                    Band& band) const;
+  void stage_matrix(const uint8_t* input, int64_t end_line, uint8_t* copy, Band& band) const;
   void stage_windows(const uint8_t* input, int64_t first_line, int64_t end_line, uint8_t* copy,
                      Band& band) const;
   void copy_line(const uint8_t* image, int64_t y, uint8_t* to) const;
@@ -50,7 +49,7 @@ class Bands {
 
   const ConvForm& form_;
   const Routines& routines_;
-  bool is_matrix_;
+  bool is_matrix_, needs_stops_;
   int64_t input_pitch_;
   int64_t line_rows_, line_count_, line_bytes_;
   /// The positions in a line of the copy that are not padding.

@@ -44,6 +44,8 @@ Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offse
         footprint.steps.push_back({y, x, byte});
     }
   }
+  // A phase may have no taps, and a multiplier takes at least one step.
+  if (footprint.steps.empty()) footprint.steps.emplace_back();
   return footprint;
 }
 

@@ -8,11 +8,6 @@ namespace octavo::cpu {
 
 using runtime::Element;
 
-SumType sum_type(Element element) {
-  if (element == Element::Float32) return SumType::Float32;
-  return element == Element::Int8 ? SumType::Int8 : SumType::UInt8;
-}
-
 int64_t byte_width(Element element) { return element == Element::Float32 ? sizeof(float) : 1; }
 
 void finish_rows(const Routines& routines, const runtime::EpilogueArgs& epilogue,
@@ -26,7 +21,7 @@ void finish_rows(const Routines& routines, const runtime::EpilogueArgs& epilogue
     routines.finish(epilogue, {.sums = static_cast<const std::byte*>(sums.data) +
                                        first * sums.pitch * byte_width(sums.element),
                                .pitch = sums.pitch,
-                               .type = sum_type(sums.element),
+                               .element = sums.element,
                                .zero_point = sums.zero_point,
                                .first_row = first,
                                .row_count = std::min(task_rows, rows - first),

@@ -4,7 +4,6 @@
 
 namespace octavo::cpu {
 
-SumType sum_type(runtime::Element element);
 int64_t byte_width(runtime::Element element);
 
 /// Applies an epilogue to a whole matrix of accumulators, on all threads.

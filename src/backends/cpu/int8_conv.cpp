@@ -2,7 +2,7 @@
 #include <array>
 
 #include "backends/cpu/bands.h"
-#include "backends/cpu/finish_rows.h"
+
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_weights.h"
 #include "backends/cpu/team.h"
@@ -21,7 +21,7 @@ class Int8ConvKernel final : public Kernel {
       : routines_(setting.routines),
         input_(layer.input),
         form_(layer.geometry, setting.program[input_], routines_),
-        bands_(form_, setting.program[input_], routines_),
+        bands_(form_, setting.program[input_], routines_, !layer.epilogue.row_class.empty()),
         weights_(form_, layer.weights, setting.cache),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         workers_(worker_count()),
@@ -144,7 +144,7 @@ class Int8ConvKernel final : public Kernel {
   void finish_block(const Task& task, const Strip& strip, int64_t first, int64_t count,
                     const int32_t* sums) const {
     const int64_t channels = form_.geometry.output_channels;
-    Block block{.pitch = kSumPitch, .type = SumType::Int32, .row_count = count};
+    Block block{.pitch = kSumPitch, .are_integers = true, .row_count = count};
     if (task.band.stops) {
       block.rows = task.rows + first;
       block.borders = task.borders + first;

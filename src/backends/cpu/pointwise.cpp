@@ -25,8 +25,11 @@ class PointwiseKernel final : public Kernel {
     OperandArgs input = operand_args(input_);
     input.data = launch.address(input_id_);
     const int64_t rows = output_.rows(), channels = output_.channels();
+    if (rows == 0) return;
     if (input_.channels() == channels && input_.inner_size() == output_.inner_size())
       return finish_rows(routines_, epilogue, input, rows, channels);
+
+    if (is_image_input(epilogue)) return quantize_image(epilogue, static_cast<const float*>(input.data));
 
     share_out(ceil_div(rows, kTileRows), [&](int64_t task, int) {
       const int64_t first = task * kTileRows, count = std::min(kTileRows, rows - first);
@@ -37,6 +40,23 @@ class PointwiseKernel final : public Kernel {
 
  private:
   static constexpr int64_t kTileRows = 64;
+
+  bool is_image_input(const EpilogueArgs& epilogue) const {
+    return input_.type == DType::Float32 && input_.is_plain() && output_.type != DType::Float32 &&
+           output_.pitch == 4 && epilogue.output_count == 1 && epilogue.combine == Combine::None &&
+           epilogue.activation.kind == ActivationKind::Identity;
+  }
+
+  void quantize_image(const EpilogueArgs& epilogue, const float* input) const {
+    constexpr int64_t kTaskPixels = 4096;
+    const int64_t plane = output_.inner_size(), channels = output_.channels(),
+                  parts = ceil_div(plane, kTaskPixels);
+    share_out(output_.rows() / plane * parts, [&](int64_t task, int) {
+      const int64_t image = task / parts, first = task % parts * kTaskPixels;
+      routines_.quantize_planes(epilogue, {input + image * channels * plane + first, plane, channels,
+                                           image * plane + first, std::min(kTaskPixels, plane - first)});
+    });
+  }
 
   // For each row of a tile, its place in the output and where its first element is in the input.
   struct Tile {
@@ -78,7 +98,7 @@ class PointwiseKernel final : public Kernel {
       }
       routines_.finish(epilogue, {.sums = elements.data(),
                                   .pitch = kChannelGroup,
-                                  .type = sum_type(input.element),
+                                  .element = input.element,
                                   .zero_point = input.zero_point,
                                   .row_count = count,
                                   .rows = tile.rows.data(),

@@ -90,7 +90,7 @@ class PoolKernel final : public Kernel {
       ++image;
     }
     block.sums = sums.data();
-    block.type = is_max ? sum_type(input_.element) : SumType::Float32;
+    block.element = is_max ? input_.element : Element::Float32;
     block.zero_point = input_.zero_point;
     routines_.finish(epilogue, block);
   }

@@ -13,14 +13,13 @@ namespace octavo::cpu {
 /// elements past the end of a row.
 inline constexpr int kChannelGroup = 64;
 
-enum class SumType : int32_t { Float32, Int8, UInt8, Int32 };
-
 /// A rectangle of accumulators on its way to a layer's outputs.
 struct Block {
   const void* sums;
   int64_t pitch;
-  SumType type;
-  /// Taken off 8-bit sums.
+  /// They are 32-bit integers, or else elements, less the zero point.
+  bool are_integers;
+  runtime::Element element;
   int32_t zero_point;
 
   int64_t first_row;
@@ -31,6 +30,15 @@ struct Block {
   const int32_t* borders;
   int64_t first_channel;
   int64_t channel_count;
+};
+
+/// Part of a float image with up to four planes, on its way to pixels of four bytes.
+struct Planes {
+  const float* first;
+  int64_t plane_step;
+  int64_t channels;
+  int64_t first_row;
+  int64_t pixels;
 };
 
 /// The part of a pool's window that is inside the image, for some channels. Steps are in bytes.
@@ -103,6 +111,8 @@ struct Routines {
 
   /// Applies the epilogue. The sums may lie in an output, each in its own place.
   void (*finish)(const runtime::EpilogueArgs& epilogue, const Block& block);
+  /// The same for an epilogue with one output, no operand and no activation.
+  void (*quantize_planes)(const runtime::EpilogueArgs& epilogue, const Planes& planes);
 
   /// Both fill whole channel groups: with elements of the window's type, and with floats.
   void (*window_max)(const PoolWindow& window, void* largest);

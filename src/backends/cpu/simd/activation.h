@@ -56,29 +56,22 @@ OCTAVO_INLINE Floats mish(Floats y) {
   return y * (n / (n + 2.0f));
 }
 
-/// runtime::activate on N vectors of neighbouring channels.
-template <int N>
-OCTAVO_INLINE void activate(Floats (&values)[N], const runtime::Activation& activation, const float* slope) {
+/// runtime::activate, for any kind but PRelu.
+inline void activate(Floats* values, int64_t count, const runtime::Activation& activation) {
   using enum runtime::ActivationKind;
   const Floats alpha = floats(activation.alpha), beta = floats(activation.beta);
-  const auto each = [&](auto function) __attribute__((always_inline)) {
-    OCTAVO_UNROLL
-    for (Floats& y : values) y = function(y);
+  const auto each = [=](auto function) __attribute__((always_inline)) {
+    for (int64_t i = 0; i < count; ++i) values[i] = function(values[i]);
   };
   const auto hard_sigmoid = [&](Floats y) { return clamp(fma(y, alpha, beta), Floats{}, floats(1)); };
   switch (activation.kind) {
     case Identity:
+    case PRelu:
       return;
     case Clamp:
       return each([&](Floats y) { return clamp(y, alpha, beta); });
     case Leaky:
       return each([&](Floats y) { return y < 0 ? y * alpha : y; });
-    case PRelu:
-      return each([&](Floats y) {
-        const auto factor = load<Floats>(slope);
-        slope += kLanes;
-        return y < 0 ? y * factor : y;
-      });
     case HardSigmoid:
       return each(hard_sigmoid);
     case HardSwish:

@@ -1,211 +1,237 @@
 #pragma once
 
-// runtime::finish_element for a block. Each step takes N vectors of one row from the sums to the outputs
-// without leaving the registers.
+// runtime::finish_element for a block, which is cut into tiles of a few rows by N vectors. The epilogue of
+// most layers takes each row from the sums to the output in registers. Any other goes over the tile stage by
+// stage, in L1, so that it decides what to do once a tile and not once a row.
 
 #include "backends/cpu/routines.h"
-#include "backends/cpu/simd/activation.h"
+#include "backends/cpu/simd/byte_writer.h"
 
 namespace octavo::cpu {
 namespace {
 
+using runtime::ActivationKind;
 using runtime::Combine;
 using runtime::Element;
 using runtime::EpilogueArgs;
 
-/// Clamps, rounds and stores bytes. Unsigned ones are made as signed ones, 128 lower, and then flipped.
-class ByteWriter {
+constexpr int kFinishRows = 64;
+
+/// What a block without tables stands for.
+struct PlainRows {
+  int64_t rows[kFinishRows];
+  int32_t borders[kFinishRows];
+};
+
+constexpr PlainRows kPlainRows = []() consteval {
+  PlainRows plain{};
+  for (int r = 0; r < kFinishRows; ++r) plain.rows[r] = r;
+  return plain;
+}();
+
+/// Calls body(read), where read(i) is a vector of elements from the i-th on, as centred floats.
+template <class Body>
+OCTAVO_INLINE void with_reader(const void* data, Element element, int32_t zero_point, const Body& body) {
+  const auto* bytes = static_cast<const uint8_t*>(data);
+  if (element == Element::Float32) {
+    body([=](int64_t i) { return load<Floats>(bytes + 4 * i); });
+  } else if (element == Element::UInt8) {
+    body([=](int64_t i) { return to_floats(load_unsigned(bytes + i) - zero_point); });
+  } else {
+    body([=](int64_t i) { return to_floats(load_signed(bytes + i) - zero_point); });
+  }
+}
+
+/// A tile is a Block with both tables, at most kFinishRows high, whose channels reach into the last of N
+/// vectors. Arguments that loops use are copies, so that no store of bytes makes the compiler read them
+/// again.
+template <int N>
+class TileFinisher {
  public:
-  OCTAVO_INLINE explicit ByteWriter(const runtime::OutputArgs& output) {
-    const int32_t lowest = output.element == Element::Int8 ? -128 : 0;
-    low_ = floats(static_cast<float>(lowest - output.zero_point));
-    high_ = low_ + 255.0f;
-    shift_ = splat<Ints>(output.zero_point - lowest - 128);
-    flip_ = splat<Bytes>(static_cast<uint8_t>(lowest + 128));
+  static void common(const EpilogueArgs& args, const Block& tile) {
+    if (args.combine == Combine::None)
+      return in_registers(args, tile, [](Floats y, int64_t, int) { return y; });
+    const runtime::OperandArgs operand = args.operand;
+    const int64_t first = tile.first_row * operand.pitch + tile.first_channel;
+    const auto add = [&](auto read) __attribute__((always_inline)) {
+      in_registers(args, tile, [=](Floats y, int64_t row, int i) {
+        return fma(read(first + row * operand.pitch + i * kLanes), floats(operand.scale), y);
+      });
+    };
+    if (operand.element != Element::Int8 || operand.zero_point != 0)
+      return with_reader(operand.data, operand.element, operand.zero_point, add);
+    add([=](int64_t i) { return to_floats(load_signed(static_cast<const int8_t*>(operand.data) + i)); });
   }
 
-  /// Takes over a clamp that comes just before.
-  OCTAVO_INLINE void absorb_clamp(float low, float high) {
-    const Floats new_low = clamp(floats(low), low_, high_);
-    high_ = clamp(floats(high), low_, high_);
-    low_ = new_low;
-  }
-
-  template <int N>
-  OCTAVO_INLINE void write(uint8_t* to, const Floats (&y)[N], int64_t count) const {
-    Ints rounded[4]{};
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) rounded[i] = round_to_ints(min(max(y[i], low_), high_)) + shift_;
-    store_first(to, narrow(rounded[0], rounded[1], rounded[2], rounded[3]) ^ flip_, count);
+  static void any(const EpilogueArgs& args, const Block& tile) {
+    Row values[kFinishRows];
+    scale_sums(args, tile, values);
+    if (args.combine == Combine::Add) combine(args, tile, values);
+    if (args.activation.kind == ActivationKind::PRelu)
+      apply_slopes(args.slope + tile.first_channel, tile.row_count, values);
+    activate(reinterpret_cast<Floats*>(values), tile.row_count * N, args.activation);
+    if (args.combine > Combine::Add) combine(args, tile, values);
+    for (int i = 0; i < args.output_count; ++i) write(args.outputs[i], tile, values);
   }
 
  private:
-  Floats low_, high_;
-  Ints shift_;
-  Bytes flip_;
+  using Row = Floats[N];
+
+  OCTAVO_INLINE static void load_row(Row& row, const float* from) {
+    OCTAVO_UNROLL
+    for (int i = 0; i < N; ++i) row[i] = load<Floats>(from + i * kLanes);
+  }
+
+  OCTAVO_INLINE static auto integer_reader(const Block& tile) {
+    return [sums = static_cast<const int32_t*>(tile.sums)](int64_t i) {
+      return to_floats(load<Ints>(sums + i));
+    };
+  }
+
+  /// Calls use(r, y) with each row's sums times the multiplier, plus the bias.
+  template <class Read, class Use>
+  OCTAVO_INLINE static void for_scaled_rows(const EpilogueArgs& args, const Block tile, Read read, Use use) {
+    const float* biases = args.bias + tile.first_channel;
+    const int64_t bias_pitch = args.channel_pitch;
+    Row multiplier;
+    load_row(multiplier, args.multiplier + tile.first_channel);
+    for (int64_t r = 0; r < tile.row_count; ++r) {
+      Row y;
+      load_row(y, biases + tile.borders[r] * bias_pitch);
+      OCTAVO_UNROLL
+      for (int i = 0; i < N; ++i) y[i] = fma(read(r * tile.pitch + i * kLanes), multiplier[i], y[i]);
+      use(r, y);
+    }
+  }
+
+  template <class AddOperand>
+  OCTAVO_INLINE static void in_registers(const EpilogueArgs& args, const Block tile, AddOperand add_operand) {
+    const runtime::OutputArgs& output = args.outputs[0];
+    const runtime::Activation& clamp = args.activation;
+    const ByteWriter writer = clamp.kind == ActivationKind::Clamp
+                                  ? ByteWriter(output, clamp.alpha, clamp.beta)
+                                  : ByteWriter(output);
+    const int64_t pitch = output.pitch;
+    uint8_t* to = static_cast<uint8_t*>(output.data) + tile.first_row * pitch + tile.first_channel;
+    for_scaled_rows(args, tile, integer_reader(tile), [&](int64_t r, Row& y) __attribute__((always_inline)) {
+      const int64_t row = tile.rows[r];
+      if (row < 0) return;
+      OCTAVO_UNROLL
+      for (int i = 0; i < N; ++i) y[i] = add_operand(y[i], row, i);
+      store_first(to + row * pitch, writer.convert(y), tile.channel_count);
+    });
+  }
+
+  static void scale_sums(const EpilogueArgs& args, const Block& tile, Row* values) {
+    const auto scale = [&](auto read) __attribute__((always_inline)) {
+      for_scaled_rows(args, tile, read, [=](int64_t r, const Row& y) {
+        OCTAVO_UNROLL
+        for (int i = 0; i < N; ++i) values[r][i] = y[i];
+      });
+    };
+    if (tile.are_integers) return scale(integer_reader(tile));
+    with_reader(tile.sums, tile.element, tile.zero_point, scale);
+  }
+
+  static void apply_slopes(const float* slopes, int64_t count, Row* values) {
+    Row slope;
+    load_row(slope, slopes);
+    for (Row* row = values; row != values + count; ++row) {
+      OCTAVO_UNROLL
+      for (int i = 0; i < N; ++i) (*row)[i] = (*row)[i] < 0 ? (*row)[i] * slope[i] : (*row)[i];
+    }
+  }
+
+  static void combine(const EpilogueArgs& args, const Block tile, Row* values) {
+    const runtime::OperandArgs operand = args.operand;
+    const int64_t share = args.rows_per_operand_row;
+    const bool multiplies = args.combine == Combine::MultiplyAfterActivation;
+    with_reader(operand.data, operand.element, operand.zero_point,
+                [&](auto read) __attribute__((always_inline)) {
+                  for (int64_t r = 0, operand_row = 0; r < tile.row_count; ++r) {
+                    if (tile.rows[r] < 0) continue;
+                    const int64_t row = tile.first_row + tile.rows[r];
+                    if (share == 1) {
+                      operand_row = row;
+                    } else if (row < operand_row * share || row >= (operand_row + 1) * share) {
+                      operand_row = row / share;
+                    }
+                    OCTAVO_UNROLL
+                    for (int i = 0; i < N; ++i) {
+                      const Floats x = read(operand_row * operand.pitch + tile.first_channel + i * kLanes);
+                      Floats& y = values[r][i];
+                      y = multiplies ? y * (x * operand.scale) : fma(x, floats(operand.scale), y);
+                    }
+                  }
+                });
+  }
+
+  static void write(const runtime::OutputArgs output, const Block tile, const Row* values) {
+    Row scale, offset;
+    OCTAVO_UNROLL
+    for (int i = 0; i < N; ++i) scale[i] = floats(output.scale), offset[i] = floats(-0.0f);
+    if (output.channel_scale) {
+      load_row(scale, output.channel_scale + tile.first_channel);
+      load_row(offset, output.channel_offset + tile.first_channel);
+    }
+    const auto for_rows = [&](auto store_row) __attribute__((always_inline)) {
+      for (int64_t r = 0; r < tile.row_count; ++r) {
+        if (tile.rows[r] < 0) continue;
+        Row y;
+        OCTAVO_UNROLL
+        for (int i = 0; i < N; ++i) y[i] = fma(values[r][i], scale[i], offset[i]);
+        store_row((tile.first_row + tile.rows[r]) * output.pitch + tile.first_channel, y);
+      }
+    };
+    if (output.element == Element::Float32) {
+      return for_rows([&](int64_t at, const Row& y) __attribute__((always_inline)) {
+        float* to = static_cast<float*>(output.data) + at;
+        OCTAVO_UNROLL
+        for (int i = 0; i < N - 1; ++i) store(to + i * kLanes, y[i]);
+        store_first(to + (N - 1) * kLanes, Bytes(y[N - 1]), (tile.channel_count - (N - 1) * kLanes) * 4);
+      });
+    }
+    const ByteWriter writer(output);
+    for_rows([&](int64_t at, const Row& y) __attribute__((always_inline)) {
+      store_first(static_cast<uint8_t*>(output.data) + at, writer.convert(y), tile.channel_count);
+    });
+  }
 };
 
-template <int N>
-OCTAVO_INLINE void load_vectors(Floats (&values)[N], const float* from) {
-  OCTAVO_UNROLL
-  for (int i = 0; i < N; ++i) values[i] = load<Floats>(from + i * kLanes);
-}
-
-template <int N>
-OCTAVO_INLINE void load_centred(Floats (&values)[N], const uint8_t* from, bool is_signed,
-                                int32_t zero_point) {
-  if (is_signed) {
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) values[i] = to_floats(load_signed(from + i * kLanes) - zero_point);
-  } else {
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) values[i] = to_floats(load_unsigned(from + i * kLanes) - zero_point);
-  }
-}
-
-template <int N>
-OCTAVO_INLINE void load_sums(Floats (&values)[N], const Block& block, int64_t at) {
-  if (block.type == SumType::Int32) {
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i)
-      values[i] = to_floats(load<Ints>(static_cast<const int32_t*>(block.sums) + at + i * kLanes));
-  } else if (block.type == SumType::Float32) {
-    load_vectors(values, static_cast<const float*>(block.sums) + at);
-  } else {
-    load_centred(values, static_cast<const uint8_t*>(block.sums) + at, block.type == SumType::Int8,
-                 block.zero_point);
-  }
-}
-
-template <int N>
-OCTAVO_INLINE void load_operand(Floats (&values)[N], const runtime::OperandArgs& operand, int64_t at) {
-  if (operand.element == Element::Float32)
-    return load_vectors(values, static_cast<const float*>(operand.data) + at);
-  load_centred(values, static_cast<const uint8_t*>(operand.data) + at, operand.element == Element::Int8,
-               operand.zero_point);
-}
-
-template <int N>
-OCTAVO_INLINE void write_output(const runtime::OutputArgs& output, const ByteWriter& writer,
-                                const Floats (&y)[N], int64_t row, int64_t channel, int64_t count) {
-  Floats scaled[N];
-  if (output.channel_scale) {
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) {
-      scaled[i] = fma(y[i], load<Floats>(output.channel_scale + channel + i * kLanes),
-                      load<Floats>(output.channel_offset + channel + i * kLanes));
-    }
-  } else {
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) scaled[i] = y[i] * output.scale;
-  }
-  const int64_t at = row * output.pitch + channel;
-  if (output.element != Element::Float32)
-    return writer.write(static_cast<uint8_t*>(output.data) + at, scaled, count);
-  float* to = static_cast<float*>(output.data) + at;
-  OCTAVO_UNROLL
-  for (int i = 0; i < N - 1; ++i) store(to + i * kLanes, scaled[i]);
-  store_first(to + (N - 1) * kLanes, Bytes(scaled[N - 1]), (count - (N - 1) * kLanes) * 4);
-}
-
-/// Any epilogue, on `count` channels from `column` of the block, which reach into the last of N vectors.
-template <int N>
-void finish_any(const EpilogueArgs& args, const Block& block, int64_t column, int64_t count) {
-  const int64_t channel = block.first_channel + column;
-  const ByteWriter writers[]{ByteWriter(args.outputs[0]), ByteWriter(args.outputs[1])};
-  const float* slope = args.slope ? args.slope + channel : nullptr;
-  for (int64_t r = 0; r < block.row_count; ++r) {
-    const int64_t place = block.rows ? block.rows[r] : r, row = block.first_row + place;
-    if (place < 0) continue;
-    const float* bias =
-        args.bias + (block.borders ? int64_t{block.borders[r]} * args.channel_pitch : 0) + channel;
-    Floats y[N];
-    const auto combine = [&](auto join) __attribute__((always_inline)) {
-      const int64_t operand_row = args.rows_per_operand_row == 1 ? row : row / args.rows_per_operand_row;
-      Floats operand[N];
-      load_operand(operand, args.operand, operand_row * args.operand.pitch + channel);
-      OCTAVO_UNROLL
-      for (int i = 0; i < N; ++i) y[i] = join(operand[i], floats(args.operand.scale), y[i]);
-    };
-    const auto add = [](Floats operand, Floats scale, Floats sum) { return fma(operand, scale, sum); };
-
-    load_sums(y, block, r * block.pitch + column);
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i)
-      y[i] = fma(y[i], load<Floats>(args.multiplier + channel + i * kLanes), load<Floats>(bias + i * kLanes));
-    if (args.combine == Combine::Add) combine(add);
-    activate(y, args.activation, slope);
-    if (args.combine == Combine::AddAfterActivation) combine(add);
-    if (args.combine == Combine::MultiplyAfterActivation)
-      combine([](Floats operand, Floats scale, Floats factor) { return factor * (operand * scale); });
-    for (int i = 0; i < args.output_count; ++i)
-      write_output(args.outputs[i], writers[i], y, row, channel, count);
-  }
-}
-
-/// Whether it is the epilogue of most layers: at most a residual of bytes and a clamp, into one output of
-/// bytes.
+/// Whether it is at most a residual and a clamp, into one output of bytes that needs no further scale.
 inline bool is_common(const EpilogueArgs& args) {
   const runtime::OutputArgs& output = args.outputs[0];
-  const bool byte_residual = args.combine == Combine::Add && args.operand.element != Element::Float32 &&
-                             args.rows_per_operand_row == 1;
+  const runtime::Activation& activation = args.activation;
   return args.output_count == 1 && output.element != Element::Float32 && output.scale == 1 &&
-         !output.channel_scale && (args.combine == Combine::None || byte_residual) &&
-         (args.activation.kind == runtime::ActivationKind::Identity ||
-          (args.activation.kind == runtime::ActivationKind::Clamp &&
-           args.activation.alpha <= args.activation.beta));
-}
-
-/// The same for a common epilogue, with all that does not depend on the row held in registers.
-template <int N>
-void finish_common(const EpilogueArgs& args, const Block& shared_block, int64_t column, int64_t count) {
-  // Copies, which a store of bytes cannot change, so that they are not read again after each.
-  const Block block = shared_block;
-  const runtime::OperandArgs operand = args.operand;
-  const int64_t channel = block.first_channel + column, pitch = args.outputs[0].pitch;
-  const int64_t bias_pitch = args.channel_pitch;
-  const float* biases = args.bias + channel;
-  const auto* residual =
-      args.combine == Combine::Add ? static_cast<const uint8_t*>(operand.data) + channel : nullptr;
-  uint8_t* output = static_cast<uint8_t*>(args.outputs[0].data) + channel;
-  ByteWriter writer(args.outputs[0]);
-  if (args.activation.kind == runtime::ActivationKind::Clamp)
-    writer.absorb_clamp(args.activation.alpha, args.activation.beta);
-  Floats multiplier[N];
-  load_vectors(multiplier, args.multiplier + channel);
-
-  for (int64_t r = 0; r < block.row_count; ++r) {
-    const int64_t place = block.rows ? block.rows[r] : r, row = block.first_row + place;
-    if (place < 0) continue;
-    const float* bias = biases + (block.borders ? block.borders[r] * bias_pitch : 0);
-    Floats y[N];
-    load_sums(y, block, r * block.pitch + column);
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) y[i] = fma(y[i], multiplier[i], load<Floats>(bias + i * kLanes));
-    if (residual) {
-      Floats addend[N];
-      load_centred(addend, residual + row * operand.pitch, operand.element == Element::Int8,
-                   operand.zero_point);
-      OCTAVO_UNROLL
-      for (int i = 0; i < N; ++i) y[i] = fma(addend[i], floats(operand.scale), y[i]);
-    }
-    writer.write(output + row * pitch, y, count);
-  }
+         !output.channel_scale && args.combine <= Combine::Add && args.rows_per_operand_row == 1 &&
+         (activation.kind == ActivationKind::Identity ||
+          (activation.kind == ActivationKind::Clamp && activation.alpha <= activation.beta));
 }
 
 inline void finish(const EpilogueArgs& args, const Block& block) {
-  const bool common = is_common(args);
-  for (int64_t column = 0, count = 0; column < block.channel_count; column += count) {
-    const int64_t left = block.channel_count - column;
-    if (left > 3 * kLanes) {
-      count = min<int64_t>(left, 4 * kLanes);
-      (common ? finish_common<4> : finish_any<4>)(args, block, column, count);
-    } else if (left > kLanes) {
-      count = min<int64_t>(left, 2 * kLanes);
-      (common ? finish_common<2> : finish_any<2>)(args, block, column, count);
-    } else {
-      count = left;
-      (common ? finish_common<1> : finish_any<1>)(args, block, column, count);
+  const bool common = block.are_integers && is_common(args);
+  const int64_t size = block.are_integers || block.element == Element::Float32 ? 4 : 1;
+  Block tile = block;
+  for (int64_t r = 0; r < block.row_count; r += kFinishRows) {
+    tile.row_count = min<int64_t>(block.row_count - r, kFinishRows);
+    tile.first_row = block.first_row + (block.rows ? 0 : r);
+    tile.rows = block.rows ? block.rows + r : kPlainRows.rows;
+    tile.borders = block.borders ? block.borders + r : kPlainRows.borders;
+    for (int64_t column = 0; column < block.channel_count; column += tile.channel_count) {
+      tile.sums = static_cast<const uint8_t*>(block.sums) + (r * block.pitch + column) * size;
+      tile.first_channel = block.first_channel + column;
+      const int64_t left = block.channel_count - column;
+      const auto finish_tile = [&]<int N>() {
+        tile.channel_count = min<int64_t>(left, N * kLanes);
+        (common ? TileFinisher<N>::common : TileFinisher<N>::any)(args, tile);
+      };
+      if (left > 3 * kLanes) {
+        finish_tile.template operator()<4>();
+      } else if (left > kLanes) {
+        finish_tile.template operator()<2>();
+      } else {
+        finish_tile.template operator()<1>();
+      }
     }
   }
 }

@@ -47,8 +47,8 @@ OCTAVO_INLINE void amx_block(const Product& product, int64_t first_row) {
   const uint8_t* lower = product.sources[first_row + (kTall ? kTileRows : 0)];
   const int64_t source_step = product.source_step;
   const int8_t* ahead = product.ahead + first_row * product.ahead_share;
-  const int64_t ahead_step = min<int64_t>(
-      ceil_div(2 * kTileRows * product.ahead_share, max<int64_t>(product.steps, 1) * kFetchesPerStep), 64);
+  const int64_t ahead_step =
+      min<int64_t>(ceil_div(2 * kTileRows * product.ahead_share, product.steps * kFetchesPerStep), 64);
 
   load_tile<0>(product.initial, 0);
   if (kWide) load_tile<1>(product.initial + kLanes, 0);

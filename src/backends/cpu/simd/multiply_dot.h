@@ -55,14 +55,14 @@ inline void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
     // The weights of a chunk of steps stay in L1 while the tiles pass over them.
     constexpr int64_t kChunkSteps = (24 << 10) / (kVectors * kVectorBytes);
-    const int64_t steps = max<int64_t>(product.steps, 1), chunks = ceil_div(steps, kChunkSteps);
+    const int64_t steps = product.steps, chunks = ceil_div(steps, kChunkSteps);
     const int64_t chunk = ceil_div(steps, chunks), row_share = product.ahead_share / chunks;
     constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
     const int64_t ahead_step = ceil_div(kTallest * row_share, chunk);
     const int8_t* ahead = product.ahead;
     for (int64_t first = 0; first < steps; first += chunk) {
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
-        dot_tile<kRows, kVectors>(product, row, first, min(first + chunk, product.steps), ahead, ahead_step);
+        dot_tile<kRows, kVectors>(product, row, first, min(first + chunk, steps), ahead, ahead_step);
         ahead += kRows * row_share;
       });
     }

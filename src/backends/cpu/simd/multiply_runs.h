@@ -8,60 +8,83 @@
 namespace octavo::cpu {
 namespace {
 
-/// One statement, or the compiler would take all the products first, and spill the sums to make room.
-OCTAVO_INLINE void add_pair_products(__m256i& sums, __m256i input, __m256i weights) {
+// One statement each, or the compiler would take all the products first, and spill the sums to make room.
+OCTAVO_INLINE void add_pair_products(__m256i (&sums)[1], __m256i input, const __m256i (&weights)[1]) {
+  asm("vpmaddubsw %2, %1, %1; vpaddw %1, %0, %0" : "+x"(sums[0]), "+x"(input) : "x"(weights[0]));
+}
+
+OCTAVO_INLINE void add_pair_products(__m256i (&sums)[2], __m256i input, const __m256i (&weights)[2]) {
   __m256i products;
-  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(input), "x"(weights));
+  asm("vpmaddubsw %4, %2, %3; vpmaddubsw %5, %2, %2; vpaddw %3, %0, %0; vpaddw %2, %1, %1"
+      : "+x"(sums[0]), "+x"(sums[1]), "+x"(input), "=&x"(products)
+      : "x"(weights[0]), "x"(weights[1]));
 }
 
 template <int kRows, int kVectors>
-__attribute__((noinline)) void runs_tile(const Product& product, int64_t first_row) {
-  int32_t* const stored = product.sums + first_row * kSumPitch;
-  const uint8_t* sources[kRows];
-  OCTAVO_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    sources[r] = product.sources[first_row + r];
+class RunsTile {
+ public:
+  OCTAVO_INLINE RunsTile(const Product& product, int64_t first_row)
+      : totals_(product.sums + first_row * kSumPitch),
+        packed_(product.weights),
+        lengths_(product.run_lengths) {
     OCTAVO_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      store(stored + r * kSumPitch + v * kLanes, load<Ints>(product.initial + v * kLanes));
+    for (int r = 0; r < kRows; ++r) sources_[r] = product.sources[first_row + r];
   }
 
-  const int8_t* packed = product.weights;
-  const uint8_t* lengths = product.run_lengths;
-  const auto take_runs = [&](const int32_t* next, const int32_t* end) __attribute__((always_inline)) {
-    while (next != end) {
-      __m256i sums[kRows][kVectors];
+  OCTAVO_INLINE void multiply(const Product& product) {
+    const int32_t* next = product.offsets;
+    take_run(next, product.initial, 0);
+    for (const int32_t* end = product.offsets + product.steps; next != end;)
+      take_run(next, totals_, kSumPitch);
+    next = product.extra_offsets;
+    for (const int32_t* end = next + product.extra_steps; next != end;) take_run(next, totals_, kSumPitch);
+  }
+
+ private:
+  OCTAVO_INLINE void take_run(const int32_t*& next, const int32_t* before, int64_t before_pitch) {
+    __m256i sums[kRows][kVectors];
+    OCTAVO_UNROLL
+    for (int v = 0; v < kVectors; ++v, packed_ += kVectorBytes) {
       OCTAVO_UNROLL
-      for (int v = 0; v < kVectors; ++v, packed += kVectorBytes) {
-        OCTAVO_UNROLL
-        for (int r = 0; r < kRows; ++r) sums[r][v] = load<__m256i>(packed);
-      }
-      const int32_t* const run_end = next + *lengths++;
-      do {
-        const int64_t offset = *next;
-        __m256i weights[kVectors];
-        OCTAVO_UNROLL
-        for (int v = 0; v < kVectors; ++v, packed += kVectorBytes) weights[v] = load<__m256i>(packed);
-        OCTAVO_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          const auto input =
-              __m256i(_mm256_broadcast_ss(reinterpret_cast<const float*>(sources[r] + offset)));
-          OCTAVO_UNROLL
-          for (int v = 0; v < kVectors; ++v) add_pair_products(sums[r][v], input, weights[v]);
-        }
-      } while (++next != run_end);
+      for (int r = 0; r < kRows; ++r) sums[r][v] = load<__m256i>(packed_);
+    }
+    const int32_t* const end = next + *lengths_++;
+    do {
+      const int64_t offset = *next;
+      __m256i weights[kVectors];
+      OCTAVO_UNROLL
+      for (int v = 0; v < kVectors; ++v, packed_ += kVectorBytes) weights[v] = load<__m256i>(packed_);
       OCTAVO_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        OCTAVO_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          int32_t* const total = stored + r * kSumPitch + v * kLanes;
-          store(total, dot(load<Ints>(total), Ints(sums[r][v]), Ints(_mm256_set1_epi16(1))));
-        }
+        const auto input = __m256i(splat<Ints>(load<int32_t>(sources_[r] + offset)));
+        add_pair_products(sums[r], input, weights);
+      }
+    } while (++next != end);
+
+    // Or the compiler keeps a second copy of the totals on the stack.
+    asm volatile("" ::: "memory");
+    const auto ones = load<Ints>(kOnes);
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      OCTAVO_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        store(totals_ + r * kSumPitch + v * kLanes,
+              dot(load<Ints>(before + r * before_pitch + v * kLanes), Ints(sums[r][v]), ones));
       }
     }
-  };
-  take_runs(product.offsets, product.offsets + product.steps);
-  take_runs(product.extra_offsets, product.extra_offsets + product.extra_steps);
+  }
+
+  static constexpr int16_t kOnes[16]{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
+  const uint8_t* sources_[kRows];
+  int32_t* totals_;
+  const int8_t* packed_;
+  const uint8_t* lengths_;
+};
+
+template <int kRows, int kVectors>
+__attribute__((noinline)) void runs_tile(const Product& product, int64_t first_row) {
+  RunsTile<kRows, kVectors>(product, first_row).multiply(product);
 }
 
 inline void multiply_runs(const Product& product) {

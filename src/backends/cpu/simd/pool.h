@@ -27,7 +27,6 @@ void window_max_of(const PoolWindow& window, Scalar lowest, uint8_t* largest) {
 }
 
 inline void window_max(const PoolWindow& window, void* largest) {
-  using SignedBytes = int8_t __attribute__((vector_size(kVectorBytes)));
   auto* to = static_cast<uint8_t*>(largest);
   if (window.element == runtime::Element::Int8) return window_max_of<SignedBytes>(window, int8_t{-128}, to);
   if (window.element == runtime::Element::UInt8) return window_max_of<Bytes>(window, uint8_t{0}, to);

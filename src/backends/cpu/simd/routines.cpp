@@ -5,6 +5,7 @@
 #include "backends/cpu/routines.h"
 
 #include "backends/cpu/simd/finish.h"
+#include "backends/cpu/simd/image.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
 #include "backends/cpu/simd/pool.h"
 
@@ -25,6 +26,7 @@ consteval Routines routines_with(Multiplier dense) {
           .depthwise = kDepthwise,
           .copy_pixels = copy_pixels,
           .finish = finish,
+          .quantize_planes = quantize_planes,
           .window_max = window_max,
           .window_average = window_average};
 }

@@ -24,7 +24,9 @@ constexpr int kLanes = kVectorBytes / 4;
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
+using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
 using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
+using SignedBytes = int8_t __attribute__((vector_size(kVectorBytes)));
 
 struct Zipped {
   Bytes low, high;

@@ -19,11 +19,13 @@ OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm512_cvtps_epi32(
 OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm512_cvtepi8_epi32(load<__m128i>(from))); }
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return Ints(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
 
-OCTAVO_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d) {
-  const __m512i quarters = _mm512_packs_epi16(_mm512_packs_epi32(__m512i(a), __m512i(b)),
-                                              _mm512_packs_epi32(__m512i(c), __m512i(d)));
+OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
+  const auto shorts = [&](Ints a, Ints b) {
+    return _mm512_adds_epi16(_mm512_packs_epi32(__m512i(a), __m512i(b)), __m512i(shift));
+  };
+  const __m512i bytes = _mm512_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3]));
   const Ints order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  return Bytes(_mm512_permutexvar_epi32(__m512i(order), quarters));
+  return SignedBytes(_mm512_permutexvar_epi32(__m512i(order), bytes));
 }
 
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {

@@ -11,10 +11,10 @@ OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) {
                 __builtin_fmaf(a[2], b[2], c[2]), __builtin_fmaf(a[3], b[3], c[3])};
 }
 
-/// Rounds half to even. The magnitude is below 2^22.
+/// Rounds half to even. The value is below 2^22; one far below zero may give any integer that is so too.
 OCTAVO_INLINE Ints round_to_ints(Floats value) {
   const auto shift = splat<Floats>(0x1.8p23f);
-  return Ints(Words(value + shift) - Words(shift));
+  return Ints(Words(max(value, splat<Floats>(-0x1p22f)) + shift) - Words(shift));
 }
 
 /// One byte into each lane.
@@ -25,12 +25,15 @@ OCTAVO_INLINE Ints load_signed(const void* from) {
 
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return load_signed(from) & 0xff; }
 
-/// The lanes of four vectors in order, each within [-128, 127], as bytes.
-OCTAVO_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d) {
-  using Narrow = uint8_t __attribute__((vector_size(kLanes)));
-  const Narrow parts[]{__builtin_convertvector(a, Narrow), __builtin_convertvector(b, Narrow),
-                       __builtin_convertvector(c, Narrow), __builtin_convertvector(d, Narrow)};
-  return load<Bytes>(parts);
+/// The lanes of four vectors in order, plus a small shift that is the same for all, saturated to bytes.
+OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
+  using Narrow = int8_t __attribute__((vector_size(kLanes)));
+  Narrow parts[4];
+  OCTAVO_UNROLL
+  for (int i = 0; i < 4; ++i)
+    parts[i] =
+        __builtin_convertvector(min(max(v[i] + shift[0], splat<Ints>(-128)), splat<Ints>(127)), Narrow);
+  return load<SignedBytes>(parts);
 }
 
 /// Stores the first `count` bytes, which may be all.
@@ -42,7 +45,6 @@ constexpr bool kDotIsSigned = false;
 
 /// Adds to each lane the products of its input bytes with its signed weights.
 OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
-  using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
   using Halves = uint16_t __attribute__((vector_size(kVectorBytes)));
   const auto add_halves = [](Shorts products) {
     return (Ints(Words(products) << 16) >> 16) + (Ints(products) >> 16);
