@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "base/error.h"
+#include "compiler/fold_padding.h"
 #include "compiler/lowering.h"
 #include "compiler/memory_plan.h"
 #include "compiler/narrow_movement.h"
@@ -26,6 +27,17 @@ Step make_step(const Program& program, size_t position, Target& target, Target& 
   return step;
 }
 
+// A view or a Concat has no step of its own, so it is complete when its memory is last written.
+void schedule_observations(Plan& plan) {
+  std::map<ValueId, size_t> last_writer;
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    for (const ValueId id : plan.steps[i].writes) last_writer[plan.program.owner(id)] = i;
+  }
+  if (plan.steps.empty()) return;
+  for (const ValueId id : plan.program.observed)
+    plan.steps[last_writer[plan.program.owner(id)]].observed.push_back(id);
+}
+
 Buffer load_constant(const Value& value, WeightCache& cache) {
   if (value.is_plain()) return cache.copy_of(value.constant.bytes());
   std::vector<std::byte> bytes(value.byte_size());
@@ -44,6 +56,7 @@ Graph prepare(Graph graph) {
 Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
   passes::specialise(graph, inputs);
+  fold_padding(graph);
   narrow_movement(graph);
   const ops::TypeMap types = ops::infer_types(graph);
   std::optional<Graph> tail = split_tail(graph, types);
@@ -63,6 +76,7 @@ std::shared_ptr<const Plan> make_plan(Compiled compiled, Target& target, Target&
     if (program[id].constant && program.owner(id) == id)
       plan->constants[id] = load_constant(program[id], target.weights);
   }
+  schedule_observations(*plan);
   plan->memory = plan_memory(program, plan->steps);
   return plan;
 }

@@ -78,6 +78,11 @@ std::optional<ProductForm> product_form(const Node& node, const GraphFacts& fact
   return form;
 }
 
+bool could_overflow(const runtime::ConvGeometry& geometry) {
+  constexpr int64_t kLargestProduct = 255 * 128;
+  return geometry.group_inputs() * geometry.taps() > INT32_MAX / kLargestProduct;
+}
+
 std::variant<Int8Weights, std::string> int8_weights(const Node& node, const ProductForm& form,
                                                     const GraphFacts& facts) {
   const Node* dequantize = facts.producer(node.inputs[1], kDequantize);
@@ -93,9 +98,7 @@ std::variant<Int8Weights, std::string> int8_weights(const Node& node, const Prod
                                                                 stored.rank()) != form.weight_axis)) {
     return fmt::format("its weights' scales are not on the output channels, axis {}", form.weight_axis);
   }
-  constexpr int64_t kLargestProduct = 255 * 128;
-  if (form.geometry.group_inputs() * form.geometry.taps() > INT32_MAX / kLargestProduct)
-    return "its sums could overflow INT32";
+  if (could_overflow(form.geometry)) return "its sums could overflow INT32";
   const auto zero_points = dequantize->has_input(2) ? to_integers(*facts.constant(dequantize->inputs[2]))
                                                     : std::vector<int64_t>{0};
   auto weights = without_zero_point(stored, zero_points, form.weight_axis);

@@ -26,6 +26,9 @@ struct ProductForm {
 /// Nothing for another node, or for a form that no fused layer has, such as a 3-D convolution.
 std::optional<ProductForm> product_form(const Node& node, const GraphFacts& facts);
 
+/// Whether worst-case bytes could take a sum beyond INT32.
+bool could_overflow(const runtime::ConvGeometry& geometry);
+
 struct Int8Weights {
   Tensor tensor;
   /// One entry an output channel.

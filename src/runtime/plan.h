@@ -21,6 +21,8 @@ struct Step {
   /// Values that live only inside the kernel are in neither list.
   std::vector<ValueId> reads;
   std::vector<ValueId> writes;
+  /// Those of Program::observed that are complete after this step.
+  std::vector<ValueId> observed;
 };
 
 /// A step over those layers, with its reads and writes filled in and no kernel yet.

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "octavo/data.h"
+#include "octavo/report.h"
+
+namespace octavo::cli {
+
+/// Where an option's value goes. A function gets the text of each occurrence, and may throw Error.
+using Destination =
+    std::variant<bool*, int*, int64_t*, uint64_t*, std::optional<int64_t>*, std::optional<double>*,
+                 std::string*, std::vector<std::string>*, std::function<void(const std::string&)>>;
+
+struct Option {
+  /// "-o,--output", or a bare word for a positional argument.
+  std::string names;
+  /// Stands for the value in the help text.
+  std::string value_name;
+  std::string help;
+  Destination destination;
+  bool required = false;
+};
+
+struct Outcome {
+  std::string text;
+  std::string json;
+  /// False if the command ran, but a check failed.
+  bool passed = true;
+};
+
+template <class Result>
+Outcome outcome_of(const Result& result, bool passed = true) {
+  return {to_text(result), to_json(result), passed};
+}
+
+/// A subcommand as plain data, so that only main.cpp knows the parser.
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<Option> options;
+  std::function<Outcome(const std::string& device)> run;
+};
+
+Command quantize_command();
+Command build_command();
+Command run_command();
+Command eval_command();
+Command bench_command();
+Command inspect_command();
+
+// Options that several commands share.
+Option model_option(std::string& model);
+Option preprocess_option(std::string& preprocess);
+Option shapes_option(std::string names, std::string help, NamedShapes& shapes);
+/// Takes values that are separated by commas, or given one by one.
+Option list_option(std::string names, std::string value_name, std::string help,
+                   std::vector<std::string>& list);
+void add_data_options(Command& command, DataOptions& data, bool required);
+
+}  // namespace octavo::cli

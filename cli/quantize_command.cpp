@@ -1,0 +1,60 @@
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+namespace octavo::cli {
+namespace {
+
+void add_sqnr_target(QuantizeOptions& options, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const bool named = equals != std::string::npos;
+  const auto decibels = parse_number(named ? text.substr(equals + 1) : text);
+  if (!decibels || !std::isfinite(*decibels)) fail_input("'{}' is not DB or OUTPUT=DB", text);
+  options.min_sqnr_db[named ? text.substr(0, equals) : ""] = *decibels;
+}
+
+}  // namespace
+
+Command quantize_command() {
+  const auto options = std::make_shared<QuantizeOptions>();
+  options->methods.clear();
+  Command command{
+      "quantize",
+      "Make an INT8 model, and check it against the float one",
+      {{"MODEL", "", "The float ONNX file", &options->model, true},
+       {"-o,--output", "OUT.onnx", "The Q/DQ file to write", &options->output},
+       list_option("--method", "M,...",
+                   "auto (the default), max, entropy, mse or percentile[:P]; of several, the best is kept",
+                   options->methods),
+       {"--target", "T", "tensorrt (the default), tensorrt:8.6, tensorrt:10, tensorrt:11 or native",
+        &options->target},
+       {"--val", "PATH", "Samples for the verdict", &options->validation},
+       {"--labels", "L", "Class labels of --val", &options->labels},
+       {"--max-drop", "POINTS", "Keep layers in float until top-1 on --val falls by no more than this",
+        &options->max_drop},
+       {"--min-sqnr", "[OUTPUT=]DB", "Keep layers in float until this SQNR is met",
+        [&all = *options](const std::string& text) { add_sqnr_target(all, text); }},
+       {"--keep-float", "GLOB|op:TYPE", "Leave these nodes in float",
+        [&all = *options](const std::string& text) { all.keep_float.push_back(text); }},
+       list_option(
+           "--skip", "STEP,...",
+           "bias-correction, centring, smoothing, weight-clipping, compensated-rounding or refinement",
+           options->skip),
+       list_option("--outputs", "TENSOR,...", "Cut the graph at these tensors", options->outputs),
+       {"--cache", "F", "Take the ranges from a TensorRT calibration cache", &options->cache},
+       {"--save-cache", "F", "Write the ranges as such a cache", &options->save_cache},
+       {"--stats", "F", "Take the ranges from saved statistics, merged", &options->statistics},
+       {"--save-stats", "F", "Write the statistics", &options->save_statistics},
+       {"--force", "", "Write OUT.onnx even if a check fails", &options->force}},
+      [options](const std::string& device) {
+        options->device = device;
+        const QuantizeResult result = quantize(*options);
+        return outcome_of(result, result.passed());
+      }};
+  add_data_options(command, options->data, false);
+  return command;
+}
+
+}  // namespace octavo::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "octavo/shape_range.h"
+
+namespace octavo {
+
+struct BuildOptions {
+  /// An ONNX file, or an engine to build again for this device.
+  std::string model;
+  std::string output;
+  /// A part left empty follows from the others, or from the model with a batch of 1.
+  ShapeRange range;
+  /// Stored in the engine, in place of any that the model has.
+  std::string preprocess;
+  /// A file of earlier measurements, which is read if it exists and then extended.
+  std::string timing_cache;
+  std::string device = "auto";
+};
+
+struct BuildResult {
+  std::string output;
+  std::string device;
+  ShapeRange range;
+  /// At the opt shapes.
+  int64_t kernels = 0;
+  double int8_mac_share = 0;
+  double seconds = 0;
+};
+
+/// Measures the kernels for each layer, and writes an engine with the quickest.
+BuildResult build(const BuildOptions& options);
+
+}  // namespace octavo

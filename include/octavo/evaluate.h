@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "octavo/data.h"
+
+namespace octavo {
+
+struct EvaluateOptions {
+  /// An ONNX file or an engine.
+  std::string model;
+  DataOptions data;
+  /// A file of class labels. Without it, class subfolders are the labels if they are as many as the classes.
+  std::string labels;
+  /// A model to compare with, usually the float one. It gets the same input.
+  std::string reference;
+  std::string device = "auto";
+};
+
+/// What was measured of one output. A figure is absent where it does not apply.
+struct OutputScores {
+  /// Percent, against labels.
+  std::optional<double> top1;
+  std::optional<double> top5;
+  std::optional<double> reference_top1;
+  /// Percent of samples on which both models choose the same class.
+  std::optional<double> agreement;
+  /// The reference's power over that of the difference, at most 200.
+  std::optional<double> sqnr_db;
+  /// The standard deviation of the values, over the reference's. Near 0 when an output has gone flat.
+  std::optional<double> spread;
+  /// Samples left out of the figures above because the two models gave different shapes.
+  int64_t mismatched_samples = 0;
+};
+
+struct Evaluation {
+  int64_t samples = 0;
+  std::string device;
+  /// The first classifier's accuracy, and the lowest SQNR and spread of any output.
+  OutputScores overall;
+  std::map<std::string, OutputScores> outputs;
+};
+
+Evaluation evaluate(const EvaluateOptions& options);
+
+}  // namespace octavo

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "octavo/evaluate.h"
+
+namespace octavo {
+
+struct QuantizeOptions {
+  std::string model;
+  /// May be empty if only statistics or a cache are to be saved.
+  std::string output;
+  /// By default 512 samples are drawn. May be left out if `statistics` or `cache` is given.
+  DataOptions data;
+
+  /// "auto", or any of "max", "entropy", "mse" and "percentile[:P]", of which the best is kept.
+  std::vector<std::string> methods{"auto"};
+  /// "tensorrt", "tensorrt:8.6", "tensorrt:10", "tensorrt:11" or "native".
+  std::string target = "tensorrt";
+  /// Steps that "auto" must not use; docs/accuracy.md lists them.
+  std::vector<std::string> skip;
+  /// Globs of node names, or "op:TYPE".
+  std::vector<std::string> keep_float;
+  /// Tensors at which to cut the graph, which become its outputs.
+  std::vector<std::string> outputs;
+
+  /// Samples for the verdict. Without them, some of `data` are held out for it.
+  std::string validation;
+  std::string labels;
+  /// Targets. Layers are kept in float until they are met. The key "" stands for every output.
+  std::optional<double> max_drop;
+  std::map<std::string, double> min_sqnr_db;
+
+  /// Ranges from earlier runs, in place of a pass over `data`.
+  std::vector<std::string> statistics;
+  std::string cache;
+  std::string save_statistics;
+  std::string save_cache;
+
+  /// Write to `output` even if a check fails.
+  bool force = false;
+  std::string device = "auto";
+};
+
+/// One recipe that was tried, on the samples kept for selection.
+struct RecipeTrial {
+  std::string recipe;
+  double sqnr_db = 0;
+  std::optional<double> agreement;
+  bool accepted = false;
+};
+
+struct FloatLayer {
+  std::string name;
+  std::string reason;
+  int64_t macs = 0;
+};
+
+struct QuantizeResult {
+  /// The file written: the one asked for, or OUT.rejected.onnx if a check failed.
+  std::string output;
+  std::string recipe;
+  std::vector<RecipeTrial> trials;
+  int64_t fitted_samples = 0;
+
+  /// The result against the float model. It is verified if its samples are real and were not fitted on.
+  Evaluation evaluation;
+  bool verified = false;
+  double int8_mac_share = 0;
+  std::vector<FloatLayer> float_layers;
+
+  std::vector<std::string> warnings;
+  /// The checks that failed; then the layers that do most harm, the worst first, and what to try.
+  std::vector<std::string> failures;
+  std::vector<std::string> blamed_layers;
+  std::vector<std::string> advice;
+
+  bool passed() const { return failures.empty(); }
+};
+
+QuantizeResult quantize(const QuantizeOptions& options);
+
+}  // namespace octavo

@@ -1,0 +1,38 @@
+#include "octavo/evaluate.h"
+
+#include "api/model_settings.h"
+#include "base/error.h"
+#include "compare/evaluation.h"
+#include "engine/engine_file.h"
+
+namespace octavo {
+
+Evaluation evaluate(const EvaluateOptions& options) {
+  const auto device = engine::open_device(options.device);
+  engine::Context model(engine::open_engine(options.model, device));
+  std::optional<engine::Context> reference;
+  if (!options.reference.empty()) reference.emplace(engine::open_engine(options.reference, device));
+
+  const DataOptions& data = options.data;
+  const auto preprocess = api::preprocess_for(
+      data.preprocess, {&model.engine().graph(), reference ? &reference->engine().graph() : nullptr});
+  const auto dataset = data::open_dataset({data.path, preprocess, options.labels, data.samples, data.seed},
+                                          api::ports_for(model.engine()));
+  if (!reference && !dataset->label(0))
+    fail_input("{}: there is nothing to score against; give --labels or --reference", data.path);
+
+  Evaluation result = comparison::evaluate_on(dataset, data.batch, model, reference ? &*reference : nullptr);
+  if (!result.overall.top1 && (!reference || !options.labels.empty())) {
+    const size_t names = dataset->class_names().size();
+    if (names > 0)
+      fail_input(
+          "{}: its labels name {} classes, and no output of {} has that many; give --labels with class "
+          "indices",
+          data.path, names, options.model);
+    fail_input("{}: no output is a row of class scores, so labels do not apply; give --reference alone",
+               options.model);
+  }
+  return result;
+}
+
+}  // namespace octavo

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "data/dataset.h"
+#include "engine/engine.h"
+
+// What a command takes from the model when the user does not say.
+
+namespace octavo::api {
+
+/// The preprocessing given, or else the first that one of the models has stored.
+std::optional<data::Preprocess> preprocess_for(const std::string& given,
+                                               std::initializer_list<const Graph*> models);
+
+/// The shapes given; or an engine's opt shapes; or the model's own, with a batch of 1.
+NamedShapes shapes_for(const engine::Engine& engine, const NamedShapes& given);
+
+/// The model's inputs, with each dimension that the engine's range fixes filled in.
+std::vector<Port> ports_for(const engine::Engine& engine);
+
+}  // namespace octavo::api

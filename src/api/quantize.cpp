@@ -1,0 +1,284 @@
+#include "octavo/quantize.h"
+
+#include <algorithm>
+
+#include "api/model_settings.h"
+#include "api/quantize_settings.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "calibrate/statistics_file.h"
+#include "engine/engine_file.h"
+#include "engine/shapes.h"
+#include "inspect/layer_records.h"
+#include "onnx/export.h"
+#include "passes/pipeline.h"
+#include "quantize/data_survey.h"
+#include "quantize/mixed_precision.h"
+#include "quantize/sample_split.h"
+#include "quantize/stored_ranges.h"
+
+namespace octavo {
+namespace {
+
+using namespace quantization;
+using Samples = std::shared_ptr<const data::Dataset>;
+
+// The stages of one call to quantize, in the order in which they are declared.
+class QuantizeJob {
+ public:
+  explicit QuantizeJob(const QuantizeOptions& options)
+      : options_(options), settings_(options), device_(engine::open_device(options.device)) {}
+
+  QuantizeResult run() && {
+    load_model();
+    open_samples();
+    place_qdq();
+    gather_ranges();
+    Quantizer quantizer(model_, placement_, calibration_, cache_, settings_.target);
+    Recipe recipe = choose_recipe(quantizer);
+    if (!options_.output.empty()) {
+      if (settings_.has_accuracy_target()) recipe = meet_target(quantizer, recipe);
+      Candidate candidate = quantizer.apply(recipe);
+      describe(candidate.graph, recipe);
+      verify(candidate.graph);
+      if (!result_.passed()) explain_failure(quantizer, recipe);
+      write_model(std::move(candidate));
+    }
+    if (!options_.save_cache.empty()) {
+      write_file(options_.save_cache, calibrate::serialize_tensorrt_cache(
+                                          cache_scales(calibration_.statistics, recipe.sites.method),
+                                          settings_.target.cache_version));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void load_model() {
+    model_ = engine::read_model_file(options_.model, nullptr).graph;
+    hash_ = model_hash(model_);
+    with_context(options_.model, [&] {
+      if (model_.inputs.empty()) fail_input("it has no inputs");
+      if (std::ranges::count(model_.nodes, kDequantize, &Node::op) > 0)
+        fail_input("it is quantized already; give the float model, or pass this one to `octavo build`");
+      if (!options_.outputs.empty()) passes::cut_outputs(model_, options_.outputs);
+      model_ = compiler::prepare(std::move(model_));
+    });
+    preprocess_ = api::preprocess_for(options_.data.preprocess, {&model_});
+    if (const int64_t newest = settings_.target.newest_opset; newest > 0 && model_.opset > newest) {
+      warn(fmt::format("the model has opset {}, and the oldest release of target {} reads up to {}",
+                       model_.opset, settings_.target.name, newest));
+    }
+  }
+
+  void open_samples() {
+    constexpr int64_t kDefaultSamples = 512;
+    const DataOptions& data = options_.data;
+    if (!options_.validation.empty())
+      validation_ = data::open_dataset({options_.validation, preprocess_, options_.labels, 0, data.seed},
+                                       model_.inputs);
+    if (options_.max_drop && !validation_->label(0))
+      fail_input("{}: --max-drop needs labels; give --labels, or one subfolder a class", options_.validation);
+    if (data.path.empty()) return;
+    samples_ = data::open_dataset(
+        {data.path, preprocess_, "",
+         data.samples > 0 || data.path == "random" ? data.samples : kDefaultSamples, data.seed},
+        model_.inputs);
+    const bool writes_model = !options_.output.empty();
+    split_ =
+        split_samples(samples_,
+                      {.fitting = settings_.calibrates,
+                       .selection = writes_model && (settings_.chooses || settings_.has_accuracy_target()),
+                       .verdict = writes_model && !validation_},
+                      data.seed);
+  }
+
+  void place_qdq() {
+    if (const Samples& any = samples_ ? samples_ : validation_) {
+      for (const auto& [name, tensor] : any->load(0).inputs) shapes_[name] = tensor.shape();
+      for (const Port& port : model_.inputs) {
+        if (port.shape && !port.shape->empty() && port.shape->front() != kDynamic)
+          shapes_[port.name].front() = port.shape->front();
+      }
+    }
+    with_context(options_.model, [&] {
+      shapes_ = engine::complete_shapes(model_.inputs, shapes_, 1);
+      const Shape& first = shapes_.at(model_.inputs[0].name);
+      placement_ = place(model_, shapes_, first.empty() ? 1 : first[0]);
+      if (placement_.products.empty())
+        fail_input(
+            "it has no convolution or matrix product with constant weights, so nothing would run in INT8");
+      start_.in_float = products_kept_by_hand(model_, placement_, options_.keep_float);
+    });
+    for (const auto& [output, decibels] : options_.min_sqnr_db) {
+      if (!output.empty() && std::ranges::count(placement_.judged, output) == 0)
+        fail_input("--min-sqnr names '{}', but the outputs judged are {}", output,
+                   join_some(placement_.judged));
+    }
+  }
+
+  void gather_ranges() {
+    const bool saves = !options_.save_statistics.empty();
+    const auto detail = saves ? calibrate::Detail::ChannelHistograms : settings_.detail();
+    if (!options_.cache.empty()) {
+      cache_ = load_cache(options_.cache, model_, placement_);
+    } else if (!options_.statistics.empty()) {
+      calibration_.statistics = load_statistics(options_.statistics, hash_, placement_, detail);
+    } else {
+      const CalibrationRequest request{
+          detail, settings_.methods.empty() && settings_.steps.compensated_rounding && split_.selection,
+          !options_.save_cache.empty(), options_.data.batch};
+      calibration_ = calibrate_on(
+          split_.fitting, model_, placement_, device_, request,
+          [&](const data::Batch& batch, const NamedTensors& outputs) { survey_.add(batch, outputs); });
+      calibration_.statistics.model_hash = hash_;
+      if (samples_->is_random()) {
+        warn("the samples are random, so the result serves for timing only");
+      } else {
+        for (std::string& warning : survey_.warnings(placement_, calibration_.statistics))
+          warn(std::move(warning));
+      }
+    }
+    result_.fitted_samples = static_cast<int64_t>(calibration_.statistics.samples);
+    if (saves) write_file(options_.save_statistics, calibrate::serialize_statistics(calibration_.statistics));
+  }
+
+  Recipe choose_recipe(Quantizer& quantizer) {
+    if (!settings_.methods.empty()) start_.sites.method = settings_.methods[0];
+    if (!settings_.chooses) return start_;
+    if (!split_.selection) {
+      if (!options_.output.empty())
+        warn(fmt::format("choosing among recipes takes {} samples or more, so none were compared",
+                         kFewestToSplit));
+      return settings_.methods.empty() ? default_recipe(start_, settings_.steps) : start_;
+    }
+    Search search(quantizer, judge(), start_);
+    if (settings_.methods.empty()) {
+      search.run(settings_.steps);
+    } else {
+      search.compare_methods(settings_.methods);
+    }
+    result_.trials = search.trials();
+    return search.best();
+  }
+
+  Recipe meet_target(Quantizer& quantizer, const Recipe& recipe) {
+    // The verdict's samples are others, and must not miss by chance what these only just met.
+    constexpr double kMarginDb = 0.5;
+    const Requirements& required = settings_.requirements;
+    return keep_cheapest_in_float(quantizer, judge(), recipe, [&](const Graph& candidate) {
+      if (!required.min_sqnr_db.empty() &&
+          !required.meets_sqnr_targets(judge().score(candidate).evaluation, kMarginDb))
+        return false;
+      return !required.max_drop ||
+             required.meets_max_drop(evaluate_against_float(candidate, validation_, nullptr));
+    });
+  }
+
+  void describe(const Graph& quantized, const Recipe& recipe) {
+    result_.recipe = cache_.empty() ? recipe.name() : "the ranges of a calibration cache";
+    result_.float_layers = placement_.declined;
+    for (const auto& [id, reason] : recipe.in_float)
+      result_.float_layers.push_back({placement_.products[id].name, reason, placement_.products[id].macs});
+    result_.int8_mac_share = inspection::int8_mac_share(
+        inspection::layer_records(*engine::Engine(quantized, device_).plan(shapes_)));
+  }
+
+  void verify(const Graph& quantized) {
+    judge_.reset();
+    const Samples& samples = validation_ ? validation_ : split_.verdict ? split_.verdict : samples_;
+    if (!samples)
+      return warn("without --data or --val, the result could not be checked against the float model");
+    DataSurvey seen;
+    result_.evaluation = evaluate_against_float(quantized, samples, &seen);
+    result_.verified = samples != samples_ && !samples->is_random() && !(samples_ && samples_->is_random());
+    if (!samples->is_random()) result_.failures = settings_.requirements.failures(result_.evaluation);
+    if (!validation_) return;
+
+    if (auto warning = survey_.warning_about(seen)) warn(std::move(*warning));
+    const auto float_top1 = result_.evaluation.overall.reference_top1;
+    if (!float_top1 && options_.max_drop)
+      fail_input("{}: its labels fit no output of the model, so --max-drop cannot be measured",
+                 options_.validation);
+    if (float_top1 && *float_top1 < std::min(200.0 / static_cast<double>(seen.classes()) + 1, 55.0)) {
+      warn(
+          fmt::format("the float model itself scores only {:.1f}% on --val, which is near chance. Check the "
+                      "labels' numbering and --preprocess",
+                      *float_top1));
+    }
+  }
+
+  void explain_failure(Quantizer& quantizer, const Recipe& recipe) {
+    const std::vector<Harm> harms = measure_harm(quantizer, judge(), recipe);
+    for (const Harm& harm : harms) {
+      if (result_.blamed_layers.size() >= 5 || harm.loss < harms[0].loss / 10) break;
+      for (const size_t id : harm.products) result_.blamed_layers.push_back(placement_.products[id].name);
+    }
+    std::vector<std::string>& advice = result_.advice;
+    if (!result_.warnings.empty()) advice.emplace_back("putting right what the warnings name");
+    if (!settings_.methods.empty() || !cache_.empty())
+      advice.emplace_back("--method auto with --data, which searches for a better recipe");
+    if (!settings_.has_accuracy_target())
+      advice.emplace_back(
+          "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
+    if (!settings_.target.allows_zero_points)
+      advice.emplace_back("--target native, if the model will not run on TensorRT");
+    advice.emplace_back("--force, to write it all the same");
+  }
+
+  void write_model(Candidate candidate) {
+    if (preprocess_) store_preprocess(candidate.graph, preprocess_->to_string());
+    store_provenance(candidate.graph,
+                     {hash_, result_.recipe, settings_.target.name, std::move(candidate.rewritten)});
+    result_.output =
+        result_.passed() || options_.force ? options_.output : api::rejected_path(options_.output);
+    write_file(result_.output, onnx::serialize_model(candidate.graph));
+  }
+
+  Evaluation evaluate_against_float(const Graph& quantized, const Samples& samples,
+                                    DataSurvey* survey) const {
+    const auto open = [&](const Graph& graph) {
+      return std::make_shared<engine::Engine>(with_outputs(graph, placement_.judged), device_);
+    };
+    engine::Context candidate(open(quantized)), reference(open(model_));
+    return comparison::evaluate_on(samples, options_.data.batch, candidate, &reference,
+                                   [&](const data::Batch& batch, const NamedTensors& outputs) {
+                                     if (survey) survey->add(batch, outputs);
+                                   });
+  }
+
+  Judge& judge() {
+    const Samples& samples = split_.selection ? split_.selection : samples_ ? samples_ : validation_;
+    if (!samples) fail_input("an accuracy target needs --data to measure it on");
+    if (!judge_) judge_.emplace(samples, model_, placement_.judged, device_, options_.data.batch);
+    return *judge_;
+  }
+
+  void warn(std::string warning) {
+    log_warning("{}.", warning);
+    result_.warnings.push_back(std::move(warning));
+  }
+
+  const QuantizeOptions& options_;
+  api::QuantizeSettings settings_;
+  std::shared_ptr<engine::Device> device_;
+  Graph model_;
+  uint64_t hash_ = 0;
+  std::optional<data::Preprocess> preprocess_;
+  Samples samples_, validation_;
+  SampleSplit split_;
+  NamedShapes shapes_;
+  Placement placement_;
+  Recipe start_;
+  Calibration calibration_;
+  calibrate::CacheScales cache_;
+  DataSurvey survey_;
+  std::optional<Judge> judge_;
+  QuantizeResult result_;
+};
+
+}  // namespace
+
+QuantizeResult quantize(const QuantizeOptions& options) { return QuantizeJob(options).run(); }
+
+}  // namespace octavo

@@ -1,0 +1,65 @@
+#include "api/quantize_settings.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.h"
+
+namespace octavo::api {
+namespace {
+
+std::vector<calibrate::RangeMethod> parse_methods(const std::vector<std::string>& names) {
+  const bool automatic = std::ranges::count(names, "auto") > 0;
+  if (automatic && names.size() > 1)
+    fail_input("--method auto tries the other methods itself; give it alone");
+  std::vector<calibrate::RangeMethod> methods;
+  if (!automatic) std::ranges::transform(names, std::back_inserter(methods), calibrate::RangeMethod::parse);
+  return methods;
+}
+
+void check_outputs(const QuantizeOptions& options) {
+  if (options.output.empty() && options.save_statistics.empty() && options.save_cache.empty())
+    fail_input("give -o OUT.onnx, the file to write");
+  for (const std::string& path : {options.output, options.save_statistics, options.save_cache}) {
+    if (path.empty()) continue;
+    check_writable(path);
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, options.model, absent))
+      fail_input("{}: this is the float model itself, which would be lost; choose another name", path);
+  }
+}
+
+}  // namespace
+
+QuantizeSettings::QuantizeSettings(const QuantizeOptions& options)
+    : methods(parse_methods(options.methods)),
+      steps(quantization::Steps::without(options.skip)),
+      target(quantization::Target::parse(options.target)),
+      requirements{options.min_sqnr_db, options.max_drop},
+      calibrates(options.statistics.empty() && options.cache.empty()),
+      chooses(options.cache.empty() && methods.size() != 1) {
+  check_outputs(options);
+  if (options.data.path.empty() && calibrates) fail_input("give --data, the samples to calibrate on");
+  if (!options.cache.empty() && (!options.statistics.empty() || !methods.empty() ||
+                                 !options.save_statistics.empty() || !options.save_cache.empty())) {
+    fail_input(
+        "--cache gives the ranges, so it cannot go with --method, --stats, --save-stats or --save-cache");
+  }
+  if (options.max_drop && (options.validation.empty() || !(*options.max_drop >= 0)))
+    fail_input("--max-drop needs 0 or more points, and --val with labels to measure them on");
+  if (!options.labels.empty() && options.validation.empty())
+    fail_input("--labels are those of --val; give that too");
+}
+
+calibrate::Detail QuantizeSettings::detail() const {
+  if (methods.empty()) return calibrate::Detail::ChannelHistograms;
+  const bool only_max = std::ranges::count(methods, calibrate::RangeMethod::Kind::Max,
+                                           &calibrate::RangeMethod::kind) == std::ssize(methods);
+  return only_max ? calibrate::Detail::Extremes : calibrate::Detail::Histogram;
+}
+
+std::string rejected_path(const std::string& output) {
+  return (output.ends_with(".onnx") ? output.substr(0, output.size() - 5) : output) + ".rejected.onnx";
+}
+
+}  // namespace octavo::api

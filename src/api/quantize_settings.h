@@ -1,0 +1,31 @@
+#pragma once
+
+#include "octavo/quantize.h"
+#include "quantize/search.h"
+#include "quantize/verdict.h"
+
+namespace octavo::api {
+
+/// The options of quantize, parsed and checked against each other before any long work starts.
+struct QuantizeSettings {
+  explicit QuantizeSettings(const QuantizeOptions& options);
+
+  bool has_accuracy_target() const { return !requirements.min_sqnr_db.empty() || requirements.max_drop; }
+  /// What calibration must record.
+  calibrate::Detail detail() const;
+
+  /// Empty for "auto".
+  std::vector<calibrate::RangeMethod> methods;
+  quantization::Steps steps;
+  quantization::Target target;
+  quantization::Requirements requirements;
+  /// Whether ranges come from a pass over the data, and not from a file.
+  bool calibrates;
+  /// Whether there is more than one recipe to choose from.
+  bool chooses;
+};
+
+/// "model.int8.onnx" becomes "model.int8.rejected.onnx".
+std::string rejected_path(const std::string& output);
+
+}  // namespace octavo::api

@@ -1,0 +1,1 @@
+octavo_library(compare PUBLIC octavo_engine octavo_data)

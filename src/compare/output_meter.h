@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "octavo/evaluate.h"
+#include "octavo/tensor.h"
+
+namespace octavo::comparison {
+
+/// 10 log10(signal / noise), held within 200 of 0 so that a perfect match and a NaN are still numbers.
+double decibels(double signal, double noise);
+
+/// Accumulates the figures of one output, a sample at a time.
+class OutputMeter {
+ public:
+  /// `expected` is the reference's output, or absent.
+  void add(const Tensor& actual, const Tensor& expected, std::optional<int64_t> label);
+
+  OutputScores scores() const;
+
+ private:
+  struct Moments {
+    void add(double value);
+    double deviation() const;
+
+    // About the first value, so that a large mean does not swamp a small spread.
+    double origin = 0, count = 0, sum = 0, squares = 0;
+  };
+
+  int64_t labelled_ = 0, top1_ = 0, top5_ = 0, reference_top1_ = 0;
+  int64_t compared_ = 0, classified_ = 0, agreed_ = 0, mismatched_ = 0;
+  double signal_ = 0, noise_ = 0;
+  Moments actual_, expected_;
+};
+
+}  // namespace octavo::comparison

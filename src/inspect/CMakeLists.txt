@@ -1,0 +1,1 @@
+octavo_library(inspect PUBLIC octavo_runtime)

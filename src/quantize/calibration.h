@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include "calibrate/patch_moments.h"
+#include "calibrate/statistics.h"
+#include "compare/batching.h"
+#include "quantize/placement.h"
+
+namespace octavo::quantization {
+
+/// What one pass of the float model over the samples has shown.
+struct Calibration {
+  calibrate::Statistics statistics;
+  /// By product, for compensated rounding. They are not saved with the statistics.
+  std::map<size_t, calibrate::PatchMoments> moments;
+};
+
+struct CalibrationRequest {
+  calibrate::Detail detail = calibrate::Detail::Extremes;
+  bool moments = false;
+  /// Every float tensor and not the sites alone, as a TensorRT cache needs.
+  bool all_tensors = false;
+  int64_t batch = 0;
+};
+
+/// Sees each batch with the float model's outputs.
+using BatchVisitor = std::function<void(const data::Batch&, const NamedTensors& outputs)>;
+
+Calibration calibrate_on(const std::shared_ptr<const data::Dataset>& samples, const Graph& model,
+                         const Placement& placement, const std::shared_ptr<engine::Device>& device,
+                         const CalibrationRequest& request, const BatchVisitor& visit);
+
+}  // namespace octavo::quantization

@@ -1,0 +1,58 @@
+#include "quantize/metadata.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
+
+namespace octavo::quantization {
+namespace {
+
+constexpr const char* kPreprocessKey = "octavo.v1.preprocess";
+constexpr const char* kProvenanceKey = "octavo.v1.provenance";
+
+using FloatJson = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, float>;
+
+FloatJson compact(const std::vector<float>& values) {
+  const bool uniform = std::ranges::count(values, values[0]) == std::ssize(values);
+  return uniform ? FloatJson(values[0]) : FloatJson(values);
+}
+
+}  // namespace
+
+std::optional<std::string> stored_preprocess(const Graph& model) {
+  const auto found = model.info.metadata.find(kPreprocessKey);
+  return found == model.info.metadata.end() ? std::nullopt : std::optional(found->second);
+}
+
+void store_preprocess(Graph& model, const std::string& steps) { model.info.metadata[kPreprocessKey] = steps; }
+
+void store_provenance(Graph& model, const Provenance& provenance) {
+  FloatJson rewritten = FloatJson::object();
+  for (const RewrittenTensor& entry : provenance.rewritten) {
+    rewritten[entry.tensor] = {{"source", entry.source},
+                               {"axis", entry.axis},
+                               {"factor", compact(entry.factor)},
+                               {"offset", compact(entry.offset)}};
+  }
+  const FloatJson record{{"float_model", fmt::format("{:016x}", provenance.float_model_hash)},
+                         {"recipe", provenance.recipe},
+                         {"target", provenance.target},
+                         {"rewritten", rewritten}};
+  model.info.metadata[kProvenanceKey] = record.dump(-1, ' ', false, FloatJson::error_handler_t::replace);
+}
+
+uint64_t model_hash(const Graph& model) {
+  uint64_t hash = 0;
+  for (const auto& [name, tensor] : model.constants)
+    hash = hash_bytes(tensor.bytes(), hash_bytes(as_bytes(name), hash));
+  for (const Node& node : model.nodes) {
+    hash = hash_bytes(as_bytes(node.op), hash);
+    for (const std::string& input : node.inputs) hash = hash_bytes(as_bytes(input), hash);
+  }
+  return hash;
+}
+
+}  // namespace octavo::quantization

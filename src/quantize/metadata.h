@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+// What Octavo records in a model's metadata_props. None of it is needed to run; docs/formats.md describes it.
+
+namespace octavo::quantization {
+
+std::optional<std::string> stored_preprocess(const Graph& model);
+void store_preprocess(Graph& model, const std::string& steps);
+
+/// A tensor of the INT8 model that holds source * factor + offset, where `source` is one of the float model.
+struct RewrittenTensor {
+  std::string tensor;
+  std::string source;
+  int64_t axis = 1;
+  /// One entry a channel.
+  std::vector<float> factor;
+  std::vector<float> offset;
+};
+
+struct Provenance {
+  uint64_t float_model_hash = 0;
+  std::string recipe;
+  std::string target;
+  std::vector<RewrittenTensor> rewritten;
+};
+
+void store_provenance(Graph& model, const Provenance& provenance);
+
+/// Of the operators, wiring and constants of the model as imported. It is stored in files, so it may never
+/// change.
+uint64_t model_hash(const Graph& model);
+
+}  // namespace octavo::quantization

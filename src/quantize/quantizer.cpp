@@ -1,0 +1,116 @@
+#include "quantize/quantizer.h"
+
+#include <algorithm>
+
+#include "quantize/recovery/bias_correction.h"
+
+namespace octavo::quantization {
+
+Quantizer::Quantizer(const Graph& model, const Placement& placement, const Calibration& calibration,
+                     calibrate::CacheScales cache, Target target)
+    : model_(model),
+      placement_(placement),
+      calibration_(calibration),
+      cache_(std::move(cache)),
+      target_(std::move(target)),
+      weights_(placement.products.size()) {}
+
+const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
+  if (const auto found = encodings_.find(question); found != encodings_.end()) return found->second;
+  const Site& site = placement_.sites[question.site];
+  return encodings_[question] = has_statistics()
+                                    ? encode_site(model_, placement_, question,
+                                                  calibration_.statistics.tensors.at(site.tensor), target_)
+                                    : SiteEncoding{plain_encoding(site, {cache_.at(site.tensor)})};
+}
+
+void Quantizer::apply_site(size_t id, const Recipe& recipe, QdqWriter& writer, std::vector<Duties>& duties) {
+  const Site& site = placement_.sites[id];
+  EncodingQuestion question{
+      id, recipe.setting_of(id), {}, site.source && !recipe.in_float.contains(site.source->product)};
+  for (const Reader& reader : site.readers)
+    question.active.push_back(!recipe.in_float.contains(reader.product));
+  if (std::ranges::count(question.active, true) == 0) return;
+
+  const SiteEncoding& encoding = encoding_for(question);
+  std::vector<const Reader*> first, second;
+  for (size_t i = 0; i < site.readers.size(); ++i) {
+    if (!question.active[i]) continue;
+    const Reader& reader = site.readers[i];
+    const Encoding& own = encoding.for_reader(reader);
+    (&own == &encoding.products ? first : second).push_back(&reader);
+    if (reader.kind == Reader::Kind::Product) duties[reader.product].input = &own;
+    if (reader.kind == Reader::Kind::Skip) duties[reader.product].skip = &own;
+  }
+  if (encoding.products.folded) {
+    duties[site.source->product].output = &encoding.products;
+    writer.record_folded(site, encoding.products);
+  }
+  writer.quantize_site(site, encoding.products, first, placement_);
+  if (second.empty()) return;
+  writer.quantize_site(site, *encoding.others, second, placement_);
+  writer.count_extra_node();
+}
+
+Quantizer::CachedWeights& Quantizer::weights_for(size_t id, const WeightSetting& setting,
+                                                 std::vector<float> factor) {
+  constexpr size_t kMostKept = 3;
+  std::list<CachedWeights>& kept = weights_[id];
+  const auto found = std::ranges::find_if(kept, [&](const CachedWeights& entry) {
+    return entry.setting == setting && entry.rounded.input_factor == factor;
+  });
+  if (found != kept.end()) {
+    kept.splice(kept.begin(), kept, found);
+  } else {
+    if (kept.size() == kMostKept) kept.pop_back();
+    const auto moments = calibration_.moments.find(id);
+    kept.push_front(
+        {setting, round_weights(placement_.products[id], std::move(factor), setting,
+                                moments == calibration_.moments.end() ? nullptr : &moments->second)});
+  }
+  return kept.front();
+}
+
+void Quantizer::apply_product(size_t id, const Recipe& recipe, const Duties& duties, QdqWriter& writer) {
+  const Product& product = placement_.products[id];
+  const Site& site = placement_.sites[product.site];
+  const auto inputs = static_cast<size_t>(product.form.geometry.input_channels);
+  const Encoding& input = *duties.input;
+  CachedWeights& weights =
+      weights_for(id, recipe.weights, input.scales() ? input.factor : std::vector(inputs, 1.0f));
+
+  std::vector<double> bias = product.form.bias, values(inputs);
+  if (recipe.bias_correction && has_statistics() && site.axis >= 0) {
+    for (size_t c = 0; c < inputs; ++c) values[c] = calibration_.statistics.tensors.at(site.tensor).mean(c);
+    if (!weights.mean_error) weights.mean_error = mean_rounding_error(product, weights.rounded, values);
+    std::ranges::transform(bias, *weights.mean_error, bias.begin(), std::plus<>());
+  }
+  if (input.shifts()) {
+    // The offset must cancel exactly, which takes the rounded weights. Corrected or not, the mean error is
+    // then that of the weights on the unshifted input.
+    for (size_t c = 0; c < inputs; ++c) values[c] = double{input.offset[c]} / input.factor[c];
+    std::ranges::transform(bias, response(product, weights.rounded, values), bias.begin(), std::minus<>());
+  }
+  if (duties.skip && duties.skip->shifts())
+    std::ranges::transform(bias, duties.skip->offset, bias.begin(), std::minus<>());
+
+  std::vector<float> scales = weights.rounded.scales;
+  for (size_t k = 0; duties.output && k < bias.size(); ++k) {
+    scales[k] *= duties.output->factor[k];
+    bias[k] = bias[k] * duties.output->factor[k] + duties.output->offset[k];
+  }
+  writer.set_weights(product, weights.rounded.values, scales);
+  writer.set_bias(product, bias);
+}
+
+Candidate Quantizer::apply(const Recipe& recipe) {
+  QdqWriter writer(model_, target_);
+  std::vector<Duties> duties(placement_.products.size());
+  for (size_t site = 0; site < placement_.sites.size(); ++site) apply_site(site, recipe, writer, duties);
+  for (size_t product = 0; product < duties.size(); ++product) {
+    if (!recipe.in_float.contains(product)) apply_product(product, recipe, duties[product], writer);
+  }
+  return std::move(writer).finish();
+}
+
+}  // namespace octavo::quantization

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+
+#include "calibrate/tensorrt_cache.h"
+#include "quantize/calibration.h"
+#include "quantize/qdq_writer.h"
+#include "quantize/weights.h"
+
+namespace octavo::quantization {
+
+/// Turns recipes into models. A search asks for many that differ little, so it remembers the parts.
+class Quantizer {
+ public:
+  /// If `cache` has scales, they stand in for the statistics.
+  Quantizer(const Graph& model, const Placement& placement, const Calibration& calibration,
+            calibrate::CacheScales cache, Target target);
+
+  const Placement& placement() const { return placement_; }
+  const Target& target() const { return target_; }
+  /// Whether anything beyond a fixed scale is known of the sites.
+  bool has_statistics() const { return cache_.empty(); }
+  bool has_moments() const { return !calibration_.moments.empty(); }
+
+  Candidate apply(const Recipe& recipe);
+
+ private:
+  struct CachedWeights {
+    WeightSetting setting;
+    RoundedWeights rounded;
+    std::optional<std::vector<double>> mean_error;
+  };
+  /// What the sites around a product ask of it.
+  struct Duties {
+    const Encoding* input = nullptr;
+    /// The encoding of the skip that is added to its result, and the one that it must produce.
+    const Encoding* skip = nullptr;
+    const Encoding* output = nullptr;
+  };
+
+  const SiteEncoding& encoding_for(const EncodingQuestion& question);
+  void apply_site(size_t id, const Recipe& recipe, QdqWriter& writer, std::vector<Duties>& duties);
+  CachedWeights& weights_for(size_t id, const WeightSetting& setting, std::vector<float> factor);
+  void apply_product(size_t id, const Recipe& recipe, const Duties& duties, QdqWriter& writer);
+
+  const Graph& model_;
+  const Placement& placement_;
+  const Calibration& calibration_;
+  calibrate::CacheScales cache_;
+  Target target_;
+  std::map<EncodingQuestion, SiteEncoding> encodings_;
+  /// By product, the most recently used first.
+  std::vector<std::list<CachedWeights>> weights_;
+};
+
+}  // namespace octavo::quantization

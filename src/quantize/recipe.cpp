@@ -1,0 +1,24 @@
+#include "quantize/recipe.h"
+
+#include <fmt/core.h>
+
+namespace octavo::quantization {
+
+std::string SiteSetting::name() const {
+  std::string text = method.name();
+  if (centring != Centring::None) text += centring == Centring::Free ? ", free centring" : ", centring";
+  if (smoothing > 0) text += fmt::format(", smoothing {}", smoothing);
+  return text;
+}
+
+std::string Recipe::name() const {
+  std::string text = sites.name();
+  if (bias_correction) text += ", bias correction";
+  if (weights.clipping) text += ", weight clipping";
+  if (weights.compensated_rounding) text += ", compensated rounding";
+  if (!refined.empty()) text += fmt::format(", {} refined", refined.size());
+  if (!in_float.empty()) text += fmt::format(", {} in float", in_float.size());
+  return text;
+}
+
+}  // namespace octavo::quantization

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <string>
+
+#include "calibrate/range_method.h"
+
+namespace octavo::quantization {
+
+/// How one site is mapped onto 8 bits.
+struct SiteSetting {
+  enum class Centring {
+    None,
+    /// Use the whole 8-bit range for one-sided values, where that needs no extra node.
+    Free,
+    /// Also take each channel's own offset away, with extra nodes where they are needed.
+    Full,
+  };
+
+  calibrate::RangeMethod method;
+  /// From 0 for none to 1, which gives every channel the same range.
+  float smoothing = 0;
+  Centring centring = Centring::None;
+
+  auto operator<=>(const SiteSetting&) const = default;
+  std::string name() const;
+};
+
+struct WeightSetting {
+  bool clipping = false;
+  bool compensated_rounding = false;
+
+  auto operator<=>(const WeightSetting&) const = default;
+};
+
+/// Every choice that turns a placement and its statistics into a model.
+struct Recipe {
+  SiteSetting sites;
+  /// Exceptions, by site.
+  std::map<size_t, SiteSetting> refined;
+  WeightSetting weights;
+  bool bias_correction = false;
+  /// Products that stay in float, with the reason.
+  std::map<size_t, std::string> in_float;
+
+  const SiteSetting& setting_of(size_t site) const {
+    return refined.contains(site) ? refined.at(site) : sites;
+  }
+  auto operator<=>(const Recipe&) const = default;
+  std::string name() const;
+};
+
+}  // namespace octavo::quantization

@@ -1,0 +1,191 @@
+#include "quantize/search.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/progress.h"
+#include "quantize/harm.h"
+
+namespace octavo::quantization {
+namespace {
+
+using calibrate::RangeMethod;
+using MethodKind = RangeMethod::Kind;
+
+constexpr std::array<RangeMethod, 5> kSearchedMethods{{{MethodKind::Max},
+                                                       {MethodKind::Mse},
+                                                       {MethodKind::Percentile, 99.999},
+                                                       {MethodKind::Percentile, 99.99},
+                                                       {MethodKind::Entropy}}};
+
+// What one tensor might do better with, the likeliest first.
+std::vector<SiteSetting> alternatives_to(const SiteSetting& current, const Steps& steps) {
+  std::vector<SiteSetting> settings;
+  const auto centring = steps.centring ? SiteSetting::Centring::Full : current.centring;
+  settings.push_back({current.method, current.smoothing, centring});
+  for (const float smoothing : {0.5f, 1.0f, 0.0f}) {
+    if (steps.smoothing) settings.push_back({current.method, smoothing, centring});
+  }
+  for (const RangeMethod& method : kSearchedMethods)
+    settings.push_back({method, current.smoothing, current.centring});
+  return settings;
+}
+
+}  // namespace
+
+Steps Steps::without(std::span<const std::string> skipped) {
+  static const std::map<std::string_view, bool Steps::*> by_name{
+      {"bias-correction", &Steps::bias_correction},
+      {"centring", &Steps::centring},
+      {"smoothing", &Steps::smoothing},
+      {"weight-clipping", &Steps::weight_clipping},
+      {"compensated-rounding", &Steps::compensated_rounding},
+      {"refinement", &Steps::refinement}};
+  Steps steps;
+  for (const std::string& name : skipped) {
+    const auto found = by_name.find(name);
+    if (found == by_name.end()) {
+      fail_input(
+          "'{}' is not a step; --skip takes bias-correction, centring, smoothing, weight-clipping, "
+          "compensated-rounding and refinement",
+          name);
+    }
+    steps.*found->second = false;
+  }
+  return steps;
+}
+
+Recipe default_recipe(Recipe start, const Steps& steps) {
+  start.sites = {
+      {MethodKind::Mse}, 0, steps.centring ? SiteSetting::Centring::Free : SiteSetting::Centring::None};
+  start.bias_correction = steps.bias_correction;
+  return start;
+}
+
+Search::Search(Quantizer& quantizer, Judge& judge, Recipe start)
+    : quantizer_(quantizer), judge_(judge), best_(std::move(start)) {}
+
+bool Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
+  if (!tried_.insert(recipe).second) return false;
+  const Candidate candidate = quantizer_.apply(recipe);
+  const Score score = judge_.score(candidate.graph);
+  // Extra nodes may cost speed, so they must buy real accuracy.
+  const double margin_db = candidate.extra_nodes <= best_extra_nodes_ ? 0
+                           : bar == Bar::WholeModel                   ? 1.0
+                                                                      : 0.25;
+  const bool accepted = trials_.empty() || (bar == Bar::Any ? score.loss() < best_score_.loss()
+                                                            : score.beats(best_score_, margin_db));
+
+  const OutputScores& overall = score.evaluation.overall;
+  trials_.push_back(
+      {name.empty() ? recipe.name() : name, overall.sqnr_db.value_or(0), overall.agreement, accepted});
+  log_verbose("{:6.2f} dB, loss {:6.2f} dB, {} extra nodes: {}{}", trials_.back().sqnr_db,
+              comparison::decibels(1, score.loss()), candidate.extra_nodes, trials_.back().recipe,
+              accepted ? " (kept)" : "");
+  if (accepted) {
+    best_ = recipe;
+    best_score_ = score;
+    best_extra_nodes_ = candidate.extra_nodes;
+  }
+  return accepted;
+}
+
+void Search::compare_methods(std::span<const RangeMethod> methods) {
+  for (const RangeMethod& method : methods) {
+    Recipe recipe = best_;
+    recipe.sites.method = method;
+    attempt(recipe, Bar::Any);
+  }
+}
+
+void Search::try_sites(std::span<const SiteSetting> settings) {
+  Progress progress("Trying recipes", std::ssize(settings));
+  for (const SiteSetting& setting : settings) {
+    Recipe recipe = best_;
+    recipe.sites = setting;
+    attempt(recipe, Bar::WholeModel);
+    progress.advance();
+  }
+}
+
+void Search::try_methods() {
+  std::vector<SiteSetting> settings;
+  settings.reserve(kSearchedMethods.size());
+  for (const RangeMethod& method : kSearchedMethods)
+    settings.push_back({method, best_.sites.smoothing, best_.sites.centring});
+  try_sites(settings);
+}
+
+// Smoothing changes the shape of the tails, so the method that won without it is no guide: it is tried with
+// two.
+void Search::try_maps(const Steps& steps) {
+  std::vector<SiteSetting> settings;
+  for (const auto centring :
+       {best_.sites.centring, steps.centring ? SiteSetting::Centring::Full : best_.sites.centring}) {
+    settings.push_back({best_.sites.method, 0, centring});
+    for (const float smoothing : {0.5f, 0.8f}) {
+      for (const MethodKind method : {MethodKind::Max, MethodKind::Mse}) {
+        if (steps.smoothing) settings.push_back({{method}, smoothing, centring});
+      }
+    }
+  }
+  try_sites(settings);
+  if (best_.sites.smoothing == 0) return;
+  const SiteSetting won = best_.sites;
+  try_sites(std::array{SiteSetting{won.method, won.smoothing - 0.15f, won.centring},
+                       SiteSetting{won.method, won.smoothing + 0.2f, won.centring}});
+}
+
+void Search::refine(const Steps& steps) {
+  // Counted in work, not in seconds, so that the same inputs give the same file.
+  constexpr double kMacBudget = 4e12;
+  const Placement& placement = quantizer_.placement();
+  const auto budget = static_cast<int64_t>(
+      std::clamp(kMacBudget / static_cast<double>(placement.macs * judge_.size() + 1), 6.0, 64.0));
+  const size_t last_trial = trials_.size() + budget;
+
+  std::vector<size_t> sites;
+  for (const Harm& harm : measure_harm(quantizer_, judge_, best_)) {
+    for (const size_t product : harm.products) {
+      if (std::ranges::count(sites, placement.products[product].site) == 0)
+        sites.push_back(placement.products[product].site);
+    }
+  }
+  Progress progress("Refining tensors", budget);
+  for (const size_t site : sites) {
+    for (size_t i = 0; i < alternatives_to(best_.setting_of(site), steps).size(); ++i) {
+      if (trials_.size() >= last_trial) return;
+      const SiteSetting setting = alternatives_to(best_.setting_of(site), steps)[i];
+      if (setting == best_.setting_of(site)) continue;
+      Recipe recipe = best_;
+      recipe.refined[site] = setting;
+      attempt(recipe, Bar::OneTensor, fmt::format("{} for {}", setting.name(), placement.sites[site].tensor));
+      progress.advance();
+    }
+  }
+}
+
+void Search::run(const Steps& steps) {
+  const auto try_change = [&](bool allowed, auto change) {
+    Recipe recipe = best_;
+    change(recipe);
+    if (allowed) attempt(recipe, Bar::WholeModel);
+  };
+  const auto correct_bias = [](Recipe& recipe) { recipe.bias_correction = true; };
+  try_methods();
+  try_change(steps.bias_correction, correct_bias);
+  try_change(steps.centring && !quantizer_.target().allows_zero_points,
+             [](Recipe& recipe) { recipe.sites.centring = SiteSetting::Centring::Free; });
+  try_maps(steps);
+  try_methods();
+  // Errors in the weights show only once those in the activations are small, so these come last.
+  try_change(steps.bias_correction, correct_bias);
+  try_change(steps.compensated_rounding && quantizer_.has_moments(),
+             [](Recipe& recipe) { recipe.weights.compensated_rounding = true; });
+  try_change(steps.weight_clipping, [](Recipe& recipe) { recipe.weights.clipping = true; });
+  if (steps.refinement) refine(steps);
+}
+
+}  // namespace octavo::quantization

@@ -1,0 +1,51 @@
+#include "quantize/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace octavo::quantization {
+
+std::optional<double> Requirements::target_for(const std::string& output) const {
+  for (const std::string& key : {output, std::string()}) {
+    if (min_sqnr_db.contains(key)) return min_sqnr_db.at(key);
+  }
+  return std::nullopt;
+}
+
+bool Requirements::meets_sqnr_targets(const Evaluation& evaluation, double margin_db) const {
+  return std::ranges::all_of(evaluation.outputs, [&](const auto& output) {
+    const auto target = target_for(output.first);
+    return !target || !output.second.sqnr_db || *output.second.sqnr_db >= *target + margin_db;
+  });
+}
+
+bool Requirements::meets_max_drop(const Evaluation& evaluation) const {
+  const OutputScores& scores = evaluation.overall;
+  constexpr double kRoundingSlack = 1e-9;
+  return !max_drop || !scores.top1 || *scores.reference_top1 - *scores.top1 <= *max_drop + kRoundingSlack;
+}
+
+std::vector<std::string> Requirements::failures(const Evaluation& evaluation) const {
+  std::vector<std::string> found;
+  for (const auto& [name, scores] : evaluation.outputs) {
+    const auto target = target_for(name);
+    if (scores.sqnr_db && *scores.sqnr_db < target.value_or(kFloorDb)) {
+      found.push_back(fmt::format("output '{}' has an SQNR of {:.1f} dB, under {} of {} dB", name,
+                                  *scores.sqnr_db, target ? "the target" : "the floor",
+                                  target.value_or(kFloorDb)));
+    }
+    if (scores.spread && *scores.spread < kLeastSpread) {
+      found.push_back(fmt::format(
+          "output '{}' has collapsed: its values spread only {:.0f}% as widely as the float model's", name,
+          100 * *scores.spread));
+    }
+  }
+  if (!meets_max_drop(evaluation)) {
+    found.push_back(fmt::format("top-1 fell from {:.2f}% to {:.2f}%, by more than {} points",
+                                *evaluation.overall.reference_top1, *evaluation.overall.top1, *max_drop));
+  }
+  return found;
+}
+
+}  // namespace octavo::quantization

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "octavo/quantize.h"
+
+namespace octavo::quantization {
+
+/// What a result must reach. Each output is judged alone.
+struct Requirements {
+  /// Below this SQNR, classifiers change their answers and detectors lose their boxes wholesale.
+  static constexpr double kFloorDb = 12;
+  /// An output that keeps less than this share of its standard deviation has collapsed.
+  static constexpr double kLeastSpread = 0.5;
+
+  /// By output; "" stands for the others. Each takes the floor's place.
+  std::map<std::string, double> min_sqnr_db;
+  std::optional<double> max_drop;
+
+  std::optional<double> target_for(const std::string& output) const;
+  bool meets_sqnr_targets(const Evaluation& evaluation, double margin_db) const;
+  bool meets_max_drop(const Evaluation& evaluation) const;
+
+  /// One sentence for each check that fails.
+  std::vector<std::string> failures(const Evaluation& evaluation) const;
+};
+
+}  // namespace octavo::quantization
