@@ -37,6 +37,12 @@ class Sweep {
     }
   }
 
+  /// Launches each first choice once, for a profiler.
+  void run_once() {
+    enqueue(untuned());
+    stream_->synchronize();
+  }
+
   /// Returns whether every tactic agreed.
   bool run() {
     // Every tactic is checked against what the layers give when they run one by one.
@@ -68,12 +74,11 @@ class Sweep {
       print_tactic(position, tactics[best[position]], times[position][best[position]]);
       return tactics.begin() + static_cast<ptrdiff_t>(best[position]);
     });
-    const Kernels untuned =
-        choose([](size_t, const std::vector<Tactic>& tactics) { return tactics.begin(); });
+
     const double tuned_time = microseconds(tuned, 1, 101);
     agreed_ &= download(program_.outputs.back()) == expected;
     fmt::print("whole network: {:.1f} us tuned (its layers sum to {:.1f}), {:.1f} us untuned{}\n", tuned_time,
-               rest[0], microseconds(untuned, 1, 101), agreed_ ? "" : ", WRONG");
+               rest[0], microseconds(untuned(), 1, 101), agreed_ ? "" : ", WRONG");
     return agreed_;
   }
 
@@ -88,6 +93,10 @@ class Sweep {
       position += tactic.layer_count;
     }
     return kernels;
+  }
+
+  Kernels untuned() {
+    return choose([](size_t, const std::vector<Tactic>& tactics) { return tactics.begin(); });
   }
 
   void enqueue(const Kernels& kernels) {
@@ -194,17 +203,22 @@ class Sweep {
 
 bool sweep_networks(std::span<char* const> arguments) {
   if (arguments.empty())
-    fail_input("usage: bench_gpu_layers NETWORK:BATCH...; the networks are {}", kNetworkNames);
+    fail_input("usage: bench_gpu_layers [--once] NETWORK:BATCH...; the networks are {}", kNetworkNames);
   const auto backend = cuda::open_backend(0);
   bool agreed = true;
-  for (const char* argument : arguments) {
+  const bool once = std::string_view(arguments[0]) == "--once";
+  for (const char* argument : arguments.subspan(once)) {
     const std::vector<std::string> parts = split(argument, ':');
     const int64_t batch = parts.size() == 2 ? parse_integer(parts[1]).value_or(0) : 0;
     test::ProgramMaker maker(1);
     if (batch < 1 || !add_network(parts[0], batch, maker))
       fail_input("'{}' is not NETWORK:BATCH; the networks are {}", argument, kNetworkNames);
     fmt::print("\n== {} at batch {} on {}\n", parts[0], batch, backend->description());
-    agreed &= Sweep(*backend, maker).run();
+    Sweep sweep(*backend, maker);
+    if (once)
+      sweep.run_once();
+    else
+      agreed &= sweep.run();
   }
   return agreed;
 }

@@ -35,6 +35,23 @@ TEST_P(EachBackend, BottlenecksOfEachWidth) {
   }
 }
 
+TEST_P(EachBackend, PooledStemsAtEveryKindOfEdge) {
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    ProgramMaker maker(seed);
+    Random& random = maker.random;
+    const Shape shape{1, 3, random.integer(9, 44),
+                      seed % 4 ? random.integer(9, 40) : random.integer(250, 270)};
+    const ValueId stored = maker.pointwise(maker.input(runtime::plain_value("image", DType::Float32, shape)),
+                                           1, {.activation = {}});
+    const ValueId stem = maker.conv(stored, square_conv(seed % 2 ? 72 : 24, seed % 3 ? 7 : 3, 2),
+                                    seed % 2 ? EpilogueForm{} : EpilogueForm{.activation = {}});
+    const AxisForm axis{3, 2, seed < 5, random.integer(0, 2)};
+    maker.pool(stem, runtime::PoolLayer::Kind::Max, axis, axis, {});
+    maker.make_last_a_copy();
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
 TEST_P(EachBackend, StemsOfOtherShapes) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     ProgramMaker maker(seed);

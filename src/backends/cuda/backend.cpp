@@ -62,6 +62,9 @@ class CudaBackend final : public runtime::Backend {
     const Site site{device_, program, position};
     if (site.layer<runtime::NodeLayer>() || !fits_kernel_indices(program, program.layers[position]))
       return {};
+#ifdef OCTAVO_HOPPER
+    offer_pooled_stem(site, tactics);
+#endif
     offer_stem(site, tactics);
     offer_depthwise(site, tactics);
 #ifdef OCTAVO_HOPPER

@@ -11,12 +11,14 @@ bool has_byte_vectors(const runtime::Value& value) {
   return value.type != DType::Float32 && value.pitch % 16 == 0 && value.channels() > 4;
 }
 
-std::vector<ScalePair> scale_pairs(const runtime::Epilogue& epilogue) {
-  std::vector<ScalePair> pairs(round_up(epilogue.multiplier.size(), kFragmentColumns) / 2);
-  for (size_t c = 0; c < epilogue.multiplier.size(); ++c) {
-    ScalePair& pair = pairs[c / kFragmentColumns * kScalePairsPerFragment + c % 16 / 2 * 4 + c / 16 % 4];
-    pair.multiplier[c % 2] = epilogue.multiplier[c];
-    pair.bias[c % 2] = epilogue.bias[c];
+std::vector<ScalePair> scale_pairs(const runtime::Epilogue& epilogue, int quad_step) {
+  const auto channels = static_cast<int>(epilogue.multiplier.size());
+  std::vector<ScalePair> pairs(round_up(channels, kFragmentColumns) / 2);
+  for (int column = 0; column < 2 * std::ssize(pairs); ++column) {
+    const int channel = channel_of_column(column, quad_step);
+    if (channel >= channels) continue;
+    pairs[column / 2].multiplier[column % 2] = epilogue.multiplier[channel];
+    pairs[column / 2].bias[column % 2] = epilogue.bias[channel];
   }
   return pairs;
 }
@@ -65,13 +67,13 @@ LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const ru
     if (is_float(epilogue.operand) ||
         std::ranges::any_of(epilogue.outputs, is_float, &runtime::Epilogue::Output::value))
       quad_step_ = 16;
-    return;
   }
-  const std::vector<ScalePair> pairs = scale_pairs(epilogue);
+  const std::vector<ScalePair> pairs = scale_pairs(epilogue, quad_step_);
   scales_ = cache.copy_of(std::as_bytes(std::span(pairs)));
-  requantization_ = {.scales = scales_.data<ScalePair>(),
-                     .output_pitch = static_cast<int>(program[epilogue.outputs[0].value].pitch),
-                     .saturation = *saturation};
+  requantization_.scales = scales_.data<ScalePair>();
+  if (general_) return;
+  requantization_.output_pitch = static_cast<int>(program[epilogue.outputs[0].value].pitch);
+  requantization_.saturation = *saturation;
   if (epilogue.combine == runtime::Combine::None) return;
   const runtime::Value& residual = program[epilogue.operand];
   const bool is_signed = residual.type == DType::Int8;
@@ -84,7 +86,7 @@ LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const ru
 }
 
 ConvEpilogue LoadedConvEpilogue::bind(const runtime::Launch& launch) const {
-  if (general_) return {.general = {general_->bind(launch), quad_step_}};
+  if (general_) return {requantization_, {general_->bind(launch), quad_step_}};
   Requantization bound = requantization_;
   bound.output = launch.address<uint8_t>(epilogue_.outputs[0].value);
   if (bound.has_residual) bound.residual = launch.address<uint8_t>(epilogue_.operand);

@@ -12,12 +12,17 @@ class Pool final : public runtime::Kernel {
   Pool(const Site& site, runtime::WeightCache& cache)
       : pool_(*site.layer<runtime::PoolLayer>()), epilogue_(site.program, pool_.epilogue, cache) {
     const runtime::Value& input = site.program[pool_.input];
-    const int64_t runs = ceil_div(input.channels(), input.type == DType::Float32 ? 4 : 16);
+    const bool bytes = input.type != DType::Float32, is_max = pool_.kind == runtime::PoolLayer::Kind::Max;
+    const int64_t taps = pool_.height.kernel * pool_.width.kernel;
+    // A large window has few outputs, which short runs spread over more threads.
+    const int quads = bytes && (is_max || taps < 16) ? 4 : 1;
+    kernel_ = pool_kernel(bytes, is_max, quads);
+    const int64_t runs = ceil_div(input.channels(), 4 * quads);
     const int64_t items = pool_.batch * pool_.height.output * pool_.width.output * runs;
     // Threads share a window while it is large and the GPU is not yet full.
     int log_sharers = 0;
-    while (log_sharers < 5 && (pool_.height.kernel * pool_.width.kernel >> log_sharers) >= 4 &&
-           items << log_sharers < 512 * site.device.multiprocessors)
+    while (log_sharers < 5 && taps >> log_sharers > 4 &&
+           items << log_sharers < 256 * site.device.multiprocessors)
       ++log_sharers;
     args_ = {.input = runtime::operand_args(input),
              .items = items << log_sharers,
@@ -27,7 +32,7 @@ class Pool final : public runtime::Kernel {
              .kernel_width = Divisor(pool_.width.kernel),
              .height = axis_of(pool_.height),
              .width = axis_of(pool_.width),
-             .is_max = pool_.kind == runtime::PoolLayer::Kind::Max,
+
              .counted_y = counted(pool_.height),
              .counted_x = counted(pool_.width)};
   }
@@ -36,19 +41,19 @@ class Pool final : public runtime::Kernel {
     PoolArgs args = args_;
     args.input.data = launch.address(pool_.input);
     args.epilogue = epilogue_.bind(launch);
-    Stream::of(launch).launch(pool_kernel(args.input.element != runtime::Element::Float32),
-                              grid_for_items(args.items), args);
+    Stream::of(launch).launch(kernel_, grid_for_items(args.items), args);
   }
 
  private:
   PoolArgs::Counted counted(const runtime::Window& window) const {
-    if (pool_.kind != runtime::PoolLayer::Kind::AverageWithPadding)
-      return {0, static_cast<int>(window.input)};
-    return {static_cast<int>(-window.pad_begin), static_cast<int>(window.input + window.pad_end)};
+    const bool with_padding = pool_.kind == runtime::PoolLayer::Kind::AverageWithPadding;
+    return {static_cast<int>(with_padding ? -window.pad_begin : 0),
+            static_cast<int>(window.input + (with_padding ? window.pad_end : 0)), Divisor(window.dilation)};
   }
 
   const runtime::PoolLayer& pool_;
   runtime::LoadedEpilogue epilogue_;
+  KernelEntry<PoolArgs> kernel_;
   PoolArgs args_;
 };
 

@@ -36,6 +36,7 @@ runtime::Tactic make_tactic(std::string name, size_t layer_count, const Site& si
 }
 
 // Each appends the tactics of one family of kernels that suit the site, its best guess first.
+void offer_pooled_stem(const Site& site, Tactics& tactics);
 void offer_stem(const Site& site, Tactics& tactics);
 void offer_depthwise(const Site& site, Tactics& tactics);
 void offer_wgmma_conv(const Site& site, Tactics& tactics);

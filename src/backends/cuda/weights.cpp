@@ -5,12 +5,6 @@
 namespace octavo::cuda {
 namespace {
 
-int channel_of_column(int column, int quad_step) {
-  const int thread = column % 8 / 2, index = column % kFragmentColumns / 8 * 2 + column % 2;
-  const int first = column / kFragmentColumns * kFragmentColumns + thread * (quad_step == 4 ? 16 : 4);
-  return first + index / 4 * quad_step + index % 4;
-}
-
 // A thread with 16 neighbouring channels in four registers passes two of them to each 32-byte step, where the
 // hardware takes them for bytes 4 * thread and 16 + 4 * thread.
 int fragment_depth(int depth) {

@@ -74,6 +74,16 @@ class Ring {
   int slots_, slot_ = 0, parity_ = 0;
 };
 
+/// Lets wgmma and the copy engine see this thread's ordinary stores. A synchronization must follow.
+OCTAVO_DEVICE void publish_shared_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// Stores four 8 x 8 matrices of 16-bit elements, transposed. Each lane gives the address of one row.
+OCTAVO_DEVICE void store_transposed(uint32_t row_address, const uint4& matrices) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+               "r"(matrices.x), "r"(matrices.y), "r"(matrices.z), "r"(matrices.w)
+               : "memory");
+}
+
 OCTAVO_DEVICE void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

@@ -15,6 +15,8 @@ struct SharedMatrix {
     const uint32_t swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;
     return {address >> 4, 8 * row_bytes >> 4 | swizzle << 30};
   }
+  /// Unswizzled rows of 32 bytes that start 16 bytes apart, and so overlap.
+  static OCTAVO_DEVICE SharedMatrix sliding(uint32_t address) { return {address >> 4 | 1 << 16, 128 >> 4}; }
   OCTAVO_DEVICE SharedMatrix operator+(int bytes) const { return {low + (bytes >> 4), high}; }
   OCTAVO_DEVICE uint64_t descriptor() const { return uint64_t{high} << 32 | low; }
 };

@@ -68,8 +68,8 @@ class WgmmaConvBlock {
   OCTAVO_DEVICE Barrier turn(int team) const { return barriers_[team]; }
   OCTAVO_DEVICE Barrier exchanged() const { return barriers_[kTeams]; }
   OCTAVO_DEVICE uint32_t stage() const { return shared_address(shared_) + ring_.slot() * kStageBytes; }
-  OCTAVO_DEVICE uint8_t* scales(int slot) const {
-    return shared_ + args_.scales_offset(tile()) + slot * kScaleBytes;
+  OCTAVO_DEVICE const ScalePair* scales(int slot) const {
+    return reinterpret_cast<const ScalePair*>(shared_ + args_.scales_offset(tile()) + slot * kScaleBytes);
   }
 
   // Calls body(corner, slot of its scales) for every `step`th of this block's tiles.
@@ -97,7 +97,7 @@ class WgmmaConvBlock {
       for (int i = 0; i < panels_;
            ++i, panel += padded_columns * kPanelDepth, --loads_left, ring_.advance()) {
         const int weight_bytes = loads_left > 0 ? columns * kPanelDepth : 0;
-        const int scale_bytes = !kGeneral && i == 0 ? columns / 2 * sizeof(ScalePair) : 0;
+        const int scale_bytes = i == 0 ? columns / 2 * sizeof(ScalePair) : 0;
         ring_.await_emptied();
         ring_.filled().arrive_expecting(weight_bytes + scale_bytes);
         if (weight_bytes) load_bulk(stage() + kRows * kPanelDepth, panel, weight_bytes, ring_.filled());
@@ -207,15 +207,15 @@ class WgmmaConvBlock {
     await_previous_kernel();
     for_each_tile(team, kTeams, [&](Corner corner, int slot) {
       const int row = corner.row + warp / 4 * kSlices * 64 + warp % 4 * 16;
-      const auto rows_of = [&](int fragment) {
-        return FragmentRows::at(shape, row + fragment / kAcross * 64);
-      };
+      FragmentRows rows[kSlices];
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) rows[slice] = FragmentRows::at(shape, row + 64 * slice);
       const auto column_of = [&](int fragment) {
         return corner.column + fragment % kAcross * kFragmentColumns;
       };
       FragmentBytes residuals[kFragments];
       const auto fetch = [&](int i) {
-        residuals[i] = load_residual(how, rows_of(i), column_of(i), shape.columns);
+        residuals[i] = load_residual(how, rows[i / kAcross], column_of(i), shape.columns);
       };
 #pragma unroll
       for (int i = 0; i < kResidualsAhead && !kGeneral; ++i) fetch(i);
@@ -229,15 +229,14 @@ class WgmmaConvBlock {
 
       if constexpr (kGeneral) {
         finish_fragments<kSlices, kAcross>(
-            args_.epilogue.general, shape, sums, corner.column,
+            args_.epilogue.general, shape, sums, corner.column, scales(slot),
             [&](int slice, int half) { return row + 64 * slice + 8 * half + lane_index() / 4; });
       } else {
 #pragma unroll
         for (int i = 0; i < kFragments; ++i) {
           if (i + kResidualsAhead < kFragments) fetch(i + kResidualsAhead);
-          const auto* pairs =
-              reinterpret_cast<const ScalePair*>(scales(slot)) + i % kAcross * kScalePairsPerFragment;
-          store_fragment(how, rows_of(i), column_of(i), shape.columns,
+          const ScalePair* pairs = scales(slot) + i % kAcross * kScalePairsPerFragment;
+          store_fragment(how, rows[i / kAcross], column_of(i), shape.columns,
                          requantize(how, sums + i * kFragmentSums, pairs, &residuals[i]));
         }
       }
@@ -262,7 +261,7 @@ __launch_bounds__(kWgmmaTiles[kTile].threads(), kWgmmaTiles[kTile].blocks_per_mu
 template <bool kGeneral, int kTile = 0>
 KernelEntry<WgmmaConvArgs> find_wgmma_conv(int tile) {
   if constexpr (kTile == kWgmmaTiles.size()) {
-    return {nullptr};
+    return {};
   } else {
     if constexpr (!kGeneral || kWgmmaTiles[kTile].has_general) {
       if (tile == kTile) return wgmma_conv<kTile, kGeneral>;

@@ -9,9 +9,10 @@ namespace octavo::cuda {
 /// A __global__ function whose one parameter is an Args.
 template <class Args>
 struct KernelEntry {
+  KernelEntry() = default;
   KernelEntry(void (*function)(Args)) : address(reinterpret_cast<const void*>(function)) {}
 
-  const void* address;
+  const void* address = nullptr;
 };
 
 /// The block size of kernels whose threads work alone.

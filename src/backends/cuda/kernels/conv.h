@@ -67,7 +67,7 @@ struct ByteInput {
 
 enum class Saturation : int32_t { Signed, SignedRelu, Unsigned };
 
-/// The multipliers and biases of two neighbouring channels.
+/// The multipliers and biases of two neighbouring columns.
 struct alignas(16) ScalePair {
   float multiplier[2], bias[2];
 };
@@ -76,7 +76,7 @@ inline constexpr int kScalePairsPerFragment = kFragmentColumns / 2;
 /// The commonest epilogue, which has code of its own: scale, bias, an optional 8-bit residual, an optional
 /// ReLU, and one 8-bit output with no zero point.
 struct Requantization {
-  /// [fragment][pair of a thread's 16 channels][thread of a quad]
+  /// In the order of the weights' columns.
   const ScalePair* scales = nullptr;
   uint8_t* output = nullptr;
   int output_pitch = 0;
@@ -99,7 +99,14 @@ struct GeneralEpilogue {
   int quad_step = 4;
 };
 
-/// A kernel is compiled for one of the two, and reads only that.
+/// The channel that a column of the packed weights computes.
+inline int channel_of_column(int column, int quad_step) {
+  const int thread = column % 8 / 2, index = column % kFragmentColumns / 8 * 2 + column % 2;
+  const int first = column / kFragmentColumns * kFragmentColumns + thread * (quad_step == 4 ? 16 : 4);
+  return first + index / 4 * quad_step + index % 4;
+}
+
+/// A kernel is compiled for one of the two. The general one too takes its scales from the Requantization.
 struct ConvEpilogue {
   Requantization requantization;
   GeneralEpilogue general;

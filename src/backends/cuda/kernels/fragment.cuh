@@ -11,8 +11,6 @@
 namespace octavo::cuda {
 
 inline constexpr int kFragmentSums = 32;
-/// In place of a row that is past the end.
-inline constexpr int kNoRow = INT32_MAX;
 
 /// The place among a thread's sums of its `channel`th channel in one of its two rows.
 OCTAVO_DEVICE constexpr int sum_index(int half, int channel) {
@@ -28,11 +26,16 @@ struct FragmentBytes {
 struct FragmentRows {
   int rows[2];
 
-  /// `first` is the fragment's first row in the product.
+  /// From its rows in the product.
+  static OCTAVO_DEVICE FragmentRows of(const ConvShape& shape, int upper, int lower) {
+    FragmentRows placed{{upper, lower}};
+    if (shape.interleaved)
+      placed = {{shape.output_row(min(upper, shape.rows)), shape.output_row(min(lower, shape.rows))}};
+    return {{upper < shape.rows ? placed.rows[0] : kNoRow, lower < shape.rows ? placed.rows[1] : kNoRow}};
+  }
+  /// From the fragment's first row in the product.
   static OCTAVO_DEVICE FragmentRows at(const ConvShape& shape, int first) {
-    const int row = first + lane_index() / 4;
-    return {{row < shape.rows ? shape.output_row(row) : kNoRow,
-             row + 8 < shape.rows ? shape.output_row(row + 8) : kNoRow}};
+    return of(shape, first + lane_index() / 4, first + lane_index() / 4 + 8);
   }
 };
 
@@ -75,6 +78,12 @@ OCTAVO_DEVICE FragmentBytes saturate(const float (&values)[kFragmentSums]) {
       {{word(0, 0), word(0, 1), word(0, 2), word(0, 3)}, {word(1, 0), word(1, 1), word(1, 2), word(1, 3)}}};
 }
 
+OCTAVO_DEVICE FragmentBytes saturate(Saturation saturation, const float (&values)[kFragmentSums]) {
+  if (saturation == Saturation::SignedRelu) return saturate<Saturation::SignedRelu>(values);
+  if (saturation == Saturation::Unsigned) return saturate<Saturation::Unsigned>(values);
+  return saturate<Saturation::Signed>(values);
+}
+
 /// `scales` are the fragment's. `residual` is null for a kernel that never has one.
 OCTAVO_DEVICE FragmentBytes requantize(const Requantization& how, const int* sums, const ScalePair* scales,
                                        const FragmentBytes* residual = nullptr) {
@@ -95,50 +104,65 @@ OCTAVO_DEVICE FragmentBytes requantize(const Requantization& how, const int* sum
       value = fmaf(biased_byte(word, channel % 4) - how.residual_offset, how.residual_scale, value);
     }
   }
-  if (how.saturation == Saturation::SignedRelu) return saturate<Saturation::SignedRelu>(values);
-  if (how.saturation == Saturation::Unsigned) return saturate<Saturation::Unsigned>(values);
-  return saturate<Saturation::Signed>(values);
+  return saturate(how.saturation, values);
 }
 
-/// Converts the `wanted`th half-fragment of `sums`, by a tree of branches: registers cannot be indexed.
+/// Converts the `wanted`th fragment of `sums`, by a tree of branches: registers cannot be indexed.
 template <int kBegin, int kEnd>
-OCTAVO_DEVICE void select_run(const int* sums, int wanted, float (&values)[16]) {
+OCTAVO_DEVICE void select_fragment(const int* sums, int wanted, float (&values)[2][16]) {
   if constexpr (kEnd - kBegin == 1) {
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      // Volatile, or the compiler converts every run ahead of the loop.
+    for_each_value(values, [&](float& value, int half, int i) {
+      // Volatile, or the compiler converts every fragment ahead of the loop.
       asm volatile("cvt.rn.f32.s32 %0, %1;"
-                   : "=f"(values[i])
-                   : "r"(sums[kBegin / 2 * kFragmentSums + sum_index(kBegin % 2, i)]));
-    }
+                   : "=f"(value)
+                   : "r"(sums[kBegin * kFragmentSums + sum_index(half, i)]));
+    });
   } else if (wanted < (kBegin + kEnd) / 2) {
-    select_run<kBegin, (kBegin + kEnd) / 2>(sums, wanted, values);
+    select_fragment<kBegin, (kBegin + kEnd) / 2>(sums, wanted, values);
   } else {
-    select_run<(kBegin + kEnd) / 2, kEnd>(sums, wanted, values);
+    select_fragment<(kBegin + kEnd) / 2, kEnd>(sums, wanted, values);
   }
 }
 
 /// Applies the general epilogue to kDown x kAcross fragments, row-major in `sums`, whose first column is
-/// `column`. row_of(down, half) is a thread's row in the product, which may be past the end. This is a
-/// loop, so that a kernel holds one copy of the epilogue's code.
+/// `column` and whose scales start at `scales`. row_of(down, half) is a thread's row in the product, which
+/// may be past the end. This is a loop, so that a kernel holds one copy of the epilogue's code.
 template <int kDown, int kAcross, class RowOf>
 OCTAVO_DEVICE void finish_fragments(const GeneralEpilogue& epilogue, const ConvShape& shape, const int* sums,
-                                    int column, RowOf row_of) {
+                                    int column, const ScalePair* scales, RowOf row_of) {
+  const runtime::EpilogueArgs& args = epilogue.args;
   const int first = column + lane_index() % 4 * (epilogue.quad_step == 4 ? 16 : 4);
 #pragma unroll 1
-  for (int index = 0; index < 2 * kDown * kAcross; ++index) {
-    float values[16];
-    select_run<0, 2 * kDown * kAcross>(sums, index, values);
-    const int row = row_of(index / (2 * kAcross), index % 2);
-    const int channel = first + index / 2 % kAcross * kFragmentColumns;
-    if (row >= shape.rows || channel >= shape.columns) continue;
-    int border = 0;
-    if (epilogue.args.row_class) {
-      const Pixel at = shape.output_pixel(row);
-      border = runtime::border_class(epilogue.args, at.y, at.x);
+  for (uint32_t index = 0; index < kDown * kAcross; ++index) {
+    float values[2][16];
+    select_fragment<0, kDown * kAcross>(sums, index, values);
+    const int rows[] = {row_of(index / kAcross, 0), row_of(index / kAcross, 1)}, across = index % kAcross;
+    const FragmentRows placed = FragmentRows::of(shape, rows[0], rows[1]);
+    const Runs<2> runs{{placed.rows[0], placed.rows[1]},
+                       first + across * kFragmentColumns,
+                       shape.columns,
+                       epilogue.quad_step};
+    if (runs.channel >= shape.columns) continue;
+
+    const ScalePair* pairs = scales + across * kScalePairsPerFragment + lane_index() % 4;
+    if (args.row_class) {
+      float biases[2][16];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const Pixel at = shape.output_pixel(min(rows[half], shape.rows - 1));
+        load_channels(args.bias + runtime::border_class(args, at.y, at.x) * args.channel_pitch,
+                      runs.at_row(0), biases[half]);
+      }
+      for_each_value(values, [&](float& value, int half, int i) {
+        value = fmaf(value, pairs[i / 2 * 4].multiplier[i % 2], biases[half][i]);
+      });
+    } else {
+      for_each_value(values, [&](float& value, int, int i) {
+        const ScalePair pair = pairs[i / 2 * 4];
+        value = fmaf(value, pair.multiplier[i % 2], pair.bias[i % 2]);
+      });
     }
-    finish_run(epilogue.args, {shape.output_row(row), channel, shape.columns, epilogue.quad_step}, values,
-               border);
+    finish_biased(args, runs, values);
   }
 }
 

@@ -9,8 +9,7 @@ namespace octavo::cuda {
 OCTAVO_DEVICE uint32_t quantize_pixel(const ImageInput& input, const float (&elements)[4]) {
   float values[4];
 #pragma unroll
-  for (int c = 0; c < 4; ++c)
-    values[c] = fmaf(fmaf(elements[c], input.multiplier[c], input.bias[c]), input.scale[c], input.offset[c]);
+  for (int c = 0; c < 4; ++c) values[c] = input.scaled(elements[c], c);
   uint32_t word[1];
   quantize(values, input.zero_point, input.is_signed, word);
   return word[0];

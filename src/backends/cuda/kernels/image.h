@@ -17,6 +17,10 @@ struct ImageInput {
   /// stored = round((element * multiplier + bias) * scale + offset) + zero_point
   float multiplier[4] = {}, bias[4] = {}, scale[4] = {}, offset[4] = {};
   int zero_point = 0;
+
+  OCTAVO_HOST_DEVICE float scaled(float element, int channel) const {
+    return fmaf(fmaf(element, multiplier[channel], bias[channel]), scale[channel], offset[channel]);
+  }
 };
 
 }  // namespace octavo::cuda

@@ -126,6 +126,7 @@ __global__ __launch_bounds__(kMmaTiles[kTile].threads(),
   if (column >= shape.columns) return;
   if constexpr (kGeneral) {
     finish_fragments<kDown, 1>(args.epilogue.general, shape, sums, column,
+                               args.epilogue.requantization.scales + column / 2,
                                [&](int down, int half) { return row + 16 * down + 8 * half + lane / 4; });
   } else {
     const Requantization& how = args.epilogue.requantization;

@@ -1,88 +1,138 @@
-#include <limits>
-
 #include "backends/cuda/kernels/pool.h"
 #include "backends/cuda/kernels/run.cuh"
 
 namespace octavo::cuda {
 namespace {
 
-OCTAVO_DEVICE int counted_taps(const Axis& axis, int position, PoolArgs::Counted counted) {
-  const int origin = axis.origin(position);
+// Each way of pooling keeps kWords words for a run of kCount channels. load() reads a tap,
+// widen() turns it into words that join() combines, and result() gives a channel's accumulator.
+
+template <bool kMax>
+struct FloatPool {
+  static constexpr int kCount = 4, kWords = 4, kTapsInFlight = 4;
+  static constexpr bool kIsMax = kMax;
+  using Word = float;
+  using Tap = float[4];
+
+  static OCTAVO_DEVICE Word identity() { return kMax ? -INFINITY : 0; }
+  static OCTAVO_DEVICE void load(const runtime::OperandArgs& input, const Run& run, Tap& tap) {
+    load_floats(static_cast<const float*>(input.data) + run.row * input.pitch, input.pitch, run, tap);
+  }
+  static OCTAVO_DEVICE Word widen(const runtime::OperandArgs&, const Tap& tap, int word) { return tap[word]; }
+  static OCTAVO_DEVICE Word join(Word a, Word b) { return kMax ? fmaxf(a, b) : a + b; }
+  static OCTAVO_DEVICE float result(const runtime::OperandArgs&, const Word* words, int channel) {
+    return words[channel];
+  }
+};
+
+template <int kQuads>
+struct BytePool {
+  static constexpr int kCount = 4 * kQuads, kTapsInFlight = kQuads == 1 ? 8 : 4;
+  using Tap = uint32_t[kQuads];
+
+  static OCTAVO_DEVICE void load(const runtime::OperandArgs& input, const Run& run, Tap& tap) {
+    load_bytes(static_cast<const uint8_t*>(input.data) + run.row * input.pitch, input.pitch, run, tap);
+  }
+};
+
+template <int kQuads>
+struct ByteSum : BytePool<kQuads> {
+  static constexpr int kWords = 4 * kQuads;
+  static constexpr bool kIsMax = false;
+  using Word = int;
+
+  static OCTAVO_DEVICE Word identity() { return 0; }
+  static OCTAVO_DEVICE Word widen(const runtime::OperandArgs& input, const uint32_t* tap, int word) {
+    return dot_bytes<false>(tap[word / 4] ^ sign_flip(input), 1u << word % 4 * 8, -unsigned_zero(input));
+  }
+  static OCTAVO_DEVICE Word join(Word a, Word b) { return a + b; }
+  static OCTAVO_DEVICE float result(const runtime::OperandArgs&, const Word* words, int channel) {
+    return words[channel];
+  }
+};
+
+// The maximum of 16-bit halves has the maximum of their upper bytes, so two words serve four channels.
+struct ByteMax : BytePool<4> {
+  static constexpr int kWords = 8;
+  static constexpr bool kIsMax = true;
+  using Word = uint32_t;
+
+  static OCTAVO_DEVICE Word identity() { return 0; }
+  static OCTAVO_DEVICE Word widen(const runtime::OperandArgs& input, const Tap& tap, int word) {
+    return (tap[word / 2] ^ sign_flip(input)) << (word % 2 ? 0 : 8);
+  }
+  static OCTAVO_DEVICE Word join(Word a, Word b) { return __vmaxu2(a, b); }
+  static OCTAVO_DEVICE float result(const runtime::OperandArgs& input, const Word* words, int channel) {
+    return biased_byte(words[channel / 4 * 2 + channel % 2], channel % 4 | 1) - biased(unsigned_zero(input));
+  }
+};
+
+OCTAVO_DEVICE int counted_taps(const Axis& axis, int position, const PoolArgs::Counted& counted) {
   const auto taps_before = [&](int limit) {
-    return min(ceil_div(max(limit - origin, 0), axis.dilation), axis.kernel);
+    return min(counted.dilation.divide(max(limit - axis.origin(position), 0) + axis.dilation - 1).quotient,
+               axis.kernel);
   };
   return taps_before(counted.last) - taps_before(counted.first);
 }
 
-template <int kCount>
-OCTAVO_DEVICE void load_tap(const runtime::OperandArgs& input, const Run& run, float (&values)[kCount]) {
-  load_floats(static_cast<const float*>(input.data) + run.row * input.pitch, input.pitch, run, values);
-}
-
-// As integers, whose sum is exact.
-template <int kCount>
-OCTAVO_DEVICE void load_tap(const runtime::OperandArgs& input, const Run& run, int (&values)[kCount]) {
-  uint32_t words[kCount / 4];
-  load_bytes(static_cast<const uint8_t*>(input.data) + run.row * input.pitch, input.pitch, run, words);
-  const bool is_signed = input.element == runtime::Element::Int8;
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    values[i] = dot_bytes<false>(words[i / 4] ^ (is_signed ? 0x80808080 : 0), 1u << i % 4 * 8,
-                                 -input.zero_point - (is_signed ? 128 : 0));
-  }
-}
-
-template <class Sum, int kCount>
+template <class Way>
 __global__ __launch_bounds__(kItemThreads) void pool(const __grid_constant__ PoolArgs args) {
   release_next_kernel();
-  await_previous_kernel();
   const int64_t item = int64_t{blockIdx.x} * kItemThreads + threadIdx.x;
   const int sharers = 1 << args.log_sharers, share = threadIdx.x & (sharers - 1);
   // Threads past the end repeat the last item, so that whole warps take part in the shuffles.
   const auto [row, run_index] = args.runs.divide(min(item, args.items - 1) >> args.log_sharers);
   const Axis &height = args.height, &width = args.width;
   const Pixel at = pixel_of(row, height, width);
+  const int channel = run_index * Way::kCount;
+  await_previous_kernel();
 
-  Sum sums[kCount];
-  with_flag(args.is_max, [&](auto is_max) {
-    const auto join = [](Sum a, Sum b) { return decltype(is_max)::value ? max(a, b) : a + b; };
-    constexpr Sum lowest = std::numeric_limits<Sum>::lowest();
+  typename Way::Word words[Way::kWords];
 #pragma unroll
-    for (Sum& sum : sums) sum = is_max.value ? lowest : 0;
-#pragma unroll 2
-    for (int tap = share; tap < height.kernel * width.kernel; tap += sharers) {
-      const auto [tap_y, tap_x] = args.kernel_width.divide(tap);
+  for (auto& word : words) word = Way::identity();
+#pragma unroll 1
+  for (int first = share; first < height.kernel * width.kernel; first += Way::kTapsInFlight * sharers) {
+    typename Way::Tap taps[Way::kTapsInFlight];
+    bool inside[Way::kTapsInFlight];
+#pragma unroll
+    for (int i = 0; i < Way::kTapsInFlight; ++i) {
+      const auto [tap_y, tap_x] = args.kernel_width.divide(first + i * sharers);
       const int y = height.origin(at.y) + tap_y * height.dilation,
                 x = width.origin(at.x) + tap_x * width.dilation;
-      if (!height.contains(y) || !width.contains(x)) continue;
-      Sum values[kCount];
-      load_tap(args.input,
-               {(at.image * height.input + y) * width.input + x, run_index * kCount, args.channels}, values);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) sums[i] = join(sums[i], values[i]);
+      inside[i] = tap_y < height.kernel && height.contains(y) && width.contains(x);
+      Way::load(args.input,
+                {inside[i] ? (at.image * height.input + y) * width.input + x : 0, channel, args.channels},
+                taps[i]);
     }
+#pragma unroll
+    for (int i = 0; i < Way::kTapsInFlight; ++i) {
+#pragma unroll
+      for (int w = 0; w < Way::kWords; ++w) {
+        if (inside[i]) words[w] = Way::join(words[w], Way::widen(args.input, taps[i], w));
+      }
+    }
+  }
 #pragma unroll 1
-    for (int distance = 1; distance < sharers; distance *= 2) {
+  for (int distance = 1; distance < sharers; distance *= 2) {
 #pragma unroll
-      for (Sum& sum : sums) sum = join(sum, __shfl_xor_sync(~0u, sum, distance));
-    }
-  });
+    for (auto& word : words) word = Way::join(word, __shfl_xor_sync(~0u, word, distance));
+  }
   if (item >= args.items || share != 0) return;
 
-  float values[kCount];
+  const float count = counted_taps(height, at.y, args.counted_y) * counted_taps(width, at.x, args.counted_x);
+  float values[Way::kCount];
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] = static_cast<float>(sums[i]);
-  if (!args.is_max) {
-    const float count =
-        counted_taps(height, at.y, args.counted_y) * counted_taps(width, at.x, args.counted_x);
-#pragma unroll
-    for (float& value : values) value /= count;
-  }
-  finish_run(args.epilogue, {row, run_index * kCount, args.channels}, values);
+  for (int i = 0; i < Way::kCount; ++i)
+    values[i] = Way::result(args.input, words, i) / (Way::kIsMax ? 1 : count);
+  finish_run(args.epilogue, {row, channel, args.channels}, values);
 }
 
 }  // namespace
 
-KernelEntry<PoolArgs> pool_kernel(bool bytes) { return bytes ? pool<int, 16> : pool<float, 4>; }
+KernelEntry<PoolArgs> pool_kernel(bool bytes, bool is_max, int quads) {
+  if (!bytes) return is_max ? pool<FloatPool<true>> : pool<FloatPool<false>>;
+  if (is_max) return pool<ByteMax>;
+  return quads == 1 ? pool<ByteSum<1>> : pool<ByteSum<4>>;
+}
 
 }  // namespace octavo::cuda

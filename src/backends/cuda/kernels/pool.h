@@ -13,15 +13,16 @@ struct PoolArgs {
   int log_sharers = 0;
   Divisor runs, kernel_width;
   Axis height, width;
-  bool is_max = false;
+
   /// An average counts the taps in [first, last) of each axis, which may take in padding.
   struct Counted {
     int first = 0, last = 0;
+    Divisor dilation;
   } counted_y, counted_x;
   runtime::EpilogueArgs epilogue;
 };
 
-/// Runs are 16 channels of an 8-bit input, or 4 of a float one.
-KernelEntry<PoolArgs> pool_kernel(bool bytes);
+/// A run is one quad of floats, four quads of bytes for a maximum, and either for a sum of bytes.
+KernelEntry<PoolArgs> pool_kernel(bool bytes, bool is_max, int quads);
 
 }  // namespace octavo::cuda

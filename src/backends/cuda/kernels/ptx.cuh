@@ -124,7 +124,10 @@ OCTAVO_DEVICE uint32_t pack_bytes(float a, float b, float c, float d) {
   return shift_in(shift_in(0, c, d), a, b);
 }
 
-/// 2^23 plus one unsigned byte of `word`. Conversion instructions are several times slower.
+/// 2^23 plus a small number. Conversion instructions are several times slower.
+OCTAVO_DEVICE float biased(int number) { return __int_as_float(0x4b000000 + number); }
+
+/// The same for one unsigned byte of `word`.
 OCTAVO_DEVICE float biased_byte(uint32_t word, int index) {
   return __uint_as_float(__dp4a(word, 1u << 8 * index, 0x4b000000u));
 }

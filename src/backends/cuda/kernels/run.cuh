@@ -7,6 +7,9 @@
 
 namespace octavo::cuda {
 
+/// In place of a row that is past the end.
+inline constexpr int kNoRow = INT32_MAX;
+
 struct Run {
   int row;
   /// The first channel, a multiple of the run's length if `quad_step` is 4, and of 4 otherwise.
@@ -38,12 +41,12 @@ OCTAVO_DEVICE void load_floats(const float* row, int64_t pitch, const Run& run, 
   if (pitch % 4 == 0) {
 #pragma unroll
     for (int i = 0; i < kCount; i += 4) {
-      const float4 quad = run.has(i) ? *reinterpret_cast<const float4*>(row + run.channel_of(i)) : float4{};
+      const float4 quad = *reinterpret_cast<const float4*>(row + run.channel_of(run.has(i) ? i : 0));
       values[i] = quad.x, values[i + 1] = quad.y, values[i + 2] = quad.z, values[i + 3] = quad.w;
     }
   } else {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = run.has(i) ? row[run.channel_of(i)] : 0;
+    for (int i = 0; i < kCount; ++i) values[i] = row[min(run.channel_of(i), run.channels - 1)];
   }
 }
 
@@ -64,6 +67,14 @@ OCTAVO_DEVICE void load_bytes(const uint8_t* row, int64_t pitch, const Run& run,
   }
 }
 
+/// The bits to flip so that 8-bit elements are unsigned, and their zero point after that.
+OCTAVO_DEVICE uint32_t sign_flip(const runtime::OperandArgs& from) {
+  return from.element == runtime::Element::Int8 ? 0x80808080 : 0;
+}
+OCTAVO_DEVICE int unsigned_zero(const runtime::OperandArgs& from) {
+  return from.zero_point + (sign_flip(from) & 128);
+}
+
 /// The elements less their zero point, as runtime::load_centred gives them.
 template <int kCount>
 OCTAVO_DEVICE void load_run(const runtime::OperandArgs& from, const Run& run, float (&values)[kCount]) {
@@ -72,11 +83,9 @@ OCTAVO_DEVICE void load_run(const runtime::OperandArgs& from, const Run& run, fl
     return load_floats(static_cast<const float*>(from.data) + start, from.pitch, run, values);
   uint32_t words[kCount / 4];
   load_bytes(static_cast<const uint8_t*>(from.data) + start, from.pitch, run, words);
-  const bool is_signed = from.element == runtime::Element::Int8;
-  const uint32_t flip = is_signed ? 0x80808080 : 0;
-  const float offset = __int_as_float(0x4b000000 + from.zero_point + (is_signed ? 128 : 0));
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] = biased_byte(words[i / 4] ^ flip, i % 4) - offset;
+  for (int i = 0; i < kCount; ++i)
+    values[i] = biased_byte(words[i / 4] ^ sign_flip(from), i % 4) - biased(unsigned_zero(from));
 }
 
 template <int kCount>
@@ -138,58 +147,95 @@ OCTAVO_DEVICE void quantize(float (&values)[kCount], int zero_point, bool is_sig
   });
 }
 
-template <int kCount>
-OCTAVO_DEVICE void store_run(const runtime::OutputArgs& to, const Run& run, const float (&results)[kCount]) {
-  float values[kCount];
-  if (to.channel_scale) {
-    float offsets[kCount];
-    load_channels(to.channel_scale, run, values);
-    load_channels(to.channel_offset, run, offsets);
+/// Runs of the same channels in several rows, which share the per-channel arrays. A row may be kNoRow.
+template <int kRows>
+struct Runs {
+  int rows[kRows];
+  int channel, channels, quad_step;
+
+  OCTAVO_DEVICE Run at_row(int row) const { return {row, channel, channels, quad_step}; }
+};
+
+template <int kRows, int kCount, class Function>
+OCTAVO_DEVICE void for_each_value(float (&values)[kRows][kCount], Function function) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = fmaf(results[i], values[i], offsets[i]);
-  } else {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = results[i] * to.scale;
-  }
-  const int64_t start = run.row * to.pitch;
-  if (to.element == runtime::Element::Float32)
-    return store_floats(static_cast<float*>(to.data) + start, to.pitch, run, values);
-  uint32_t words[kCount / 4];
-  quantize(values, to.zero_point, to.element == runtime::Element::Int8, words);
-  store_bytes(static_cast<uint8_t*>(to.data) + start, to.pitch, run, words);
+  for (int i = 0; i < kRows * kCount; ++i) function(values[i / kCount][i % kCount], i / kCount, i % kCount);
 }
 
-/// Takes a run's accumulators to their places in each output. Its first channel must exist.
-template <int kCount>
-OCTAVO_DEVICE void finish_run(const runtime::EpilogueArgs& args, const Run& run, float (&values)[kCount],
-                              int border = 0) {
-  using runtime::Combine;
-  float first[kCount], second[kCount];
-  load_channels(args.multiplier, run, first);
-  load_channels(args.bias + border * args.channel_pitch, run, second);
+template <int kRows, int kCount>
+OCTAVO_DEVICE void store_runs(const runtime::OutputArgs& to, const Runs<kRows>& runs,
+                              const float (&results)[kRows][kCount]) {
+  float values[kRows][kCount];
+  if (to.channel_scale) {
+    float scales[kCount], offsets[kCount];
+    load_channels(to.channel_scale, runs.at_row(0), scales);
+    load_channels(to.channel_offset, runs.at_row(0), offsets);
+    for_each_value(values,
+                   [&](float& value, int r, int i) { value = fmaf(results[r][i], scales[i], offsets[i]); });
+  } else {
+    for_each_value(values, [&](float& value, int r, int i) { value = results[r][i] * to.scale; });
+  }
+  if (to.element == runtime::Element::Float32) {
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] = fmaf(values[i], first[i], second[i]);
+    for (int r = 0; r < kRows; ++r) {
+      if (runs.rows[r] != kNoRow)
+        store_floats(static_cast<float*>(to.data) + runs.rows[r] * to.pitch, to.pitch, runs.at_row(0),
+                     values[r]);
+    }
+    return;
+  }
+  uint32_t words[kRows][kCount / 4];
+  quantize(reinterpret_cast<float(&)[kRows * kCount]>(values), to.zero_point,
+           to.element == runtime::Element::Int8, reinterpret_cast<uint32_t(&)[kRows * kCount / 4]>(words));
+#pragma unroll
+  for (int r = 0; r < kRows; ++r) {
+    if (runs.rows[r] != kNoRow)
+      store_bytes(static_cast<uint8_t*>(to.data) + runs.rows[r] * to.pitch, to.pitch, runs.at_row(0),
+                  words[r]);
+  }
+}
 
-  float(&operand)[kCount] = first;
-  if (args.combine != Combine::None) {
-    Run source = run;
-    if (args.rows_per_operand_row != 1) source.row /= static_cast<uint32_t>(args.rows_per_operand_row);
-    load_run(args.operand, source, operand);
-  }
-  const auto add_operand = [&] {
+/// Takes values that have been multiplied and biased to their places in each output. The first channel must
+/// exist.
+template <int kRows, int kCount>
+OCTAVO_DEVICE void finish_biased(const runtime::EpilogueArgs& args, const Runs<kRows>& runs,
+                                 float (&values)[kRows][kCount]) {
+  using runtime::Combine;
+
+  const auto combine = [&] {
+    float operands[kRows][kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = fmaf(operand[i], args.operand.scale, values[i]);
+    for (int r = 0; r < kRows; ++r) {
+      uint32_t row = runs.rows[r] == kNoRow ? 0 : runs.rows[r];
+      if (args.rows_per_operand_row != 1) row /= static_cast<uint32_t>(args.rows_per_operand_row);
+      load_run(args.operand, runs.at_row(row), operands[r]);
+    }
+    if (args.combine == Combine::MultiplyAfterActivation) {
+      for_each_value(values,
+                     [&](float& value, int r, int i) { value *= operands[r][i] * args.operand.scale; });
+    } else {
+      for_each_value(values, [&](float& value, int r, int i) {
+        value = fmaf(operands[r][i], args.operand.scale, value);
+      });
+    }
   };
-  if (args.combine == Combine::Add) add_operand();
-  if (args.slope) load_channels(args.slope, run, second);
-  activate_all(values, args.activation, [&](int i) { return second[i]; });
-  if (args.combine == Combine::AddAfterActivation) add_operand();
-  if (args.combine == Combine::MultiplyAfterActivation) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] *= operand[i] * args.operand.scale;
-  }
+  if (args.combine == Combine::Add) combine();
+  activate_all(reinterpret_cast<float(&)[kRows * kCount]>(values), args.activation,
+               [&](int i) { return __ldg(args.slope + runs.at_row(0).channel_of(i % kCount)); });
+  if (args.combine > Combine::Add) combine();
 #pragma unroll 1
-  for (int i = 0; i < args.output_count; ++i) store_run(args.outputs[i], run, values);
+  for (int i = 0; i < args.output_count; ++i) store_runs(args.outputs[i], runs, values);
+}
+
+/// The whole epilogue, for the accumulators of one run.
+template <int kCount>
+OCTAVO_DEVICE void finish_run(const runtime::EpilogueArgs& args, const Run& run, const float (&sums)[kCount],
+                              int border = 0) {
+  float multipliers[kCount], biases[kCount], values[1][kCount];
+  load_channels(args.multiplier, run, multipliers);
+  load_channels(args.bias + border * args.channel_pitch, run, biases);
+  for_each_value(values, [&](float& value, int, int i) { value = fmaf(sums[i], multipliers[i], biases[i]); });
+  finish_biased(args, Runs<1>{{run.row}, run.channel, run.channels, run.quad_step}, values);
 }
 
 }  // namespace octavo::cuda

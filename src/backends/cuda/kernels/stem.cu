@@ -126,7 +126,8 @@ __global__ __launch_bounds__(kStemThreads, 2) void stem(const __grid_constant__ 
                                                               : kNoRow;
     };
     if constexpr (kGeneral) {
-      finish_fragments<kStemFragments, 1>(args.epilogue.general, shape, sums, column, row_of);
+      finish_fragments<kStemFragments, 1>(args.epilogue.general, shape, sums, column,
+                                          args.epilogue.requantization.scales + column / 2, row_of);
     } else {
       const Requantization& how = args.epilogue.requantization;
 #pragma unroll
