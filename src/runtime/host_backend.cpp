@@ -9,25 +9,18 @@
 #include "base/stopwatch.h"
 
 namespace octavo::runtime {
-namespace {
 
-class HostStream final : public Stream {
- public:
-  void upload(std::byte* device, Bytes host) override { std::ranges::copy(host, device); }
-  void download(std::span<std::byte> host, const std::byte* device) override {
-    std::copy_n(device, host.size(), host.data());
-  }
-  void synchronize() override {}
-  std::function<void()> record(std::function<void()> enqueue) override { return enqueue; }
+void HostStream::upload(std::byte* device, Bytes host) { std::ranges::copy(host, device); }
 
-  double time(const std::function<void()>& enqueue) override {
-    const Stopwatch clock;
-    enqueue();
-    return clock.milliseconds();
-  }
-};
+void HostStream::download(std::span<std::byte> host, const std::byte* device) {
+  std::copy_n(device, host.size(), host.data());
+}
 
-}  // namespace
+double HostStream::time(const std::function<void()>& enqueue) {
+  const Stopwatch clock;
+  enqueue();
+  return clock.milliseconds();
+}
 
 Buffer HostBackend::allocate(size_t bytes) const {
   // Kernels stride through large buffers, and with small pages they would miss the TLB as they go.

@@ -4,6 +4,16 @@
 
 namespace octavo::runtime {
 
+/// Does each piece of work at once, on the calling thread.
+class HostStream : public Stream {
+ public:
+  void upload(std::byte* device, Bytes host) override;
+  void download(std::span<std::byte> host, const std::byte* device) override;
+  void synchronize() override {}
+  std::function<void()> record(std::function<void()> enqueue) override { return enqueue; }
+  double time(const std::function<void()>& enqueue) override;
+};
+
 /// The memory and streams of every back end that runs on the calling thread, in host memory.
 class HostBackend : public Backend {
  public:

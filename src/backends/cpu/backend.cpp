@@ -5,11 +5,19 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/onednn.h"
+#include "backends/cpu/team.h"
 #include "base/error.h"
 #include "runtime/host_backend.h"
 
 namespace octavo::cpu {
 namespace {
+
+class CpuStream final : public runtime::HostStream {
+ public:
+  std::function<void()> record(std::function<void()> enqueue) override {
+    return keeping_one_team(std::move(enqueue));
+  }
+};
 
 class CpuBackend final : public runtime::HostBackend {
  public:
@@ -17,6 +25,8 @@ class CpuBackend final : public runtime::HostBackend {
 
   std::string kind() const override { return "cpu"; }
   std::string description() const override { return fmt::format("{}, {}", processor_name(), set_.name); }
+
+  std::unique_ptr<runtime::Stream> open_stream() const override { return std::make_unique<CpuStream>(); }
 
   std::vector<runtime::Tactic> tactics(const runtime::Program& program, size_t position) const override {
     const runtime::Layer& layer = program.layers[position];
@@ -32,6 +42,9 @@ class CpuBackend final : public runtime::HostBackend {
     if (const auto* conv = layer.as<runtime::ConvLayer>()) {
       if (conv->weights.tensor.type() == DType::Int8) return only("direct", make_int8_conv, conv);
       if (DnnlConv::supports(conv->geometry)) return only("onednn", make_float_conv, conv);
+    }
+    if (const auto* node = layer.as<runtime::NodeLayer>()) {
+      if (NodeKernelMaker* make = node_kernel_maker(program, *node)) return only("vector", make, node);
     }
     return {};
   }

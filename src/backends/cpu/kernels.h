@@ -21,4 +21,8 @@ KernelPointer make_int8_conv(const Setting& setting, const runtime::ConvLayer& l
 KernelPointer make_pool(const Setting& setting, const runtime::PoolLayer& layer);
 KernelPointer make_pointwise(const Setting& setting, const runtime::PointwiseLayer& layer);
 
+using NodeKernelMaker = KernelPointer(const Setting& setting, const runtime::NodeLayer& layer);
+/// Null for a node that has no kernel here.
+NodeKernelMaker* node_kernel_maker(const runtime::Program& program, const runtime::NodeLayer& layer);
+
 }  // namespace octavo::cpu

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "backends/cpu/team.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -171,6 +172,7 @@ DnnlConv::~DnnlConv() = default;
 size_t DnnlConv::scratch_bytes() const { return state_->scratch.get_size(); }
 
 void DnnlConv::run(const float* input, float* output, std::byte* scratch) const {
+  note_library_call();
   // The scratch memory was sized for the threads that there were at first.
   omp_set_num_threads(std::min(state_->threads, thread_count()));
   reporting_errors([&] {

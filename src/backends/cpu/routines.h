@@ -101,6 +101,13 @@ struct Multiplier {
   void (*end)();
 };
 
+/// Dense matrices, row by row.
+struct FloatProduct {
+  const float *left, *right;
+  float* result;
+  int64_t rows, depth, columns;
+};
+
 struct Routines {
   Multiplier dense;
   /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
@@ -117,6 +124,12 @@ struct Routines {
   /// Both fill whole channel groups: with elements of the window's type, and with floats.
   void (*window_max)(const PoolWindow& window, void* largest);
   void (*window_average)(const PoolWindow& window, float divisor, float* average);
+
+  /// One row each. `bias` may be null.
+  void (*layer_norm)(const float* from, float* to, int64_t length, const float* scale, const float* bias,
+                     float epsilon);
+  void (*softmax)(const float* from, float* to, int64_t length);
+  void (*multiply_floats)(const FloatProduct& product);
 };
 
 extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx;

@@ -5,44 +5,143 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <exception>
+#include <thread>
 
 #include "base/parallel.h"
 
 namespace octavo::cpu {
 namespace {
 
-// A cache line each, so that a worker's own share costs it no traffic.
-struct alignas(64) Share {
-  int64_t next;
-  int64_t end;
+using Task = void (*)(const void*, int64_t, int);
+
+// The thread that is waited for may need this very core, so after a moment it is offered.
+template <class Condition>
+void wait_until(const Condition& condition) {
+  constexpr int kSpins = 1000;
+  for (int spins = 0; !condition(); spins += spins < kSpins) {
+    if (spins == kSpins) std::this_thread::yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+  }
+}
+
+// A leader posts jobs, and helpers join those that they are in time for. The leader waits only for helpers
+// that have joined, so one that the system is not running holds nobody up.
+class Team {
+ public:
+  explicit Team(int size) : size_(size) {
+    for (int i = 0; i < size; ++i) seats_[i].working = false;
+  }
+
+  int size() const { return size_; }
+
+  void lead(int64_t count, int workers, Task task, const void* body) {
+    workers = std::min(workers, size_);
+    job_ = {task, body, workers};
+    for (int i = 0; i < workers; ++i)
+      seats_[i].next = count * i / workers, seats_[i].end = count * (i + 1) / workers;
+    open_job_ = ++job_count_;
+    work(0);
+    open_job_ = kNoJob;
+    for (int i = 1; i < size_; ++i) wait_until([&] { return !std::atomic_ref(seats_[i].working).load(); });
+  }
+
+  void dismiss() { open_job_ = kDismissed; }
+
+  void help(int worker) {
+    const std::atomic_ref working(seats_[worker].working);
+    for (int64_t last = kNoJob, job = kNoJob;; last = job) {
+      wait_until([&] { return job = open_job_, job != kNoJob && job != last; });
+      if (job == kDismissed) return;
+      // Either the leader sees this, or this thread sees that the job has closed.
+      working = true;
+      if (open_job_ == job && worker < job_.workers) work(worker);
+      working.store(false, std::memory_order_release);
+    }
+  }
+
+ private:
+  static constexpr int64_t kNoJob = 0, kDismissed = -1;
+
+  // A cache line each, so that a worker's own share costs it no traffic.
+  struct alignas(64) Seat {
+    int64_t next, end;
+    bool working;
+  };
+  struct Job {
+    Task task;
+    const void* body;
+    int workers;
+  };
+
+  void work(int worker) {
+    const Job job = job_;
+    for (int i = 0; i < job.workers; ++i) {
+      Seat& share = seats_[(worker + i) % job.workers];
+      const std::atomic_ref next(share.next);
+      while (next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t index = next.fetch_add(1, std::memory_order_relaxed);
+        if (index < share.end) job.task(job.body, index, worker);
+      }
+    }
+  }
+
+  int size_;
+  int64_t job_count_ = 0;
+  std::atomic<int64_t> open_job_ = kNoJob;
+  Job job_{};
+  std::array<Seat, kMostWorkers> seats_;
 };
+
+thread_local Team* led_team = nullptr;
+thread_local int64_t library_calls = 0;
+
+template <class Body>
+void with_team(const Body& body) {
+  if (worker_count() == 1 || omp_in_parallel()) return body();
+  Team team(worker_count());
+  std::exception_ptr failure;
+  // Always all of OpenMP's threads: libgomp ends and restarts them when their number changes.
+#pragma omp parallel num_threads(thread_count())
+  if (const int worker = omp_get_thread_num(); worker == 0) {
+    led_team = &team;
+    try {
+      body();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    led_team = nullptr;
+    team.dismiss();
+  } else if (worker < team.size()) {
+    team.help(worker);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
 
 }  // namespace
 
 int worker_count() { return std::min(thread_count(), kMostWorkers); }
 
-void detail::share_out(int64_t count, int workers, void (*task)(const void*, int64_t, int),
-                       const void* body) {
-  workers = static_cast<int>(std::min<int64_t>(count, std::min(workers, worker_count())));
-  if (workers <= 1 || omp_in_parallel()) {
+void detail::share_out(int64_t count, int workers, Task task, const void* body) {
+  const auto run = [&] {
+    if (led_team && count > 1)
+      return led_team->lead(count, static_cast<int>(std::min<int64_t>(workers, count)), task, body);
     for (int64_t index = 0; index < count; ++index) task(body, index, 0);
-    return;
-  }
-  std::array<Share, kMostWorkers> shares;
-  for (int i = 0; i < workers; ++i) shares[i] = {count * i / workers, count * (i + 1) / workers};
+  };
+  count > 1 ? with_team(run) : run();
+}
 
-  // Always the whole team: libgomp ends and restarts threads when the team's size changes.
-#pragma omp parallel num_threads(thread_count())
-  if (const int worker = omp_get_thread_num(); worker < workers) {
-    for (int i = 0; i < workers; ++i) {
-      Share& share = shares[(worker + i) % workers];
-      const std::atomic_ref next(share.next);
-      while (next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t index = next.fetch_add(1, std::memory_order_relaxed);
-        if (index < share.end) task(body, index, worker);
-      }
-    }
-  }
+void note_library_call() { ++library_calls; }
+
+std::function<void()> keeping_one_team(std::function<void()> kernels) {
+  return [kernels = std::move(kernels), all_our_own = false]() mutable {
+    if (all_our_own) return with_team(kernels);
+    const int64_t before = library_calls;
+    kernels();
+    all_our_own = library_calls == before;
+  };
 }
 
 }  // namespace octavo::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 namespace octavo::cpu {
 
@@ -27,5 +28,11 @@ void share_out(int64_t count, const Body& body, int workers = kMostWorkers) {
       },
       &body);
 }
+
+/// Returns a function that calls `kernels` with the workers gathered once, and not again for each layer. On a
+/// busy machine each gathering can cost a time slice. That is not possible if one of them calls a library
+/// that gathers OpenMP's threads for itself, which it must say with note_library_call().
+std::function<void()> keeping_one_team(std::function<void()> kernels);
+void note_library_call();
 
 }  // namespace octavo::cpu

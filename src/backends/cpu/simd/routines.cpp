@@ -7,7 +7,9 @@
 #include "backends/cpu/simd/finish.h"
 #include "backends/cpu/simd/image.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
+#include "backends/cpu/simd/multiply_floats.h"
 #include "backends/cpu/simd/pool.h"
+#include "backends/cpu/simd/rows.h"
 
 #if defined(__AVX2__) && !defined(__AVXVNNI__) && !defined(__AVX512VNNI__)
 #include "backends/cpu/simd/multiply_runs.h"
@@ -28,7 +30,10 @@ consteval Routines routines_with(Multiplier dense) {
           .finish = finish,
           .quantize_planes = quantize_planes,
           .window_max = window_max,
-          .window_average = window_average};
+          .window_average = window_average,
+          .layer_norm = layer_norm,
+          .softmax = softmax,
+          .multiply_floats = multiply_floats};
 }
 
 }  // namespace

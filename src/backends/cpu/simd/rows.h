@@ -1,0 +1,93 @@
+#pragma once
+
+// Operators that reduce a row of floats and then rewrite it.
+
+#include "backends/cpu/routines.h"
+#include "backends/cpu/simd/activation.h"
+
+namespace octavo::cpu {
+namespace {
+
+/// The lanes from `count` on are `filler`.
+OCTAVO_INLINE Floats keep_first(Floats values, int64_t count, float filler) {
+  static constexpr int32_t kLaneNumbers[]{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Ints>(kLaneNumbers) < static_cast<int32_t>(count) ? values : floats(filler);
+}
+
+/// Joins term(0), term(kLanes), ... and then the lanes. Two chains halve both the latency and the rounding.
+template <class Term, class Join>
+OCTAVO_INLINE float reduce_row(int64_t length, float neutral, Term term, Join join) {
+  Floats even = floats(neutral), odd = even;
+  int64_t at = 0;
+  for (; at + 2 * kLanes <= length; at += 2 * kLanes)
+    even = join(even, term(at)), odd = join(odd, term(at + kLanes));
+  for (; at < length; at += kLanes) even = join(even, keep_first(term(at), length - at, neutral));
+  float lanes[kLanes];
+  store(lanes, join(even, odd));
+  OCTAVO_UNROLL
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    OCTAVO_UNROLL
+    for (int i = 0; i < half; ++i) lanes[i] = join(lanes[i], lanes[i + half]);
+  }
+  return lanes[0];
+}
+
+/// Long rows are summed in pieces, and the pieces as doubles.
+template <class Term>
+OCTAVO_INLINE double sum_row(int64_t length, Term term) {
+  constexpr int64_t kPiece = 2048;
+  double sum = 0;
+  for (int64_t first = 0; first < length; first += kPiece) {
+    sum += reduce_row(
+        min(kPiece, length - first), 0, [&](int64_t at) { return term(first + at); },
+        [](auto a, auto b) { return a + b; });
+  }
+  return sum;
+}
+
+template <class Term>
+OCTAVO_INLINE void write_row(float* to, int64_t length, Term term) {
+  int64_t at = 0;
+  for (; at + kLanes <= length; at += kLanes) store(to + at, term(at));
+  if (at < length) store_first(to + at, Bytes(term(at)), 4 * (length - at));
+}
+
+inline void layer_norm(const float* from, float* to, int64_t length, const float* scale, const float* bias,
+                       float epsilon) {
+  const auto count = static_cast<double>(length);
+  // Measuring from the first element keeps a large common offset out of the rounding.
+  const float origin = from[0];
+  const auto mean = static_cast<float>(
+      origin + sum_row(length, [&](int64_t at) { return load<Floats>(from + at) - origin; }) / count);
+  const auto centred = [&](int64_t at) { return load<Floats>(from + at) - mean; };
+  const double squares = sum_row(length, [&](int64_t at) { return centred(at) * centred(at); });
+  const auto factor = static_cast<float>(1 / __builtin_sqrt(squares / count + epsilon));
+  write_row(to, length, [&](int64_t at) {
+    return fma(centred(at) * factor, load<Floats>(scale + at), bias ? load<Floats>(bias + at) : Floats{});
+  });
+}
+
+inline void softmax(const float* from, float* to, int64_t length) {
+  const float top = reduce_row(
+      length, -__builtin_inff(), [&](int64_t at) { return load<Floats>(from + at); },
+      [](auto a, auto b) { return max(a, b); });
+  const auto power = [&](int64_t at) {
+    // A masked element must give exactly 0.
+    constexpr float kVanishing = -69;
+    const Floats shifted = load<Floats>(from + at) - top;
+    return shifted < kVanishing ? Floats{} : exponential(shifted, 1);
+  };
+  // The last vector is made twice, since it would overlap a row that another thread may be writing.
+  const int64_t whole = length / kLanes * kLanes;
+  const double total = sum_row(length, [&](int64_t at) {
+    const Floats value = power(at);
+    if (at < whole) store(to + at, value);
+    return value;
+  });
+  const auto factor = static_cast<float>(1 / total);
+  write_row(to, length,
+            [&](int64_t at) { return (at < whole ? load<Floats>(to + at) : power(at)) * factor; });
+}
+
+}  // namespace
+}  // namespace octavo::cpu

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/team.h"
+#include "backends/tactic_check.h"
+#include "base/error.h"
+#include "base/parallel.h"
+#include "tensor/rounding.h"
+
+namespace octavo::test {
+namespace {
+
+class EachInstructionSet : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    try {
+      backend = cpu::open_backend(GetParam());
+    } catch (const Error& error) {
+      GTEST_SKIP() << GetParam() << " tests were skipped: " << error.what();
+    }
+  }
+  void TearDown() override { set_thread_count(0); }
+
+  std::shared_ptr<const runtime::Backend> backend;
+};
+
+INSTANTIATE_TEST_SUITE_P(, EachInstructionSet,
+                         ::testing::Values("portable", "avx2", "avx_vnni", "avx512_vnni", "amx"),
+                         [](const auto& test) { return "cpu_" + test.param; });
+
+const EpilogueForm kRawSums{.output = DType::Float32, .activation = {}};
+
+ValueId plain_floats(ProgramMaker& maker, Shape shape) {
+  return maker.input(runtime::plain_value("input", DType::Float32, std::move(shape)));
+}
+
+void add_float_node(ProgramMaker& maker, const std::string& op, const std::vector<ValueId>& inputs,
+                    Shape result) {
+  const Node node{.name = op,
+                  .op = op,
+                  .inputs = std::vector<std::string>(inputs.size(), "input"),
+                  .outputs = {"result"}};
+  const ValueId output = maker.program.add(runtime::plain_value("result", DType::Float32, std::move(result)));
+  maker.program.layers.push_back({.name = op, .work = runtime::NodeLayer{node, inputs, {output}}});
+}
+
+}  // namespace
+
+TEST(CpuBackend, NamesItsInstructionSetAndRefusesAnUnknownOne) {
+  EXPECT_TRUE(cpu::open_backend("portable")->description().ends_with(", portable"));
+  try {
+    cpu::open_backend("sse9");
+    FAIL() << "it opened";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Error::Kind::BadInput);
+    EXPECT_NE(std::string(error.what()).find("'sse9' is not an instruction set"), std::string::npos);
+  }
+}
+
+TEST(CpuBackend, ARecordingRunsEachTaskOnceAndPassesErrorsOn) {
+  set_thread_count(5);
+  std::vector<int> counts(40);
+  bool fails = false;
+  const auto replay = cpu::keeping_one_team([&] {
+    for (int job = 1; job <= 200; ++job) {
+      const int workers = 1 + job % 6;
+      cpu::share_out(
+          std::ssize(counts), [&](int64_t i, int worker) { counts[i] += worker < workers; }, workers);
+    }
+    if (fails) fail_input("as asked");
+  });
+  for (int i = 0; i < 3; ++i) replay();
+  EXPECT_EQ(counts, std::vector(40, 600));
+  fails = true;
+  EXPECT_THROW(replay(), Error);
+  set_thread_count(0);
+}
+
+// Small weights make the longest runs of 16-bit sums. Two rows take each channel to the ends of its span.
+TEST_P(EachInstructionSet, InputsThatFollowTheSignsOfTheWeightsAreExact) {
+  constexpr int64_t kDepth = 1100, kChannels = 24;
+  for (const auto& [type, low, high] :
+       {std::tuple{DType::Int8, 0, 127}, {DType::Int8, -128, 127}, {DType::UInt8, 0, 255}}) {
+    for (const double spread : {0.2, 4.0, 26.0, 60.0}) {
+      ProgramMaker maker(static_cast<uint64_t>(spread));
+      const ValueId x = maker.input(type, {1, kDepth, 1, 2 * kChannels}, 0, low == 0);
+      maker.conv(x, square_conv(kChannels, 1), kRawSums);
+      const auto weights =
+          std::get<runtime::ConvLayer>(maker.program.layers[0].work).weights.tensor.values<int8_t>();
+      const auto input = maker.data[x].bytes();
+      for (int64_t i = 0; i < std::ssize(weights); ++i) {
+        weights[i] = round_to_int8(static_cast<float>(spread * maker.random.normal()));
+        std::byte* pair = &input[i % kDepth * 2 * kChannels + 2 * (i / kDepth)];
+        pair[0] = static_cast<std::byte>(weights[i] > 0 ? high : low);
+        pair[1] = static_cast<std::byte>(weights[i] > 0 ? low : high);
+      }
+      EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << low << " to " << high << ", spread " << spread;
+    }
+  }
+}
+
+TEST_P(EachInstructionSet, AnyNumberOfThreadsGivesTheSameBytes) {
+  for (const int threads : {1, 2, 7}) {
+    set_thread_count(threads);
+    ProgramMaker maker(threads);
+    const ValueId image = maker.input(DType::UInt8, {3, 8, 29, 31}, 9);
+    maker.conv(image, square_conv(20, 3), maker.random_epilogue());
+    maker.conv(image, square_conv(70, 1), maker.random_epilogue());
+    maker.conv(image, {.output_channels = 8, .height = {3, 2, 1, 1}, .width = {3, 1, 1, 1}, .groups = 8});
+    maker.conv(image,
+               {.output_channels = 3, .height = {4, 2, 1, 1}, .width = {3, 2, 1, 0}, .transposed = true});
+    maker.conv(maker.input(DType::Int8, {1, 130, 7, 7}, 0, true), square_conv(330, 3));
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << threads << " threads";
+  }
+}
+
+TEST_P(EachInstructionSet, EpiloguesHoldFarOutsideTheUsualRange) {
+  using enum runtime::ActivationKind;
+  for (const auto kind : {Identity, Sigmoid, Tanh, Silu, Gelu, GeluTanh, Mish}) {
+    ProgramMaker maker(1);
+    const ValueId x = maker.input(DType::Float32, {1, 40, 1, 30});
+    for (float& value : maker.data[x].values<float>())
+      value *= std::exp2(static_cast<float>(maker.random.integer(-12, 36)));
+    maker.pointwise(x, 1, {.output = DType::Float32, .activation = {kind}, .second_output = DType::UInt8});
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+TEST_P(EachInstructionSet, LayerNormAndSoftmax) {
+  for (const int64_t length : {1, 7, 64, 197, 4100}) {
+    ProgramMaker maker(length);
+    const Shape shape{2, 5, length};
+    const ValueId x = plain_floats(maker, shape), masked = plain_floats(maker, shape);
+    for (float& value : maker.data[x].values<float>()) value += 100;
+    const auto scores = maker.data[masked].values<float>();
+    for (int64_t i = 0; i < std::ssize(scores); ++i)
+      scores[i] = i % length % 3 == 1 ? -INFINITY : 20 * scores[i];
+    add_float_node(maker, "LayerNormalization",
+                   {x, plain_floats(maker, {length}), plain_floats(maker, {length})}, shape);
+    add_float_node(maker, "LayerNormalization", {x, plain_floats(maker, {length})}, shape);
+    add_float_node(maker, "Softmax", {x}, shape);
+    add_float_node(maker, "Softmax", {masked}, shape);
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << "length " << length;
+  }
+}
+
+TEST_P(EachInstructionSet, ProductsOfTwoActivationsBroadcast) {
+  for (const auto& [left, right, result] :
+       {std::array<Shape, 3>{{{2, 3, 53, 16}, {2, 3, 16, 53}, {2, 3, 53, 53}}},
+        {{{2, 1, 7, 5}, {3, 5, 33}, {2, 3, 7, 33}}},
+        {{{1, 9}, {4, 9, 1}, {4, 1, 1}}}}) {
+    ProgramMaker maker(1);
+    add_float_node(maker, "MatMul", {plain_floats(maker, left), plain_floats(maker, right)}, result);
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+}  // namespace octavo::test
