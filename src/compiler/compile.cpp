@@ -6,6 +6,7 @@
 #include "compiler/memory_plan.h"
 #include "compiler/narrow_movement.h"
 #include "compiler/split_tail.h"
+#include "passes/arrange.h"
 #include "passes/pipeline.h"
 
 namespace octavo::compiler {
@@ -57,6 +58,7 @@ Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
   passes::specialise(graph, inputs);
   fold_padding(graph);
+  passes::arrange_for_fusion(graph, {kept.begin(), kept.end()});
   narrow_movement(graph);
   const ops::TypeMap types = ops::infer_types(graph);
   std::optional<Graph> tail = split_tail(graph, types);

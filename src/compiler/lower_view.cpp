@@ -34,17 +34,8 @@ void define_relabelled(ProgramBuilder& builder, const std::string& tensor, Value
   builder.define_view(std::move(view), source);
 }
 
-// The input of a node as it lies in memory. A DQ's result must be made, as its float bytes are what is
-// viewed.
-ValueId viewed_value(const Node& node, ProgramBuilder& builder) {
-  const ValueId stored = builder.stored(node.inputs[0]);
-  return builder[stored].name == node.inputs[0]
-             ? stored
-             : builder.with_channels(node.inputs[0], builder[stored].channel_axis);
-}
-
 void emit_reshape(const Node& node, ProgramBuilder& builder) {
-  const ValueId source = viewed_value(node, builder);
+  const ValueId source = builder.itself(node.inputs[0]);
   const std::string& output = node.outputs[0];
   const int64_t axis =
       builder[source].shape.empty() ? -1 : axis_after_reshape(builder[source], builder.facts().shape(output));
@@ -71,7 +62,7 @@ std::optional<Group> lower_view(const Node& node, const NodeSet& /*claimed*/, Pr
   const int64_t axis = convertible ? axis_after_transpose(source, node) : -1;
   if (axis < 0) return std::nullopt;
   return Group{{&node}, &node, [&node, axis](ProgramBuilder& into, const runtime::Layer&) {
-                 define_relabelled(into, node.outputs[0], viewed_value(node, into), axis);
+                 define_relabelled(into, node.outputs[0], into.itself(node.inputs[0]), axis);
                }};
 }
 

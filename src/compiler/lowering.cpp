@@ -10,8 +10,8 @@ namespace {
 
 using namespace runtime;
 
-constexpr std::array<Lowering*, 5> kLowerings{lower_product, lower_pool, lower_view, lower_concat,
-                                              lower_pointwise};
+constexpr std::array kLowerings{lower_product, lower_attention, lower_norm, lower_pool,
+                                lower_view,    lower_concat,    lower_copy, lower_pointwise};
 
 // The quantization that the 8-bit result of a node has, as far as its neighbours tell.
 Quantization quantization_after(const Node& node, const GraphFacts& facts, const std::string& output) {
@@ -65,6 +65,13 @@ Group group_with_chain(const Node& anchor, const Chain& chain,
   Group group{chain.nodes, chain.last_common ? chain.last_common : &anchor, std::move(emit)};
   if (std::ranges::count(group.nodes, &anchor) == 0) group.nodes.insert(group.nodes.begin(), &anchor);
   return group;
+}
+
+Group group_with_chain(std::vector<const Node*> nodes, const Chain& chain,
+                       std::function<void(ProgramBuilder&, Layer)> emit) {
+  const Node* position = chain.last_common ? chain.last_common : nodes.back();
+  nodes.insert(nodes.end(), chain.nodes.begin(), chain.nodes.end());
+  return {std::move(nodes), position, std::move(emit)};
 }
 
 Program lower(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept) {

@@ -20,6 +20,9 @@ struct Group {
 /// The group of `anchor` and the chain after it.
 Group group_with_chain(const Node& anchor, const Chain& chain,
                        std::function<void(ProgramBuilder&, runtime::Layer)> emit);
+/// The same for several nodes, the last of which gives the chain its input.
+Group group_with_chain(std::vector<const Node*> nodes, const Chain& chain,
+                       std::function<void(ProgramBuilder&, runtime::Layer)> emit);
 
 /// A lowering recognises a group that begins at a node, taking no node in `claimed`. It may ask the builder
 /// how earlier tensors are stored, but adds layers only when the group is emitted.
@@ -30,6 +33,9 @@ Lowering lower_pool;
 Lowering lower_pointwise;
 Lowering lower_view;
 Lowering lower_concat;
+Lowering lower_norm;
+Lowering lower_attention;
+Lowering lower_copy;
 
 /// Fuses and lays out a graph whose shapes are all static.
 runtime::Program lower(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept);

@@ -1,5 +1,7 @@
 #include "compiler/program_builder.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "tensor/dtype.h"
 
@@ -96,6 +98,11 @@ ValueId ProgramBuilder::stored(const std::string& tensor) {
   return found == values_of_.end() ? plain(tensor) : found->second.front();
 }
 
+ValueId ProgramBuilder::itself(const std::string& tensor) {
+  const ValueId id = stored(tensor);
+  return program_[id].name == tensor ? id : with_channels(tensor, program_[id].channel_axis);
+}
+
 ValueId ProgramBuilder::plain(const std::string& tensor) {
   const ValueId id = require(plain_layout(tensor));
   movable_.erase(id);
@@ -174,12 +181,32 @@ Operand ProgramBuilder::pointwise_operand(const std::string& tensor, int64_t axi
   return dequantize ? dequantized(*dequantize, id) : Operand{id};
 }
 
+// A layer that reads through moves leaves the layers of those moves without a reader.
+void ProgramBuilder::drop_unread_layers() {
+  std::vector<bool> needed(program_.values.size());
+  const auto need = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId id : ids) needed[program_.owner(id)] = true;
+  };
+  need(program_.outputs);
+  need(program_.observed);
+  std::vector<Layer> kept;
+  for (auto layer = program_.layers.rbegin(); layer != program_.layers.rend(); ++layer) {
+    if (std::ranges::none_of(layer->writes(), [&](ValueId id) -> bool { return needed[program_.owner(id)]; }))
+      continue;
+    need(layer->reads());
+    kept.push_back(std::move(*layer));
+  }
+  std::ranges::reverse(kept);
+  program_.layers = std::move(kept);
+}
+
 Program ProgramBuilder::finish(const TensorNames& kept) {
   for (const Port& output : facts_->graph().outputs) program_.outputs.push_back(plain(output.name));
   for (const std::string& tensor : kept) {
     const auto found = values_of_.find(tensor);
     if (found != values_of_.end()) program_.observed.push_back(found->second.front());
   }
+  drop_unread_layers();
   program_.index_readers();
   return std::move(program_);
 }

@@ -37,6 +37,8 @@ class ProgramBuilder {
   ValueId slice(ValueId whole, int64_t first, int64_t channels);
   /// Moves `part` into `whole`, so that its producer writes there. False if it is tied to where it is.
   bool move_into(ValueId part, ValueId whole, int64_t first);
+  /// Ties a value to where it is, for a layer that has worked out its offsets.
+  void pin(ValueId id) { movable_.erase(id); }
   void add(runtime::Layer layer);
   /// Adds a layer that copies `from` to `to`, dequantizing if `to` is float.
   void add_copy(const Operand& from, ValueId to, const std::string& name,
@@ -44,6 +46,10 @@ class ProgramBuilder {
 
   /// The tensor as its producer left it. For a DQ that kernels can fold, that is the DQ's input.
   ValueId stored(const std::string& tensor);
+  /// Whether a value holds the tensor so far. None ever holds one that is inside a fused layer.
+  bool holds(const std::string& tensor) const { return values_of_.contains(tensor); }
+  /// The tensor itself, in whatever layout it has. A DQ's result is made for it.
+  ValueId itself(const std::string& tensor);
   /// The tensor itself, in ONNX's order or with the given channel axis.
   ValueId plain(const std::string& tensor);
   ValueId with_channels(const std::string& tensor, int64_t axis);
@@ -55,6 +61,7 @@ class ProgramBuilder {
   runtime::Program finish(const TensorNames& kept);
 
  private:
+  void drop_unread_layers();
   ValueId require(Value wanted);
   ValueId find_or_view(const Value& wanted);
   Operand dequantized(const Node& dequantize, ValueId stored);

@@ -23,6 +23,14 @@ std::string work_name(const PoolLayer& pool, const Value& /*input*/) {
 
 std::string work_name(const PointwiseLayer& /*layer*/, const Value& /*input*/) { return "Pointwise"; }
 
+std::string work_name(const NormLayer& norm, const Value& /*input*/) {
+  return norm.centred ? "LayerNorm" : "RMSNorm";
+}
+
+std::string work_name(const AttentionLayer& /*layer*/, const Value& /*input*/) { return "Attention"; }
+
+std::string work_name(const CopyLayer& /*layer*/, const Value& /*input*/) { return "Copy"; }
+
 std::string work_name(const NodeLayer& layer, const Value& /*input*/) { return layer.node.op; }
 
 std::string epilogue_name(const Epilogue& epilogue) {

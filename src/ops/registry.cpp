@@ -11,6 +11,7 @@ namespace octavo::ops {
 #define OCTAVO_FAMILIES(FAMILY) \
   FAMILY(activation) \
   FAMILY(arithmetic) \
+  FAMILY(attention) \
   FAMILY(branch) \
   FAMILY(cast) \
   FAMILY(concat) \

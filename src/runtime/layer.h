@@ -128,6 +128,69 @@ struct PointwiseLayer {
   Epilogue epilogue;
 };
 
+/// The accumulator is the input's element less the mean of its row, over the square root of the row's
+/// variance plus `epsilon`. The input is float, and has the outputs' rows. Gain and offset are the
+/// epilogue's.
+struct NormLayer {
+  ValueId input = kNoValue;
+  /// False for RMS normalisation, which takes the mean as 0.
+  bool centred = true;
+  float epsilon = 0;
+  Epilogue epilogue;
+};
+
+/// The accumulator is softmax(scale * Q K' + masks) V, for each head of each sequence, or 0 for a query whose
+/// every key is masked. Operands are floats, read where they lie, through tables of offsets in elements.
+struct AttentionLayer {
+  /// A head's vector for a token is contiguous, and starts at tokens[sequence * length + token] + head *
+  /// head_stride.
+  struct Operand {
+    std::vector<int64_t> tokens;
+    int64_t head_stride = 0;
+  };
+  /// A query's terms are contiguous, and start at heads[sequence * heads + head] + query * query_stride.
+  struct Mask {
+    std::vector<int64_t> heads;
+    int64_t query_stride = 0;
+  };
+  static constexpr size_t kMostMasks = 2;
+
+  /// Q, K, V, and then the masks.
+  std::vector<ValueId> inputs;
+  int64_t sequences = 1, heads = 1, queries = 1, keys = 1, head_size = 1;
+  Operand query, key, value;
+  std::vector<Mask> masks;
+  float scale = 1;
+  /// Whether a kernel may round the factors of both products to FP16. Sums and the softmax stay FP32.
+  bool allows_half = true;
+  /// For each query of each sequence, its row of the outputs, which holds its heads side by side.
+  std::vector<int64_t> output_rows;
+  Epilogue epilogue;
+
+  int64_t macs() const { return 2 * sequences * heads * queries * keys * head_size; }
+};
+
+/// Moves elements of any type, unchanged: every slice, gather, transposition, padding and repetition.
+struct CopyLayer {
+  /// The offsets, in elements, that each position of an axis adds on either side.
+  struct Axis {
+    std::vector<int64_t> from, to;
+  };
+  /// The element at outer.from[i] + middle.from[j] + inner[k] goes to outer.to[i] + middle.to[j] + k. Where
+  /// the first sum is negative, `fill` goes there.
+  struct Part {
+    Axis outer, middle;
+    std::vector<int64_t> inner;
+  };
+
+  /// One for each part.
+  std::vector<ValueId> inputs;
+  std::vector<Part> parts;
+  ValueId output = kNoValue;
+  /// The bytes of one element, from the lowest address on.
+  uint64_t fill = 0;
+};
+
 /// One ONNX node on plain values. kNoValue is an optional input or output left out; captures follow the
 /// inputs.
 struct NodeLayer {
@@ -141,7 +204,7 @@ struct Layer {
   std::string name;
   /// The user's ONNX nodes that it stands for.
   std::vector<std::string> nodes;
-  std::variant<ConvLayer, PoolLayer, PointwiseLayer, NodeLayer> work;
+  std::variant<ConvLayer, PoolLayer, PointwiseLayer, NormLayer, AttentionLayer, CopyLayer, NodeLayer> work;
   int64_t macs = 0;
   /// For a product that runs in float, why.
   std::string float_reason;
@@ -150,7 +213,7 @@ struct Layer {
   const Work* as() const {
     return std::get_if<Work>(&work);
   }
-  /// Null for a NodeLayer.
+  /// Null for a CopyLayer or a NodeLayer.
   const Epilogue* epilogue() const;
   std::vector<ValueId> reads() const;
   std::vector<ValueId> writes() const;

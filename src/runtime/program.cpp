@@ -23,6 +23,15 @@ std::string describe(const PoolLayer& pool) {
 
 std::string describe(const PointwiseLayer& /*pointwise*/) { return "pointwise"; }
 
+std::string describe(const NormLayer& norm) { return norm.centred ? "norm" : "rms norm"; }
+
+std::string describe(const AttentionLayer& layer) {
+  return fmt::format("attention h{}q{}k{}{}", layer.heads, layer.queries, layer.keys,
+                     layer.allows_half ? " half" : "");
+}
+
+std::string describe(const CopyLayer& /*copy*/) { return "copy"; }
+
 std::string describe(const NodeLayer& layer) { return layer.node.op; }
 
 std::string describe(const Value& value) {
@@ -48,8 +57,10 @@ void Program::index_readers() {
 }
 
 bool is_exact(const Program& program, const Layer& layer) {
+  if (layer.as<CopyLayer>()) return true;
   const auto* pool = layer.as<PoolLayer>();
-  const bool sums = layer.as<ConvLayer>() || (pool && pool->kind != PoolLayer::Kind::Max);
+  const bool sums = layer.as<ConvLayer>() || layer.as<NormLayer>() || layer.as<AttentionLayer>() ||
+                    (pool && pool->kind != PoolLayer::Kind::Max);
   return layer.epilogue() && layer.epilogue()->activation.is_exact() &&
          !(sums && is_float(program[layer.reads()[0]].type));
 }

@@ -5,6 +5,7 @@
 
 #include "runtime/border.h"
 #include "support/checks.h"
+#include "tensor/convert.h"
 #include "tensor/dtype.h"
 
 namespace octavo::test {
@@ -143,6 +144,48 @@ ValueId ProgramMaker::pointwise(ValueId input, int64_t channel_axis, const Epilo
       program.values[output.value].pitch = source.shape.back();
   }
   program.layers.push_back({.name = "pointwise", .work = std::move(layer)});
+  return program.layers.back().writes()[0];
+}
+
+ValueId ProgramMaker::norm(ValueId input, bool centred, const EpilogueForm& form) {
+  const Value source = program[input];
+  program.layers.push_back(
+      {.name = "norm",
+       .work = NormLayer{input, centred, 1e-5f, epilogue(form, source.shape, source.channel_axis, 1)}});
+  return program.layers.back().writes()[0];
+}
+
+ValueId ProgramMaker::attention(AttentionLayer layer, size_t masks, const EpilogueForm& form) {
+  const int64_t width = layer.heads * layer.head_size,
+                rows = layer.sequences * std::max(layer.queries, layer.keys);
+  const ValueId packed = input(plain_value("qkv", DType::Float32, {rows, 3 * width}));
+  // Exact in FP16, so that a kernel on tensor cores differs only in how it rounds the softmax's weights.
+  data[packed] = cast(cast(data[packed], DType::Float16), DType::Float32);
+  const auto shuffled = [&](int64_t length, int64_t step, int64_t first) {
+    std::vector<int64_t> offsets;
+    for (int64_t i = 0; i < layer.sequences * length; ++i) {
+      offsets.push_back(first + i * step);
+      std::swap(offsets[i], offsets[random.integer(0, i)]);
+    }
+    return offsets;
+  };
+  layer.inputs.assign(3, packed);
+  layer.query = {shuffled(layer.queries, 3 * width, 0), layer.head_size};
+  layer.key = {shuffled(layer.keys, 3 * width, width), layer.head_size};
+  layer.value = {shuffled(layer.keys, 3 * width, 2 * width), layer.head_size};
+  layer.output_rows = shuffled(layer.queries, 1, 0);
+  layer.scale = 1 / std::sqrt(static_cast<float>(layer.head_size));
+  for (size_t m = 0; m < masks; ++m) {
+    const int64_t terms = layer.queries * layer.keys;
+    layer.inputs.push_back(
+        input(plain_value("mask", DType::Float32, {layer.sequences * layer.heads, terms})));
+    // The first query sees no key at all, and the second only its last few.
+    const auto values = data[layer.inputs.back()].values<float>();
+    std::fill_n(values.begin(), std::min(terms, layer.keys * 7 / 4), -INFINITY);
+    layer.masks.push_back({shuffled(layer.heads, terms, 0), m == 0 ? layer.keys : 0});
+  }
+  layer.epilogue = epilogue(form, {layer.sequences * layer.queries, width}, 1, 1);
+  program.layers.push_back({.name = "attention", .work = std::move(layer)});
   return program.layers.back().writes()[0];
 }
 

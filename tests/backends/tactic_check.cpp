@@ -83,9 +83,9 @@ AssertionResult run_tactic(const Backend& backend, const Program& program, size_
   return AssertionSuccess();
 }
 
-AssertionResult agrees(const Tensor& actual, const Tensor& expected, bool exact) {
+AssertionResult agrees(const Tensor& actual, const Tensor& expected, bool exact, double tolerance) {
   if (exact) return identical(actual, expected) ? AssertionSuccess() : close(actual, expected, 0, 0);
-  if (is_float(expected.type())) return close(actual, expected, 1e-4, 1e-4);
+  if (is_float(expected.type())) return close(actual, expected, tolerance, tolerance);
   int64_t different = 0;
   for (size_t i = 0; i < actual.byte_size(); ++i) different += actual.bytes()[i] != expected.bytes()[i];
   if (different > std::max<int64_t>(actual.size() / 100, 1))
@@ -114,10 +114,12 @@ AssertionResult every_tactic_agrees(const Backend& backend, ProgramMaker& maker)
       const bool exact =
           std::ranges::all_of(std::span(program.layers).subspan(position, tactic.layer_count),
                               [&](const Layer& covered) { return is_exact(program, covered); });
+      // FP16 has 11 bits.
+      const double tolerance = tactic.name.find("fp16") == std::string::npos ? 1e-4 : 4e-3;
       Contents results;
       AssertionResult outcome = run_tactic(backend, program, position, tactic, expected, results);
       for (const auto& [id, actual] : results) {
-        if (outcome) outcome = agrees(actual, expected.at(id), exact);
+        if (outcome) outcome = agrees(actual, expected.at(id), exact, tolerance);
       }
       if (!outcome) return outcome << "\n  tactic " << tactic.name << " on " << layer;
     }

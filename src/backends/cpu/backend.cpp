@@ -36,6 +36,10 @@ class CpuBackend final : public runtime::HostBackend {
              return make({routines, program, cache}, *work);
            }}};
     };
+    if (const auto* norm = layer.as<runtime::NormLayer>()) return only("norm", make_norm, norm);
+    if (const auto* attention = layer.as<runtime::AttentionLayer>())
+      return only("attention", make_attention, attention);
+    if (const auto* copy = layer.as<runtime::CopyLayer>()) return only("copy", make_copy, copy);
     if (const auto* pool = layer.as<runtime::PoolLayer>()) return only("pool", make_pool, pool);
     if (const auto* pointwise = layer.as<runtime::PointwiseLayer>())
       return only("pointwise", make_pointwise, pointwise);

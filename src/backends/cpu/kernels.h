@@ -18,6 +18,9 @@ using KernelPointer = std::unique_ptr<runtime::Kernel>;
 
 KernelPointer make_float_conv(const Setting& setting, const runtime::ConvLayer& layer);
 KernelPointer make_int8_conv(const Setting& setting, const runtime::ConvLayer& layer);
+KernelPointer make_norm(const Setting& setting, const runtime::NormLayer& layer);
+KernelPointer make_attention(const Setting& setting, const runtime::AttentionLayer& layer);
+KernelPointer make_copy(const Setting& setting, const runtime::CopyLayer& layer);
 KernelPointer make_pool(const Setting& setting, const runtime::PoolLayer& layer);
 KernelPointer make_pointwise(const Setting& setting, const runtime::PointwiseLayer& layer);
 

@@ -108,6 +108,25 @@ struct FloatProduct {
   int64_t rows, depth, columns;
 };
 
+inline constexpr int kAttentionRows = 6;
+
+/// A few queries against all the keys of one head. Both pitches are multiples of 16, and padded with zeros.
+struct AttentionTile {
+  const float* queries[kAttentionRows];
+  const float* masks[2][kAttentionRows];
+  int32_t mask_count;
+  float scale;
+  int64_t key_count, head_size;
+  /// [head_size][key_pitch]
+  const float* keys;
+  int64_t key_pitch;
+  /// [key_count][value_pitch]
+  const float* values;
+  int64_t value_pitch;
+  /// A row for each query, of key_pitch and of value_pitch.
+  float *scores, *results;
+};
+
 struct Routines {
   Multiplier dense;
   /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
@@ -130,6 +149,10 @@ struct Routines {
                      float epsilon);
   void (*softmax)(const float* from, float* to, int64_t length);
   void (*multiply_floats)(const FloatProduct& product);
+
+  /// The accumulators of a NormLayer for one row, and of an AttentionLayer for one tile.
+  void (*normalise)(const float* row, int64_t length, bool centred, float epsilon, float* result);
+  void (*attend)(const AttentionTile& tile);
 };
 
 extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx;

@@ -77,6 +77,9 @@ class CudaBackend final : public runtime::Backend {
     offer_cudnn(site, tactics);
 #endif
     offer_float_conv(site, tactics);
+    offer_norm(site, tactics);
+    offer_attention(site, tactics);
+    offer_copy(site, tactics);
     offer_pool(site, tactics);
     offer_pointwise(site, tactics);
     return tactics;

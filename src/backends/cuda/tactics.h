@@ -44,6 +44,9 @@ void offer_mma_conv(const Site& site, Tactics& tactics);
 void offer_cublas(const Site& site, Tactics& tactics);
 void offer_cudnn(const Site& site, Tactics& tactics);
 void offer_float_conv(const Site& site, Tactics& tactics);
+void offer_norm(const Site& site, Tactics& tactics);
+void offer_attention(const Site& site, Tactics& tactics);
+void offer_copy(const Site& site, Tactics& tactics);
 void offer_pool(const Site& site, Tactics& tactics);
 void offer_pointwise(const Site& site, Tactics& tactics);
 /// Puts a chain in front of the tactics so far where it is likely to beat them.

@@ -13,5 +13,12 @@ std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program,
                                              runtime::WeightCache& cache);
 std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program, const runtime::NodeLayer& layer,
                                              runtime::WeightCache& cache);
+std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program, const runtime::NormLayer& layer,
+                                             runtime::WeightCache& cache);
+std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program,
+                                             const runtime::AttentionLayer& layer,
+                                             runtime::WeightCache& cache);
+std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program, const runtime::CopyLayer& layer,
+                                             runtime::WeightCache& cache);
 
 }  // namespace octavo::reference

@@ -51,10 +51,10 @@ struct RowStatistics {
   float inverse_deviation;
 };
 
-RowStatistics statistics_of(const float* row, int64_t length, float epsilon) {
+RowStatistics statistics_of(const float* row, int64_t length, float epsilon, bool centred = true) {
   double sum = 0, squares = 0;
   for (int64_t i = 0; i < length; ++i) sum += row[i];
-  const double mean = sum / static_cast<double>(length);
+  const double mean = centred ? sum / static_cast<double>(length) : 0;
   for (int64_t i = 0; i < length; ++i) squares += (row[i] - mean) * (row[i] - mean);
   return {static_cast<float>(mean),
           static_cast<float>(1 / std::sqrt(squares / static_cast<double>(length) + epsilon))};
@@ -105,6 +105,8 @@ Types infer_layer_norm(const Node& node, InputTypes inputs) {
   return {{x.type, x.shape}, {DType::Float32, rows}, {DType::Float32, rows}};
 }
 
+Types infer_rms_norm(const Node& node, InputTypes inputs) { return {infer_layer_norm(node, inputs)[0]}; }
+
 void run_layer_norm(const Node& node, Inputs inputs, Outputs outputs) {
   Tensor& y = outputs[0];
   const AroundAxis around(y.shape(), node.integer("axis", -1));
@@ -113,7 +115,8 @@ void run_layer_norm(const Node& node, Inputs inputs, Outputs outputs) {
   const float epsilon = node.real("epsilon", kDefaultEpsilon);
   for_ranges(around.outer, length * 4, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      const auto [mean, factor] = statistics_of(in + row * length, length, epsilon);
+      const auto [mean, factor] =
+          statistics_of(in + row * length, length, epsilon, node.op == "LayerNormalization");
       normalise_run(in + row * length, y.values<float>().data() + row * length, length, mean, factor, 0);
       if (given(outputs, 1)) outputs[1].values<float>()[row] = mean;
       if (given(outputs, 2)) outputs[2].values<float>()[row] = factor;
@@ -152,6 +155,12 @@ std::vector<Operator> normalization_operators() {
        .outputs = {1, 3},
        .attributes = {"axis", "epsilon", "stash_type"},
        .infer = infer_layer_norm,
+       .run = in_float<run_layer_norm>,
+       .accepts = Accepts::Floats},
+      {.name = "RMSNormalization",
+       .inputs = {2, 2},
+       .attributes = {"axis", "epsilon", "stash_type"},
+       .infer = infer_rms_norm,
        .run = in_float<run_layer_norm>,
        .accepts = Accepts::Floats},
   };

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/routines.h"
 
+#include "backends/cpu/simd/attention.h"
 #include "backends/cpu/simd/finish.h"
 #include "backends/cpu/simd/image.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
@@ -33,7 +34,9 @@ consteval Routines routines_with(Multiplier dense) {
           .window_average = window_average,
           .layer_norm = layer_norm,
           .softmax = softmax,
-          .multiply_floats = multiply_floats};
+          .multiply_floats = multiply_floats,
+          .normalise = normalise,
+          .attend = attend};
 }
 
 }  // namespace

@@ -52,18 +52,35 @@ OCTAVO_INLINE void write_row(float* to, int64_t length, Term term) {
   if (at < length) store_first(to + at, Bytes(term(at)), 4 * (length - at));
 }
 
-inline void layer_norm(const float* from, float* to, int64_t length, const float* scale, const float* bias,
-                       float epsilon) {
+struct RowMoments {
+  float mean, inverse_deviation;
+};
+
+/// Unless `centred`, the mean is taken as 0.
+inline RowMoments moments_of(const float* row, int64_t length, bool centred, float epsilon) {
   const auto count = static_cast<double>(length);
   // Measuring from the first element keeps a large common offset out of the rounding.
-  const float origin = from[0];
-  const auto mean = static_cast<float>(
-      origin + sum_row(length, [&](int64_t at) { return load<Floats>(from + at) - origin; }) / count);
-  const auto centred = [&](int64_t at) { return load<Floats>(from + at) - mean; };
-  const double squares = sum_row(length, [&](int64_t at) { return centred(at) * centred(at); });
-  const auto factor = static_cast<float>(1 / __builtin_sqrt(squares / count + epsilon));
+  const auto from_first = [&](int64_t at) { return load<Floats>(row + at) - row[0]; };
+  const float mean = centred ? static_cast<float>(row[0] + sum_row(length, from_first) / count) : 0;
+  const double squares = sum_row(length, [&](int64_t at) {
+    const Floats deviation = load<Floats>(row + at) - mean;
+    return deviation * deviation;
+  });
+  return {mean, static_cast<float>(1 / __builtin_sqrt(squares / count + epsilon))};
+}
+
+inline void normalise(const float* from, int64_t length, bool centred, float epsilon, float* to) {
+  const RowMoments moments = moments_of(from, length, centred, epsilon);
+  write_row(to, length,
+            [&](int64_t at) { return (load<Floats>(from + at) - moments.mean) * moments.inverse_deviation; });
+}
+
+inline void layer_norm(const float* from, float* to, int64_t length, const float* scale, const float* bias,
+                       float epsilon) {
+  const RowMoments moments = moments_of(from, length, true, epsilon);
   write_row(to, length, [&](int64_t at) {
-    return fma(centred(at) * factor, load<Floats>(scale + at), bias ? load<Floats>(bias + at) : Floats{});
+    return fma((load<Floats>(from + at) - moments.mean) * moments.inverse_deviation, load<Floats>(scale + at),
+               bias ? load<Floats>(bias + at) : Floats{});
   });
 }
 

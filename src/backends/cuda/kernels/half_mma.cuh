@@ -1,0 +1,49 @@
+#pragma once
+
+// Tensor-core products of FP16 factors, with FP32 sums.
+
+#include "backends/cuda/kernels/ptx.cuh"
+
+namespace octavo::cuda {
+
+OCTAVO_DEVICE uint32_t pack_halves(float low, float high) {
+  uint32_t pair;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+      : "=r"(pair)
+      : "f"(low), "f"(high));
+#endif
+  return pair;
+}
+
+/// As load_matrices, with each 8 x 8 matrix of halves transposed.
+OCTAVO_DEVICE uint4 load_transposed_matrices(uint32_t row_address) {
+  uint4 v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "r"(row_address)
+               : "memory");
+  return v;
+}
+
+/// Adds the product of 16 x 16 and 16 x 8 halves to four sums a thread.
+OCTAVO_DEVICE void mma_halves(float* sums, const uint4& a, uint32_t b0, uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
+      "%1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+#else
+  const auto half_depth = [&](uint32_t upper, uint32_t lower, uint32_t b) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(upper), "r"(lower), "r"(b));
+  };
+  half_depth(a.x, a.y, b0);
+  half_depth(a.z, a.w, b1);
+#endif
+}
+
+}  // namespace octavo::cuda

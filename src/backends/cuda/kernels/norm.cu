@@ -1,0 +1,63 @@
+#include "backends/cuda/kernels/norm.h"
+#include "backends/cuda/kernels/run.cuh"
+
+namespace octavo::cuda {
+namespace {
+
+OCTAVO_DEVICE float sum_over_lanes(float value, int lanes) {
+  for (int distance = 1; distance < lanes; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
+  return value;
+}
+
+template <int kRuns>
+__global__ __launch_bounds__(kItemThreads) void normalise(const __grid_constant__ NormArgs args) {
+  release_next_kernel();
+  await_previous_kernel();
+  const int lanes = 1 << args.log_lanes, block = args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  const int row = block * (kItemThreads >> args.log_lanes) + (threadIdx.x >> args.log_lanes);
+  // Past the last row, lanes have no channels, but still take part in the shuffles.
+  const int channels = row < args.rows ? args.channels : 0, first = (threadIdx.x & (lanes - 1)) * 4;
+  const auto run_at = [&](int index) {
+    return Run{row, first + index * lanes * kNormRun, channels, lanes * 4};
+  };
+
+  float values[kRuns][kNormRun]{};
+#pragma unroll
+  for (int r = 0; r < kRuns; ++r) {
+    if (run_at(r).has(0)) load_floats(args.input + row * args.pitch, args.pitch, run_at(r), values[r]);
+  }
+  float sum = 0, squares = 0;
+#pragma unroll
+  for (int i = 0; i < kRuns * kNormRun; ++i) {
+    float& value = values[i / kNormRun][i % kNormRun];
+    if (!run_at(i / kNormRun).has(i % kNormRun)) value = 0;
+    sum += value;
+  }
+  const float mean = args.centred ? sum_over_lanes(sum, lanes) / args.channels : 0;
+#pragma unroll
+  for (int i = 0; i < kRuns * kNormRun; ++i) {
+    float& value = values[i / kNormRun][i % kNormRun];
+    if (run_at(i / kNormRun).has(i % kNormRun)) value -= mean;
+    squares = fmaf(value, value, squares);
+  }
+  const float factor = rsqrtf(sum_over_lanes(squares, lanes) / args.channels + args.epsilon);
+
+  // The runs move down through the registers, so that the kernel holds one copy of the epilogue's code.
+#pragma unroll 1
+  for (int index = 0; run_at(index).has(0); ++index) {
+#pragma unroll
+    for (float& value : values[0]) value *= factor;
+    finish_run(args.epilogue, run_at(index), values[0]);
+#pragma unroll
+    for (int i = 0; i < (kRuns - 1) * kNormRun; ++i)
+      values[i / kNormRun][i % kNormRun] = values[i / kNormRun + 1][i % kNormRun];
+  }
+}
+
+}  // namespace
+
+KernelEntry<NormArgs> norm_kernel(int runs) {
+  return runs <= kFewNormRuns ? normalise<kFewNormRuns> : normalise<kMostNormChannels / 32 / kNormRun>;
+}
+
+}  // namespace octavo::cuda

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "backends/cuda/kernels/common.h"
+#include "runtime/epilogue.h"
+
+namespace octavo::cuda {
+
+/// A thread takes runs of this many channels.
+inline constexpr int kNormRun = 8;
+inline constexpr int kMostNormChannels = 4096;
+
+/// Neighbouring lanes of a warp hold one row in their registers.
+struct NormArgs {
+  const float* input = nullptr;
+  int64_t pitch = 0;
+  int rows = 0, channels = 0;
+  int log_lanes = 5;
+  bool centred = true;
+  bool backwards = false;
+  float epsilon = 0;
+  runtime::EpilogueArgs epilogue;
+};
+
+/// The runs that a thread holds in the kernel for short rows.
+inline constexpr int kFewNormRuns = 4;
+KernelEntry<NormArgs> norm_kernel(int runs);
+
+}  // namespace octavo::cuda

@@ -1,0 +1,29 @@
+#include "passes/arrange.h"
+
+#include <array>
+
+namespace octavo::passes {
+
+void arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept) {
+  // No patch takes away an output of the graph.
+  const size_t outputs = graph.outputs.size();
+  const GraphIndex index(graph);
+  std::vector<Port> pinned;
+  for (const std::string& tensor : kept) {
+    if (index.producer(tensor)) pinned.push_back({tensor});
+  }
+  graph.outputs.insert(graph.outputs.end(), pinned.begin(), pinned.end());
+
+  static constexpr auto kRewrites = std::to_array<Rewrite>({
+      {"recognise GELU", recognise_gelu},
+      {"merge projections", merge_projections},
+      {"sink token order", sink_token_order},
+      {"hoist token order", hoist_token_order},
+      {"flatten embedding Add", flatten_embedding_add},
+      {"pool tokens", pool_tokens},
+  });
+  apply_rewrites(graph, kRewrites);
+  graph.outputs.resize(outputs);
+}
+
+}  // namespace octavo::passes

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+// Rewrites that need static shapes and serve only the engine's fusion. Their result is never exported.
+
+namespace octavo::passes {
+
+/// Applies all those below. The `kept` tensors survive, under their names.
+void arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept);
+
+/// Replaces arithmetic around an Erf or a Tanh with the Gelu that it computes.
+Outcome recognise_gelu(const Node& node, Sweep& sweep);
+/// Makes the projections of one input that attention reads into one product and a Split.
+Outcome merge_projections(const Node& node, Sweep& sweep);
+/// Moves a reordering of tokens from in front of a projection to behind it, where attention reads through it.
+Outcome sink_token_order(const Node& node, Sweep& sweep);
+/// Moves a reordering of tokens from between a projection and its residual Add to in front of the projection,
+/// where attention writes through it.
+Outcome hoist_token_order(const Node& node, Sweep& sweep);
+/// Flattens each sample around the Add of a position embedding, which then is a bias by channel.
+Outcome flatten_embedding_add(const Node& node, Sweep& sweep);
+/// Makes the mean over the tokens of a channels-last tensor a global pool.
+Outcome pool_tokens(const Node& node, Sweep& sweep);
+
+}  // namespace octavo::passes

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+// What the rewrites around attention ask about its projections.
+
+namespace octavo::passes {
+
+/// Null unless the shape is static and holds some elements.
+const Shape* static_shape(const Sweep& sweep, const std::string& tensor);
+
+/// Whether it is a MatMul or Gemm of rows with a constant matrix, which may be behind a DequantizeLinear.
+bool is_projection(const Node& node, const Sweep& sweep);
+
+/// For a node that treats each row of one input alike and alone, that input's position; otherwise -1. Such
+/// are projections, per-tensor Q and DQ, and arithmetic with a constant by channel.
+int row_wise_input(const Node& node, const Sweep& sweep);
+
+/// Whether only moves and scalings lie between the tensor and a product of two activations downstream.
+bool feeds_attention(const std::string& tensor, const Sweep& sweep);
+/// The same upstream.
+bool comes_from_attention(const std::string& tensor, const Sweep& sweep);
+
+}  // namespace octavo::passes

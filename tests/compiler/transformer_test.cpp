@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <array>
+#include <numbers>
+
+#include "compiler/compiled_model.h"
+#include "tensor/convert.h"
+#include "tensor/dtype.h"
+
+namespace octavo::test {
+namespace {
+
+using Name = std::string;
+constexpr int64_t kBatch = 2, kTokens = 16, kHeads = 2, kHead = 8, kWidth = kHeads * kHead;
+
+// One letter a layer: Norm, Attention, a Move, a pointwise (e) layer, a product in INT8 (C) or float (c), or
+// ?.
+std::string kinds_of(const CompiledModel& model) {
+  std::string letters = model.layers();
+  for (size_t i = 0; i < letters.size(); ++i) {
+    const runtime::Layer& layer = model.plan().program.layers[i];
+    if (layer.as<runtime::NormLayer>()) letters[i] = 'N';
+    if (layer.as<runtime::AttentionLayer>()) letters[i] = 'A';
+    if (layer.as<runtime::CopyLayer>()) letters[i] = 'M';
+    if (layer.as<runtime::NodeLayer>()) letters[i] = '?';
+  }
+  return letters;
+}
+
+enum class Spelling { Separate, Packed, SequenceFirst, ShiftedWindows };
+
+class BlockBuilder : public NetBuilder {
+ public:
+  BlockBuilder(Spelling spelling, bool int8) : NetBuilder(5), spelling_(spelling), int8_(int8) {}
+
+  Name block(const Name& x) {
+    const Name middle = op("Add", {x, attention(norm(x))});
+    return op("Add", {linear(gelu(linear(norm(middle), kWidth, 32)), 32, kWidth), middle});
+  }
+
+  Name noise(Shape shape) { return constant(random_tensor(random, std::move(shape), DType::Float32, 0.3f)); }
+  Name reshape(const Name& x, const Shape& shape) { return op("Reshape", {x, integers(shape)}); }
+  Name permute(const Name& x, Shape order) { return op("Transpose", {x}, {{"perm", std::move(order)}}); }
+  Name slice(const Name& x, int64_t axis, int64_t first, int64_t end, int64_t step = 1) {
+    return op("Slice", {x, integers({first}), integers({end}), integers({axis}), integers({step})});
+  }
+  Name roll(const Name& x, int64_t by) {
+    return op("Concat", {slice(x, 1, by, kTokens), slice(x, 1, 0, by)}, {{"axis", int64_t{1}}});
+  }
+
+  Name norm(const Name& x) {
+    if (spelling_ != Spelling::Separate)
+      return op("LayerNormalization", {x, op("Add", {noise({kWidth}), scalar(1)}), noise({kWidth})});
+    const Attributes last{{"axes", Shape{-1}}};
+    const Name centred = op("Sub", {x, op("ReduceMean", {x}, last)});
+    const Name variance = op("ReduceMean", {op("Pow", {centred, scalar(2)})}, last);
+    return op("Add",
+              {op("Div", {centred, op("Sqrt", {op("Add", {variance, scalar(1e-6f)})})}), noise({kWidth})});
+  }
+
+  Name gelu(const Name& x, float half = 0.5f) {
+    if (spelling_ == Spelling::SequenceFirst) return op("Gelu", {x});
+    if (spelling_ == Spelling::Separate)
+      return op(
+          "Mul",
+          {op("Mul",
+              {x, op("Add", {op("Erf", {op("Div", {x, scalar(std::numbers::sqrt2_v<float>)})}), scalar(1)})}),
+           scalar(half)});
+    const Name cubic = op("Add", {x, op("Mul", {scalar(0.044715f), op("Pow", {x, scalar(3)})})});
+    return op("Mul", {op("Mul", {scalar(half), x}),
+                      op("Add", {scalar(1), op("Tanh", {op("Mul", {cubic, scalar(0.79788456f)})})})});
+  }
+
+  Name linear(const Name& x, int64_t inputs, int64_t outputs) {
+    products_inputs.push_back(x);
+    Name weights = noise({inputs, outputs});
+    if (int8_) {
+      const Tensor scales =
+          make_vector(std::vector(outputs, static_cast<float>(random.uniform(0.002, 0.004))));
+      weights = op("DequantizeLinear",
+                   {constant(random_tensor(random, {inputs, outputs}, DType::Int8)), constant(scales)});
+    }
+    return op("Add", {noise({outputs}), op("MatMul", {int8_ ? qdq(x) : x, weights})});
+  }
+
+  std::vector<Name> products_inputs;
+
+ private:
+  Name attention(const Name& x) {
+    const Shape rows{kBatch, kTokens, kWidth};
+    if (spelling_ == Spelling::Separate) {
+      const auto heads = [&](Shape order) {
+        return permute(reshape(linear(x, kWidth, kWidth), {kBatch, kTokens, kHeads, kHead}),
+                       std::move(order));
+      };
+      const Name scores = op("Div", {op("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})}), scalar(3)});
+      return linear(
+          reshape(permute(op("MatMul", {op("Softmax", {scores}), heads({0, 2, 1, 3})}), {0, 2, 1, 3}), rows),
+          kWidth, kWidth);
+    }
+    if (spelling_ == Spelling::Packed) return windows(x, kBatch, kTokens, false);
+    if (spelling_ == Spelling::ShiftedWindows) {
+      const Name parts = reshape(permute(reshape(roll(x, 3), {kBatch, 4, 4, kWidth}), {0, 2, 1, 3}),
+                                 {4 * kBatch, 4, kWidth});
+      return roll(
+          reshape(permute(reshape(windows(parts, 4 * kBatch, 4, true), {kBatch, 4, 4, kWidth}), {0, 2, 1, 3}),
+                  rows),
+          kTokens - 3);
+    }
+    const Name packed = linear(permute(x, {1, 0, 2}), kWidth, 3 * kWidth);
+    const auto heads = [&](int64_t i, Shape order) {
+      return permute(
+          reshape(slice(packed, 2, i * kWidth, (i + 1) * kWidth), {kTokens, kBatch * kHeads, kHead}),
+          std::move(order));
+    };
+    const Name scores = op("MatMul", {op("Mul", {heads(0, {1, 0, 2}), scalar(0.6f)}),
+                                      op("Mul", {scalar(0.6f), heads(1, {1, 2, 0})})});
+    const Name weights = op("Softmax", {scores});
+    const Name result =
+        op("MatMul", {op("Where", {op("IsNaN", {weights}), scalar(0), weights}), heads(2, {1, 0, 2})});
+    const Name projected =
+        linear(reshape(permute(result, {1, 0, 2}), {kTokens * kBatch, kWidth}), kWidth, kWidth);
+    return permute(reshape(projected, {kTokens, kBatch, kWidth}), {1, 0, 2});
+  }
+
+  Name windows(const Name& x, int64_t count, int64_t tokens, bool masked) {
+    const Name packed =
+        permute(reshape(linear(x, kWidth, 3 * kWidth), {count, tokens, 3, kHeads, kHead}), {2, 0, 3, 1, 4});
+    const auto part = [&](int64_t i) { return op("Gather", {packed, constant(make_scalar(i))}); };
+    Name scores = op("MatMul", {op("Mul", {part(0), scalar(0.35f)}), permute(part(1), {0, 1, 3, 2})});
+    if (masked) {
+      scores = reshape(op("Add", {scores, noise({1, kHeads, tokens, tokens})}),
+                       {kBatch, -1, kHeads, tokens, tokens});
+      scores = reshape(op("Add", {scores, noise({count / kBatch, 1, tokens, tokens})}),
+                       {count, kHeads, tokens, tokens});
+    }
+    return linear(reshape(permute(op("MatMul", {op("Softmax", {scores}), part(2)}), {0, 2, 1, 3}),
+                          {count, tokens, kWidth}),
+                  kWidth, kWidth);
+  }
+
+  Spelling spelling_;
+  bool int8_;
+};
+
+constexpr std::array kSpellings{Spelling::Separate, Spelling::Packed, Spelling::SequenceFirst,
+                                Spelling::ShiftedWindows};
+
+}  // namespace
+
+TEST(Transformer, ABlockIsSevenLayersInEverySpelling) {
+  for (const Spelling spelling : kSpellings) {
+    for (const bool int8 : {false, true}) {
+      SCOPED_TRACE(static_cast<int>(spelling));
+      BlockBuilder g(spelling, int8);
+      const CompiledModel model(g.finish({g.block(g.input("x", {kBatch, kTokens, kWidth}))}));
+      EXPECT_EQ(kinds_of(model), int8 ? "NCACNCC" : "NcAcNcc");
+      EXPECT_TRUE(model.matches_literal(int8 ? 50 : 100));
+    }
+  }
+}
+
+TEST(Transformer, TheInputsOfProductsCanBeObserved) {
+  for (const Spelling spelling : kSpellings) {
+    BlockBuilder g(spelling, false);
+    const Graph graph = g.finish({g.block(g.input("x", {kBatch, kTokens, kWidth}))});
+    const compiler::TensorNames kept(g.products_inputs.begin(), g.products_inputs.end());
+    const CompiledModel model(graph, kept);
+    EXPECT_EQ(model.plan().program.observed.size(), kept.size());
+    EXPECT_EQ(std::ranges::count(kinds_of(model), 'A'), 1);
+    EXPECT_TRUE(model.matches_literal(100));
+  }
+}
+
+TEST(Transformer, AFunctionThatOnlyLooksLikeGeluIsLeftAlone) {
+  for (const Spelling spelling : {Spelling::Separate, Spelling::Packed}) {
+    BlockBuilder g(spelling, false);
+    EXPECT_TRUE(CompiledModel(g.finish({g.gelu(g.input("x", {4, kWidth}), 0.501f)})).matches_literal(100));
+  }
+}
+
+TEST(Transformer, TokensAreJoinedEmbeddedAndPooledWithoutFallbacks) {
+  BlockBuilder g(Spelling::Packed, false);
+  const Name joined = g.op("Concat", {g.noise({kBatch, 1, kWidth}), g.input("x", {kBatch, 4, kWidth})},
+                           {{"axis", int64_t{1}}});
+  const Name tokens = g.op("Add", {joined, g.noise({1, 5, kWidth})});
+  const CompiledModel model(
+      g.finish({g.op("Gather", {tokens, g.constant(make_scalar(int64_t{0}))}, {{"axis", int64_t{1}}}),
+                g.op("ReduceMean", {tokens}, {{"axes", Shape{1}}, {"keepdims", int64_t{0}}})}));
+  EXPECT_EQ(kinds_of(model), "MeMP");
+  EXPECT_TRUE(model.matches_literal(100));
+}
+
+TEST(Moves, EachIsACopyInEitherLayoutAndType) {
+  for (int move = 0; move < 11; ++move) {
+    for (int form = 0; form < 3; ++form) {
+      BlockBuilder g(Spelling::Packed, false);
+      Name x = g.input("x", {2, 12, 4, 6});
+      if (form > 0) x = g.op("MaxPool", {form == 2 ? g.qdq(x) : x}, {{"kernel_shape", Shape{1, 1}}});
+      const Name pads = g.integers({0, 1, 2, -1, 0, 2, 1, 3});
+      const Name moved = std::array{
+          g.permute(x, {3, 0, 2, 1}),
+          g.slice(g.slice(x, 1, 9, 0, -2), 3, 1, 5),
+          g.op("Gather", {x, g.constant(make_tensor<int64_t>({2, 2}, {3, -1, 0, 0}))},
+               {{"axis", int64_t{2}}}),
+          g.op_with_outputs(2, "Split", {x, g.integers({5, 7})}, {{"axis", int64_t{1}}})[1],
+          g.op("Concat", {x, g.slice(x, 2, 1, 2), x}, {{"axis", int64_t{2}}}),
+          g.op("Pad", {x, pads, g.scalar(1.5f)}),
+          g.op("Pad", {x, pads}, {{"mode", Name("reflect")}}),
+          g.op("DepthToSpace", {x}, {{"blocksize", int64_t{2}}, {"mode", Name(form == 1 ? "CRD" : "DCR")}}),
+          g.op("SpaceToDepth", {x}, {{"blocksize", int64_t{2}}}),
+          g.op("Resize", {x, "", g.constant(make_vector<float>({1, 1, 2, 1.5f}))}),
+          g.op("Tile", {x, g.integers({1, 2, 1, 3})})}[move];
+      const CompiledModel model(g.finish({moved}));
+      EXPECT_EQ(kinds_of(model).find('?'), Name::npos) << "move " << move << ": " << kinds_of(model);
+      EXPECT_TRUE(model.matches_literal(120)) << "move " << move << ", form " << form;
+    }
+  }
+}
+
+}  // namespace octavo::test
