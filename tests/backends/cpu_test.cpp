@@ -26,7 +26,7 @@ class EachInstructionSet : public ::testing::TestWithParam<std::string> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, EachInstructionSet,
-                         ::testing::Values("portable", "avx2", "avx_vnni", "avx512_vnni", "amx"),
+                         ::testing::Values("portable", "avx2", "avx_vnni", "avx512_vnni", "amx", "arm_dot"),
                          [](const auto& test) { return "cpu_" + test.param; });
 
 const EpilogueForm kRawSums{.output = DType::Float32, .activation = {}};

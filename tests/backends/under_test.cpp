@@ -28,6 +28,7 @@ const std::map<std::string, Opener>& openers() {
       {"reference", reference::open_backend},
       {"cpu_portable", [] { return cpu::open_backend("portable"); }},
       {"cpu_amx", [] { return cpu::open_backend("amx"); }},
+      {"cpu_arm_dot", [] { return cpu::open_backend("arm_dot"); }},
       {"cpu_avx2", [] { return cpu::open_backend("avx2"); }},
       {"cpu_avx_vnni", [] { return cpu::open_backend("avx_vnni"); }},
       {"cpu_avx512_vnni", [] { return cpu::open_backend("avx512_vnni"); }},

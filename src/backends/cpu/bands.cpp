@@ -64,8 +64,10 @@ void Bands::stage_matrix(const uint8_t* input, int64_t end_line, uint8_t* copy, 
   if (form_.flip != 0 || band.row_count % form_.multiplier.tile_rows != 0) {
     routines_.copy_pixels(copy, form_.staged_pitch, rows, input_pitch_, band.row_count, form_.staged_pitch,
                           form_.flip);
+    band.later_input = {rows + band.row_count * input_pitch_, input_pitch_, input_pitch_};
     rows = copy;
   } else {
+    band.later_input = {rows + form_.multiplier.block_rows * input_pitch_, input_pitch_, input_pitch_};
     band.source_step = input_pitch_;
   }
   for (int64_t r = 0, count = band.row_count, step = band.source_step; r < count; ++r)
@@ -86,6 +88,11 @@ void Bands::stage_windows(const uint8_t* input, int64_t first_line, int64_t end_
       copy_line(input + image * g.height.input * g.width.input * input_pitch_,
                 height.source(first * height.step + i), copy);
     line += count;
+    const int64_t next_y =
+        std::min(height.source(first * height.step + height.extent(count)), g.height.input);
+    const int64_t bytes = height.step * height.pick * form_.width.step * form_.width.pick * input_pitch_;
+    band.later_input = {input + (image * g.height.input + next_y) * g.width.input * input_pitch_, bytes,
+                        bytes};
   }
 }
 

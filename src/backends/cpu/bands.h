@@ -17,6 +17,8 @@ struct Band {
   /// Null if the rows are simply those of the output from `first_row` on, in one border class.
   Stop* stops = nullptr;
   int64_t first_row = 0;
+  /// The input that is not in the cache yet and comes next, if the following band does.
+  Fetch later_input{};
 };
 
 /// Cuts a convolution's pixels into bands of whole lines, and stages the input of one: a copy, small enough

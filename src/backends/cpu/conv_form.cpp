@@ -49,12 +49,22 @@ Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offse
   return footprint;
 }
 
+// Column by column. Each starts a lane of its own if that takes no more lanes, since windows can then share
+// it.
 Footprint depthwise_footprint(const ConvForm& form) {
+  const auto &rows = form.height.phases[0], &columns = form.width.phases[0];
+  const size_t lane = form.multiplier.step_bytes, size = round_up(rows.size() * columns.size(), lane);
+  const bool aligned = round_up(rows.size(), lane) * columns.size() == size;
   Footprint footprint;
-  for (const Sweep::Tap& y : form.height.phases[0]) {
-    for (const Sweep::Tap& x : form.width.phases[0]) footprint.steps.push_back({y.offset, x.offset, 0});
+  auto& steps = footprint.steps;
+  for (const Sweep::Tap& x : columns) {
+    for (const Sweep::Tap& y : rows) {
+      footprint.taps.push_back({y.offset, x.offset, std::ssize(steps)});
+      steps.push_back({y.offset, x.offset, 0});
+    }
+    if (aligned) steps.resize(round_up(steps.size(), lane), steps.back());
   }
-  footprint.steps.resize(round_up(footprint.steps.size(), form.multiplier.step_bytes));
+  steps.resize(size, steps.back());
   return footprint;
 }
 
@@ -117,7 +127,7 @@ ConvForm::ConvForm(const runtime::ConvGeometry& g, const runtime::Value& input, 
 std::string ConvForm::format() const {
   const Multiplier& m = multiplier;
   std::string text =
-      fmt::format("cpu int8 1: {}x{}x{} {} {} {} {}", m.lanes, m.panel_vectors, m.step_bytes,
+      fmt::format("cpu int8 2: {}x{}x{} {} {} {} {}", m.lanes, m.panel_vectors, m.step_bytes,
                   m.takes_signed_input, flip, m.sums_in_runs ? highest_input : 0, geometry.transposed);
   for (const runtime::Window* window : {&geometry.height, &geometry.width})
     text += fmt::format(", {} {} {}", window->stride, window->dilation,

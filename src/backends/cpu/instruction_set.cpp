@@ -10,6 +10,8 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace octavo::cpu {
@@ -50,6 +52,8 @@ constexpr std::array kInstructionSets{
     InstructionSet{"avx512_vnni", has_avx512_vnni, &kAvx512Vnni},
     InstructionSet{"avx_vnni", has_avx_vnni, &kAvxVnni},
     InstructionSet{"avx2", has_avx2, &kAvx2},
+#elif defined(__aarch64__)
+    InstructionSet{"arm_dot", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }, &kArmDot},
 #endif
     InstructionSet{"portable", [] { return true; }, &kPortable},
 };

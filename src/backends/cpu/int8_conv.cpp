@@ -3,6 +3,7 @@
 
 #include "backends/cpu/bands.h"
 
+#include "backends/cpu/fetch_plan.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_weights.h"
 #include "backends/cpu/team.h"
@@ -15,7 +16,7 @@ namespace {
 
 using namespace runtime;
 
-class Int8ConvKernel final : public Kernel {
+class Int8ConvKernel final : public Kernel, WeightReader {
  public:
   Int8ConvKernel(const Setting& setting, const ConvLayer& layer)
       : routines_(setting.routines),
@@ -37,24 +38,31 @@ class Int8ConvKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
+    const WeightReader* next_layer = announce(*this);
     const size_t bytes = worker_bytes();
     const auto run_task = [&](int64_t task, int worker) {
-      const int64_t lines = bands_.line_count(), strips = std::ssize(form_.strips);
-      const int64_t band = task % split_.bands, slice = task / split_.bands;
+      const int64_t lines = bands_.line_count(), band = task % split_.bands, slice = task / split_.bands;
+      std::span<const int8_t> later_weights;
+      if (task + 1 == share_start(task_count(), workers_, worker + 1)) {
+        if (next_layer) later_weights = next_layer->first_weights(worker);
+      } else if (task + 1 < task_count()) {
+        later_weights = task_weights(task + 1);
+      }
       std::byte* scratch = launch.workspace + worker * bytes;
       const Task work{epilogue,
+                      first_strip(slice),
+                      first_strip(slice + 1),
+                      later_weights,
                       bands_.stage(launch.address<uint8_t>(input_), lines * band / split_.bands,
                                    lines * (band + 1) / split_.bands, scratch + place_bytes()),
                       reinterpret_cast<int64_t*>(scratch),
                       reinterpret_cast<int32_t*>(scratch + bands_.most_rows(band_lines_) * sizeof(int64_t))};
       if (work.band.stops && phase_count() == 1) place_rows(work, 0, 0, work.band.row_count);
       if (form_.multiplier.begin) form_.multiplier.begin();
-      for (int64_t strip = strips * slice / split_.slices; strip < strips * (slice + 1) / split_.slices;
-           ++strip)
-        run_strip(work, strip);
+      for (size_t strip = work.first_strip; strip < work.end_strip; ++strip) run_strip(work, strip);
       if (form_.multiplier.end) form_.multiplier.end();
     };
-    share_out(split_.bands * split_.slices, run_task, workers_);
+    share_out(task_count(), run_task, workers_);
   }
 
  private:
@@ -62,12 +70,24 @@ class Int8ConvKernel final : public Kernel {
 
   struct Task {
     const EpilogueArgs& epilogue;
+    size_t first_strip, end_strip;
+    // What this worker will probably need after the last strip.
+    std::span<const int8_t> later_weights;
     Band band;
     // For each row of the band, as in Block.
     int64_t* rows;
     int32_t* borders;
   };
 
+  int64_t task_count() const { return split_.bands * split_.slices; }
+  size_t first_strip(int64_t slice) const { return form_.strips.size() * slice / split_.slices; }
+  std::span<const int8_t> task_weights(int64_t task) const {
+    return weights_.bytes(form_.strips[first_strip(task / split_.bands)]);
+  }
+  std::span<const int8_t> first_weights(int worker) const override {
+    const int64_t task = share_start(task_count(), workers_, worker);
+    return task < task_count() ? task_weights(task) : std::span<const int8_t>();
+  }
   int64_t phase_count() const { return form_.height.phase_count() * form_.width.phase_count(); }
   size_t place_bytes() const {
     return round_up(bands_.most_rows(band_lines_) * (sizeof(int64_t) + sizeof(int32_t)), kBufferAlignment);
@@ -98,7 +118,8 @@ class Int8ConvKernel final : public Kernel {
             .vectors = panel.vectors,
             .weights = data.weights,
             .initial = data.initial,
-            .run_lengths = data.run_lengths,
+            .run_lengths = data.run_lengths.data(),
+            .run_count = std::ssize(data.run_lengths),
             .extra_offsets = extra_offsets.data(),
             .extra_steps = std::ssize(extra_offsets)};
   }
@@ -119,22 +140,27 @@ class Int8ConvKernel final : public Kernel {
   void run_strip(const Task& task, size_t index) const {
     alignas(64) std::array<int32_t, kMostBlockRows * kSumPitch> sums;
     const Strip& strip = form_.strips[index];
-    const auto upcoming = weights_.bytes(form_.strips[std::min(index + 1, form_.strips.size() - 1)]);
-    const int8_t* ahead = upcoming.data();
-    const auto panels = static_cast<int64_t>(strip.end_panel - strip.first_panel);
-    const int64_t ahead_share = std::ssize(upcoming) / (task.band.row_count * panels);
-
+    const FetchPlan fetches{
+        task.band,
+        strip,
+        form_.multiplier.block_rows,
+        index == task.first_strip,
+        weights_.bytes(strip),
+        index + 1 < task.end_strip ? weights_.bytes(form_.strips[index + 1]) : task.later_weights};
     for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) {
       count = std::min<int64_t>(form_.multiplier.block_rows, task.band.row_count - first);
+      int64_t output_row = task.band.first_row + first;
+      if (task.band.stops) output_row = phase_count() == 1 ? task.rows[first] : -1;
       // In order, since a panel's last vector may spill into the columns of the next.
-      for (size_t i = strip.first_panel; i < strip.end_panel; ++i, ahead += count * ahead_share) {
+      for (size_t i = strip.first_panel; i < strip.end_panel; ++i) {
         Product product = products_[i];
         product.sources = task.band.sources + first;
         product.row_count = count;
         product.source_step = task.band.source_step;
-        product.ahead = ahead;
-        product.ahead_share = ahead_share;
         product.sums = &sums[form_.panels[i].first_column - strip.first_column];
+        fetches.add_weights_and_input(product, static_cast<int64_t>(i - strip.first_panel), first);
+        if (i == strip.first_panel && output_row >= 0)
+          fetches.add_epilogue(product, task.epilogue, output_row);
         form_.multiplier.multiply(product);
       }
       finish_block(task, strip, first, count, sums.data());

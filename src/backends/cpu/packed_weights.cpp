@@ -18,7 +18,7 @@ constexpr size_t kPartAlignment = 64;
 // needs a new version in ConvForm::format.
 struct PanelEntry {
   uint64_t initial, weights, run_lengths, extra_steps, end;
-  uint64_t extra_step_count;
+  uint64_t run_count, extra_step_count;
 };
 
 struct PackedPanel {
@@ -91,17 +91,19 @@ PackedPanel pack_dense(const ConvForm& form, const Panel& panel, const runtime::
 
 // [step][lane][tap], with the lanes in the order in which zipping four vectors of bytes leaves the channels.
 PackedPanel pack_depthwise(const ConvForm& form, const Panel& panel, const runtime::ConvWeights& weights) {
-  const int64_t lanes = form.multiplier.lanes, step_taps = form.multiplier.step_bytes,
-                taps = form.geometry.taps();
+  const runtime::ConvGeometry& g = form.geometry;
+  const Footprint& footprint = form.footprints[panel.footprint];
+  const int64_t lanes = form.multiplier.lanes, step_taps = form.multiplier.step_bytes;
   const int8_t* model = weights.tensor.values<int8_t>().data();
   PackedPanel packed{std::vector<int32_t>(4 * lanes)};
-  packed.parts.stream.resize(ceil_div(taps, step_taps) * 4 * lanes * 4);
+  packed.parts.stream.resize(footprint.steps.size() / step_taps * 4 * lanes * 4);
   for (int64_t c = 0; c < panel.columns; ++c) {
     const int64_t lane = c % 16 / 4 * lanes + c / 16 * 4 + c % 4, weight_bytes = 4 / step_taps;
-    for (int64_t tap = 0; tap < taps; ++tap) {
+    for (const auto [y, x, depth] : footprint.taps) {
+      const int64_t tap = y / g.height.dilation * g.width.kernel + x / g.width.dilation;
       const int16_t weight = model[weights.index(panel.first_column + c, 0, 0, tap)];
       int8_t* to =
-          &packed.parts.stream[(tap / step_taps * 4 * lanes + lane) * 4 + tap % step_taps * weight_bytes];
+          &packed.parts.stream[(depth / step_taps * 4 * lanes + lane) * 4 + depth % step_taps * weight_bytes];
       std::memcpy(to, &weight, weight_bytes);
       packed.initial[lane] += weight * flip_correction(form);
     }
@@ -125,8 +127,9 @@ std::vector<std::byte> pack_panels(const ConvForm& form, const runtime::ConvWeig
   add(entries);
   for (size_t i = 0; i < panels.size(); ++i) {
     const Runs& runs = panels[i].parts;
-    entries[i] = {add(panels[i].initial), add(runs.stream), add(runs.lengths), add(runs.extra_steps), size,
-                  runs.extra_steps.size()};
+    entries[i] = {
+        add(panels[i].initial), add(runs.stream),       add(runs.lengths), add(runs.extra_steps), size,
+        runs.lengths.size(),    runs.extra_steps.size()};
   }
   std::vector<std::byte> bytes;
   bytes.reserve(size);
@@ -148,7 +151,7 @@ PackedWeights::PanelData PackedWeights::panel(size_t index) const {
   const auto words = [&](uint64_t at) { return reinterpret_cast<const int32_t*>(buffer_.data() + at); };
   return {words(entry.initial),
           buffer_.data<int8_t>() + entry.weights,
-          buffer_.data<uint8_t>() + entry.run_lengths,
+          {buffer_.data<uint8_t>() + entry.run_lengths, entry.run_count},
           {words(entry.extra_steps), entry.extra_step_count}};
 }
 

@@ -14,7 +14,7 @@ class PackedWeights {
     const int32_t* initial;
     const int8_t* weights;
     /// See runs.h.
-    const uint8_t* run_lengths;
+    std::span<const uint8_t> run_lengths;
     std::span<const int32_t> extra_steps;
   };
 

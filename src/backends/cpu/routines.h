@@ -55,6 +55,13 @@ struct PoolWindow {
 /// starts inside it.
 inline constexpr int kSumPitch = kChannelGroup + 16;
 
+/// Memory to bring into the cache while multiplying: `bytes` for each row of the product, `step` apart.
+struct Fetch {
+  const void* first;
+  int64_t step;
+  int64_t bytes;
+};
+
 /// Some pixels times one panel of packed weights. In step s, pixel r is read at sources[r] + offsets[s].
 struct Product {
   const uint8_t* const* sources;
@@ -71,12 +78,13 @@ struct Product {
 
   /// Where sums are taken in runs: the lengths of the runs, and the offsets of the steps that follow `steps`.
   const uint8_t* run_lengths;
+  int64_t run_count;
   const int32_t* extra_offsets;
   int64_t extra_steps;
 
-  /// Weights that are needed next, to be fetched meanwhile, `ahead_share` bytes for each row.
-  const int8_t* ahead;
-  int64_t ahead_share;
+  /// What later products will read, without gaps, and what the epilogue of this one will read and write.
+  Fetch later_weights, later_input;
+  Fetch operand, output;
 
   int32_t* sums;
 };
@@ -155,6 +163,6 @@ struct Routines {
   void (*attend)(const AttentionTile& tile);
 };
 
-extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx;
+extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx, kArmDot;
 
 }  // namespace octavo::cpu

@@ -6,7 +6,9 @@
 #include <array>
 #include <atomic>
 #include <exception>
+#include <memory>
 #include <thread>
+#include <vector>
 
 #include "base/parallel.h"
 
@@ -41,7 +43,7 @@ class Team {
     workers = std::min(workers, size_);
     job_ = {task, body, workers};
     for (int i = 0; i < workers; ++i)
-      seats_[i].next = count * i / workers, seats_[i].end = count * (i + 1) / workers;
+      seats_[i].next = share_start(count, workers, i), seats_[i].end = share_start(count, workers, i + 1);
     open_job_ = ++job_count_;
     work(0);
     open_job_ = kNoJob;
@@ -95,8 +97,16 @@ class Team {
   std::array<Seat, kMostWorkers> seats_;
 };
 
+// What a recording learns of its kernels when it first runs.
+struct Itinerary {
+  bool is_known = false;
+  bool calls_library = false;
+  std::vector<const WeightReader*> readers;
+  size_t position = 0;
+};
+
 thread_local Team* led_team = nullptr;
-thread_local int64_t library_calls = 0;
+thread_local Itinerary* itinerary = nullptr;
 
 template <class Body>
 void with_team(const Body& body) {
@@ -133,14 +143,25 @@ void detail::share_out(int64_t count, int workers, Task task, const void* body) 
   count > 1 ? with_team(run) : run();
 }
 
-void note_library_call() { ++library_calls; }
+void note_library_call() {
+  if (itinerary) itinerary->calls_library = true;
+}
+
+const WeightReader* announce(const WeightReader& reader) {
+  if (!itinerary) return nullptr;
+  auto& readers = itinerary->readers;
+  if (!itinerary->is_known) readers.push_back(&reader);
+  return ++itinerary->position < readers.size() ? readers[itinerary->position] : nullptr;
+}
 
 std::function<void()> keeping_one_team(std::function<void()> kernels) {
-  return [kernels = std::move(kernels), all_our_own = false]() mutable {
-    if (all_our_own) return with_team(kernels);
-    const int64_t before = library_calls;
-    kernels();
-    all_our_own = library_calls == before;
+  return [kernels = std::move(kernels), own = Itinerary{}]() mutable {
+    if (!own.is_known) own = {};
+    own.position = 0;
+    const std::unique_ptr<Itinerary, void (*)(Itinerary*)> following(itinerary = &own,
+                                                                     [](Itinerary*) { itinerary = nullptr; });
+    own.is_known && !own.calls_library ? with_team(kernels) : kernels();
+    own.is_known = true;
   };
 }
 

@@ -22,7 +22,7 @@ int64_t l2_cache_bytes() {
 // A rough time for the slowest worker, in units of one row times one byte of weights.
 double estimated_time(const Workload& load, WorkSplit split, int workers) {
   // What it costs to bring a byte into a core, to stage one, and to start a task.
-  constexpr double kFetch = 16, kStage = 8, kTask = 40'000;
+  constexpr double kFetch = 32, kStage = 16, kTask = 40'000;
   const auto rows = static_cast<double>(ceil_div(load.lines, split.bands) * load.line_rows);
   const double weights =
       static_cast<double>(load.weight_bytes * ceil_div(load.strips, split.slices)) / load.strips;
@@ -33,7 +33,7 @@ double estimated_time(const Workload& load, WorkSplit split, int workers) {
   const auto fetches =
       static_cast<double>(2 * weights > l2_cache_bytes() ? tasks : ceil_div(tasks, split.bands));
   // A worker that is held up leaves the others waiting for part of its last task.
-  const double straggle = workers > 1 ? rows * weights / 8 : 0;
+  const double straggle = workers > 1 ? rows * weights / 16 : 0;
   return rows * weights + (tasks - 1) * mean + straggle + fetches * weights * kFetch +
          tasks * (input * (kFetch + kStage) + kTask);
 }

@@ -77,17 +77,18 @@ inline void activate(Floats* values, int64_t count, const runtime::Activation& a
     case HardSwish:
       return each([&](Floats y) { return y * hard_sigmoid(y); });
     case Sigmoid:
-      return each([](Floats y) { return 1.0f / (1.0f + exponential(y, -1)); });
+      return each([](Floats y) { return reciprocal(1.0f + exponential(y, -1)); });
     case Tanh:
       return each([](Floats y) { return tanh(y); });
     case Silu:
-      return each([](Floats y) { return y / (1.0f + exponential(y, -1)); });
+      return each([](Floats y) { return y * reciprocal(1.0f + exponential(y, -1)); });
     case Gelu:
       return each([](Floats y) { return gelu(y); });
     case GeluTanh:
       return each([](Floats y) {
         constexpr float kSqrtTwoOverPi = 0.79788456f;
-        return y / (1.0f + exponential(y * polynomial(y * y, 0.044715f, 1.0f), -2 * kSqrtTwoOverPi));
+        return y *
+               reciprocal(1.0f + exponential(y * polynomial(y * y, 0.044715f, 1.0f), -2 * kSqrtTwoOverPi));
       });
     case Mish:
       return each([](Floats y) { return mish(y); });

@@ -48,19 +48,34 @@ OCTAVO_INLINE void with_reader(const void* data, Element element, int32_t zero_p
 template <int N>
 class TileFinisher {
  public:
-  static void common(const EpilogueArgs& args, const Block& tile) {
-    if (args.combine == Combine::None)
-      return in_registers(args, tile, [](Floats y, int64_t, int) { return y; });
+  /// For rows that follow one another, in one border class.
+  static void common_plain(const EpilogueArgs& args, const Block& tile) {
     const runtime::OperandArgs operand = args.operand;
-    const int64_t first = tile.first_row * operand.pitch + tile.first_channel;
-    const auto add = [&](auto read) __attribute__((always_inline)) {
-      in_registers(args, tile, [=](Floats y, int64_t row, int i) {
-        return fma(read(first + row * operand.pitch + i * kLanes), floats(operand.scale), y);
+    if (args.combine == Combine::None)
+      return plain_rows(args, tile, [](Floats y, const uint8_t*) { return y; });
+    if (operand.element == Element::Int8 && operand.zero_point == 0) {
+      return plain_rows(args, tile, [=](Floats y, const uint8_t* residual) {
+        return fma(to_floats(load_signed(residual)), floats(operand.scale), y);
       });
-    };
-    if (operand.element != Element::Int8 || operand.zero_point != 0)
-      return with_reader(operand.data, operand.element, operand.zero_point, add);
-    add([=](int64_t i) { return to_floats(load_signed(static_cast<const int8_t*>(operand.data) + i)); });
+    }
+    const int32_t flip = operand.element == Element::Int8 ? 0x80 : 0;
+    plain_rows(args, tile, [=](Floats y, const uint8_t* residual) {
+      return fma(to_floats((load_unsigned(residual) ^ flip) - (operand.zero_point + flip)),
+                 floats(operand.scale), y);
+    });
+  }
+
+  /// For any rows, without a residual.
+  static void common_placed(const EpilogueArgs& args, const Block& shared) {
+    const Block tile = shared;
+    const ByteWriter writer = clamping_writer(args);
+    const int64_t pitch = args.outputs[0].pitch;
+    uint8_t* to = static_cast<uint8_t*>(args.outputs[0].data) + tile.first_row * pitch + tile.first_channel;
+    for_scaled_rows(args, tile, integer_reader(tile),
+                    [&](int64_t r, const Row& y) __attribute__((always_inline)) {
+                      if (tile.rows[r] >= 0)
+                        store_first(to + tile.rows[r] * pitch, writer.convert(y), tile.channel_count);
+                    });
   }
 
   static void any(const EpilogueArgs& args, const Block& tile) {
@@ -104,22 +119,34 @@ class TileFinisher {
     }
   }
 
-  template <class AddOperand>
-  OCTAVO_INLINE static void in_registers(const EpilogueArgs& args, const Block tile, AddOperand add_operand) {
-    const runtime::OutputArgs& output = args.outputs[0];
+  OCTAVO_INLINE static ByteWriter clamping_writer(const EpilogueArgs& args) {
     const runtime::Activation& clamp = args.activation;
-    const ByteWriter writer = clamp.kind == ActivationKind::Clamp
-                                  ? ByteWriter(output, clamp.alpha, clamp.beta)
-                                  : ByteWriter(output);
-    const int64_t pitch = output.pitch;
-    uint8_t* to = static_cast<uint8_t*>(output.data) + tile.first_row * pitch + tile.first_channel;
-    for_scaled_rows(args, tile, integer_reader(tile), [&](int64_t r, Row& y) __attribute__((always_inline)) {
-      const int64_t row = tile.rows[r];
-      if (row < 0) return;
+    return clamp.kind == ActivationKind::Clamp ? ByteWriter(args.outputs[0], clamp.alpha, clamp.beta)
+                                               : ByteWriter(args.outputs[0]);
+  }
+
+  template <class AddResidual>
+  OCTAVO_INLINE static void plain_rows(const EpilogueArgs& args, const Block tile, AddResidual add_residual) {
+    const ByteWriter writer = clamping_writer(args);
+    Row multiplier, bias;
+    load_row(multiplier, args.multiplier + tile.first_channel);
+    load_row(bias, args.bias + tile.first_channel);
+    const int64_t pitch = args.outputs[0].pitch,
+                  residual_pitch = args.combine == Combine::None ? 0 : args.operand.pitch;
+    uint8_t* to = static_cast<uint8_t*>(args.outputs[0].data) + tile.first_row * pitch + tile.first_channel;
+    const uint8_t* residual = residual_pitch ? static_cast<const uint8_t*>(args.operand.data) +
+                                                   tile.first_row * residual_pitch + tile.first_channel
+                                             : to;
+    const auto* sums = static_cast<const int32_t*>(tile.sums);
+    for (int64_t r = 0; r < tile.row_count;
+         ++r, sums += tile.pitch, residual += residual_pitch, to += pitch) {
+      Row y;
       OCTAVO_UNROLL
-      for (int i = 0; i < N; ++i) y[i] = add_operand(y[i], row, i);
-      store_first(to + row * pitch, writer.convert(y), tile.channel_count);
-    });
+      for (int i = 0; i < N; ++i)
+        y[i] = add_residual(fma(to_floats(load<Ints>(sums + i * kLanes)), multiplier[i], bias[i]),
+                            residual + i * kLanes);
+      store_first(to, writer.convert(y), tile.channel_count);
+    }
   }
 
   static void scale_sums(const EpilogueArgs& args, const Block& tile, Row* values) {
@@ -198,18 +225,23 @@ class TileFinisher {
   }
 };
 
-/// Whether it is at most a residual and a clamp, into one output of bytes that needs no further scale.
+/// Whether it is at most a residual of bytes and a clamp, into one output of bytes that needs no further
+/// scale.
 inline bool is_common(const EpilogueArgs& args) {
   const runtime::OutputArgs& output = args.outputs[0];
   const runtime::Activation& activation = args.activation;
   return args.output_count == 1 && output.element != Element::Float32 && output.scale == 1 &&
-         !output.channel_scale && args.combine <= Combine::Add && args.rows_per_operand_row == 1 &&
+         !output.channel_scale &&
+         (args.combine == Combine::None ||
+          (args.combine == Combine::Add && args.operand.element != Element::Float32 &&
+           args.rows_per_operand_row == 1)) &&
          (activation.kind == ActivationKind::Identity ||
           (activation.kind == ActivationKind::Clamp && activation.alpha <= activation.beta));
 }
 
 inline void finish(const EpilogueArgs& args, const Block& block) {
-  const bool common = block.are_integers && is_common(args);
+  const bool plain = !block.rows && !block.borders;
+  const bool common = block.are_integers && is_common(args) && (plain || args.combine == Combine::None);
   const int64_t size = block.are_integers || block.element == Element::Float32 ? 4 : 1;
   Block tile = block;
   for (int64_t r = 0; r < block.row_count; r += kFinishRows) {
@@ -223,7 +255,8 @@ inline void finish(const EpilogueArgs& args, const Block& block) {
       const int64_t left = block.channel_count - column;
       const auto finish_tile = [&]<int N>() {
         tile.channel_count = min<int64_t>(left, N * kLanes);
-        (common ? TileFinisher<N>::common : TileFinisher<N>::any)(args, tile);
+        if (!common) return TileFinisher<N>::any(args, tile);
+        (plain ? TileFinisher<N>::common_plain : TileFinisher<N>::common_placed)(args, tile);
       };
       if (left > 3 * kLanes) {
         finish_tile.template operator()<4>();

@@ -7,7 +7,7 @@
 namespace octavo::cpu {
 namespace {
 
-constexpr int kTileRows = 16, kTileRowBytes = 64;
+constexpr int kTileRows = 16, kTileRowBytes = 64, kFetchesPerStep = 8;
 
 // GCC 12's intrinsics take only literal tile numbers, and do not say that they touch memory.
 template <int kTile>
@@ -40,15 +40,13 @@ inline void configure_tiles() {
 inline void release_tiles() { asm volatile("tilerelease"); }
 
 template <bool kTall, bool kWide>
-OCTAVO_INLINE void amx_block(const Product& product, int64_t first_row) {
+OCTAVO_INLINE void amx_block(const Product& product, int64_t first_row, PacedFetch& fetch_weights,
+                             PacedFetch& fetch_input) {
   constexpr int64_t kWeightStep = (kWide ? 2 : 1) * kTileRowBytes, kSumStep = kSumPitch * sizeof(int32_t);
-  constexpr int kFetchesPerStep = 8;
+
   const uint8_t* upper = product.sources[first_row];
   const uint8_t* lower = product.sources[first_row + (kTall ? kTileRows : 0)];
   const int64_t source_step = product.source_step;
-  const int8_t* ahead = product.ahead + first_row * product.ahead_share;
-  const int64_t ahead_step =
-      min<int64_t>(ceil_div(2 * kTileRows * product.ahead_share, product.steps * kFetchesPerStep), 64);
 
   load_tile<0>(product.initial, 0);
   if (kWide) load_tile<1>(product.initial + kLanes, 0);
@@ -66,8 +64,9 @@ OCTAVO_INLINE void amx_block(const Product& product, int64_t first_row) {
     if (kTall && kWide) multiply_tiles<3, 5, 7>();
     weights += kTileRows * kWeightStep;
     OCTAVO_UNROLL
-    for (int i = 0; i < kFetchesPerStep; ++i, ahead += ahead_step) fetch_ahead(ahead);
+    for (int i = 0; i < kFetchesPerStep; ++i) fetch_weights(), fetch_input();
   }
+  fetch_for_epilogue(product, first_row, kTall ? 2 * kTileRows : kTileRows);
 
   int32_t* sums = product.sums + first_row * kSumPitch;
   store_tile<0>(sums, kSumStep);
@@ -77,9 +76,12 @@ OCTAVO_INLINE void amx_block(const Product& product, int64_t first_row) {
 }
 
 inline void multiply_amx(const Product& product) {
+  const int64_t calls = product.steps * kFetchesPerStep;
+  PacedFetch fetch_weights(product.later_weights, 2 * kTileRows, calls),
+      fetch_input(product.later_input, 2 * kTileRows, calls);
   with_constant_width<2>(product.vectors, [&]<int kVectors>() {
     for_each_tile<2>(ceil_div(product.row_count, kTileRows), [&]<int kTiles>(int64_t tile) {
-      amx_block<kTiles == 2, kVectors == 2>(product, tile * kTileRows);
+      amx_block<kTiles == 2, kVectors == 2>(product, tile * kTileRows, fetch_weights, fetch_input);
     });
   });
 }

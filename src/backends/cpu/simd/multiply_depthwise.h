@@ -8,7 +8,12 @@
 namespace octavo::cpu {
 namespace {
 
-OCTAVO_INLINE void zip_taps(Ints (&lanes)[4], const uint8_t* source, const int32_t* offsets) {
+/// A vector's worth of bytes, one to a lane, in the order that gather_blocks undoes.
+struct Channels {
+  Ints lanes[4];
+};
+
+OCTAVO_INLINE Channels zip_taps(const uint8_t* source, const int32_t* offsets) {
   const auto tap = [&](int i) { return load<Bytes>(source + offsets[i]); };
   const Zipped first = zip_bytes(tap(0), tap(1));
   Zipped low, high;
@@ -20,38 +25,82 @@ OCTAVO_INLINE void zip_taps(Ints (&lanes)[4], const uint8_t* source, const int32
     low = zip_bytes(first.low, Bytes{});
     high = zip_bytes(first.high, Bytes{});
   }
-  lanes[0] = Ints(low.low), lanes[1] = Ints(low.high), lanes[2] = Ints(high.low), lanes[3] = Ints(high.high);
+  return {{Ints(low.low), Ints(low.high), Ints(high.low), Ints(high.high)}};
+}
+
+OCTAVO_INLINE Channels load_channels(const void* from) {
+  const auto* vectors = static_cast<const Ints*>(from);
+  return {{load<Ints>(vectors), load<Ints>(vectors + 1), load<Ints>(vectors + 2), load<Ints>(vectors + 3)}};
+}
+
+OCTAVO_INLINE void add_taps(Channels& sums, const Channels& taps, const int8_t* weights) {
+  OCTAVO_UNROLL
+  for (int v = 0; v < 4; ++v)
+    sums.lanes[v] = dot(sums.lanes[v], taps.lanes[v], load<Ints>(weights + v * kVectorBytes));
+}
+
+OCTAVO_INLINE void store_sums(const Product& product, int64_t row, Channels& sums) {
+  gather_blocks(sums.lanes);
+  OCTAVO_UNROLL
+  for (int v = 0; v < 4; ++v) store(product.sums + row * kSumPitch + v * kLanes, sums.lanes[v]);
 }
 
 template <int kRows>
 OCTAVO_INLINE void depthwise_tile(const Product& product, int64_t first_row) {
-  Ints sums[kRows][4];
+  Channels sums[kRows];
   OCTAVO_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    OCTAVO_UNROLL
-    for (int v = 0; v < 4; ++v) sums[r][v] = load<Ints>(product.initial + v * kLanes);
-  }
+  for (Channels& row : sums) row = load_channels(product.initial);
   const int8_t* weights = product.weights;
-  for (int64_t tap = 0; tap < product.steps; tap += kDotBytes, weights += 4 * kVectorBytes) {
+  const int32_t *offsets = product.offsets, *const end = offsets + product.steps;
+  do {
     OCTAVO_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      Ints lanes[4];
-      zip_taps(lanes, product.sources[first_row + r], product.offsets + tap);
-      OCTAVO_UNROLL
-      for (int v = 0; v < 4; ++v)
-        sums[r][v] = dot(sums[r][v], lanes[v], load<Ints>(weights + v * kVectorBytes));
-    }
-  }
+    for (int r = 0; r < kRows; ++r)
+      add_taps(sums[r], zip_taps(product.sources[first_row + r], offsets), weights);
+    weights += sizeof(Channels);
+  } while ((offsets += kDotBytes) != end);
   OCTAVO_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    gather_blocks(sums[r]);
-    OCTAVO_UNROLL
-    for (int v = 0; v < 4; ++v) store(product.sums + (first_row + r) * kSumPitch + v * kLanes, sums[r][v]);
+  for (int r = 0; r < kRows; ++r) store_sums(product, first_row + r, sums[r]);
+}
+
+/// Whether the window is three evenly spaced columns, each of which fills a lane.
+inline bool has_three_columns(const Product& product) {
+  if (product.steps != 3 * kDotBytes) return false;
+  const int32_t* offsets = product.offsets;
+  for (int i = 0; i < 2 * kDotBytes; ++i) {
+    if (offsets[i + kDotBytes] - offsets[i] != offsets[kDotBytes] - offsets[0]) return false;
+  }
+  return true;
+}
+
+/// Zipping is most of the work, and neighbouring windows share columns.
+OCTAVO_INLINE void slide_three_columns(const Product& product) {
+  const int32_t offsets[]{product.offsets[0], product.offsets[1], product.offsets[2], product.offsets[3]};
+  const int64_t column_step = product.offsets[kDotBytes] - offsets[0];
+  const uint8_t* previous = nullptr;
+  Channels middle{}, right{};
+  for (int64_t r = 0; r < product.row_count; ++r) {
+    const uint8_t* source = product.sources[r];
+    const int64_t moved = previous ? source - previous : 0;
+    Channels sums = load_channels(product.initial);
+    if (moved == column_step) {
+      add_taps(sums, middle, product.weights);
+      middle = right;
+    } else {
+      if (moved != 2 * column_step) right = zip_taps(source, offsets);
+      add_taps(sums, right, product.weights);
+      middle = zip_taps(source + column_step, offsets);
+    }
+    right = zip_taps(source + 2 * column_step, offsets);
+    add_taps(sums, middle, product.weights + sizeof(Channels));
+    add_taps(sums, right, product.weights + 2 * sizeof(Channels));
+    store_sums(product, r, sums);
+    previous = source;
   }
 }
 
 inline void multiply_depthwise(const Product& shared) {
   const Product product = shared;  // A copy, which the stores cannot change.
+  if (kDotBytes == 4 && has_three_columns(product)) return slide_three_columns(product);
   for_each_tile<2>(product.row_count, [&]<int kRows>(int64_t row) { depthwise_tile<kRows>(product, row); });
 }
 

@@ -16,33 +16,37 @@ constexpr int kPanelVectors = 2;  // Of 16.
 /// Steps [first_step, end_step) of a tile of sums that stays in registers.
 template <int kRows, int kVectors>
 __attribute__((noinline)) void dot_tile(const Product& product, int64_t first_row, int64_t first_step,
-                                        int64_t end_step, const int8_t* ahead, int64_t ahead_step) {
+                                        int64_t end_step, PacedFetch fetch_weights, PacedFetch fetch_input) {
   int32_t* const stored = product.sums + first_row * kSumPitch;
   const int32_t* start = first_step == 0 ? product.initial : stored;
+  int64_t start_pitch = first_step == 0 ? 0 : kSumPitch;
+  // Or GCC works out every address below for both cases, and spills them.
+  asm("" : "+r"(start), "+r"(start_pitch));
   const uint8_t* sources[kRows];
   Ints sums[kRows][kVectors];
   OCTAVO_UNROLL
-  for (int r = 0; r < kRows; ++r, start += first_step == 0 ? 0 : kSumPitch) {
+  for (int r = 0; r < kRows; ++r) {
     sources[r] = product.sources[first_row + r];
     OCTAVO_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = load<Ints>(start + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = load<Ints>(start + r * start_pitch + v * kLanes);
   }
 
   const int8_t* packed = product.weights + first_step * kVectors * kVectorBytes;
-  for (const int32_t *next = product.offsets + first_step, *end = product.offsets + end_step; next != end;
-       ++next) {
+  const int32_t *next = product.offsets + first_step, *const end = product.offsets + end_step;
+  // Given a loop that might not run, GCC keeps a second copy of the sums on the stack.
+  do {
     const int64_t offset = *next;
     Ints weights[kVectors];
     OCTAVO_UNROLL
     for (int v = 0; v < kVectors; ++v, packed += kVectorBytes) weights[v] = load<Ints>(packed);
-    if constexpr (kVectors == 4) fetch_ahead(ahead), ahead += ahead_step;
+    if constexpr (kVectors == 4) fetch_weights(), fetch_input();
     OCTAVO_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const auto input = splat<Ints>(load<int32_t>(sources[r] + offset));
       OCTAVO_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = dot(sums[r][v], input, weights[v]);
     }
-  }
+  } while (++next != end);
 
   OCTAVO_UNROLL
   for (int r = 0; r < kRows; ++r) {
@@ -55,15 +59,16 @@ inline void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
     // The weights of a chunk of steps stay in L1 while the tiles pass over them.
     constexpr int64_t kChunkSteps = (24 << 10) / (kVectors * kVectorBytes);
-    const int64_t steps = product.steps, chunks = ceil_div(steps, kChunkSteps);
-    const int64_t chunk = ceil_div(steps, chunks), row_share = product.ahead_share / chunks;
     constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
-    const int64_t ahead_step = ceil_div(kTallest * row_share, chunk);
-    const int8_t* ahead = product.ahead;
+    const int64_t steps = product.steps, chunk = ceil_div(steps, ceil_div(steps, kChunkSteps));
+    PacedFetch fetch_weights(product.later_weights, kTallest, steps),
+        fetch_input(product.later_input, kTallest, steps);
     for (int64_t first = 0; first < steps; first += chunk) {
+      const int64_t end = min(first + chunk, steps);
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
-        dot_tile<kRows, kVectors>(product, row, first, min(first + chunk, steps), ahead, ahead_step);
-        ahead += kRows * row_share;
+        if (end == steps) fetch_for_epilogue(product, row, kRows);
+        dot_tile<kRows, kVectors>(product, row, first, end, fetch_weights, fetch_input);
+        fetch_weights.skip(end - first), fetch_input.skip(end - first);
       });
     }
   });

@@ -23,10 +23,11 @@ OCTAVO_INLINE void add_pair_products(__m256i (&sums)[2], __m256i input, const __
 template <int kRows, int kVectors>
 class RunsTile {
  public:
-  OCTAVO_INLINE RunsTile(const Product& product, int64_t first_row)
+  OCTAVO_INLINE RunsTile(const Product& product, int64_t first_row, PacedFetch& fetch)
       : totals_(product.sums + first_row * kSumPitch),
         packed_(product.weights),
-        lengths_(product.run_lengths) {
+        lengths_(product.run_lengths),
+        fetch_(fetch) {
     OCTAVO_UNROLL
     for (int r = 0; r < kRows; ++r) sources_[r] = product.sources[first_row + r];
   }
@@ -48,6 +49,7 @@ class RunsTile {
       OCTAVO_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = load<__m256i>(packed_);
     }
+    fetch_();
     const int32_t* const end = next + *lengths_++;
     do {
       const int64_t offset = *next;
@@ -80,17 +82,21 @@ class RunsTile {
   int32_t* totals_;
   const int8_t* packed_;
   const uint8_t* lengths_;
+  PacedFetch& fetch_;
 };
 
 template <int kRows, int kVectors>
-__attribute__((noinline)) void runs_tile(const Product& product, int64_t first_row) {
-  RunsTile<kRows, kVectors>(product, first_row).multiply(product);
+__attribute__((noinline)) void runs_tile(const Product& product, int64_t first_row, PacedFetch& fetch) {
+  RunsTile<kRows, kVectors>(product, first_row, fetch).multiply(product);
 }
 
 inline void multiply_runs(const Product& product) {
+  PacedFetch fetch(product.later_weights, 6, product.run_count);
   with_constant_width<2>(product.vectors, [&]<int kVectors>() {
-    for_each_tile<6>(product.row_count,
-                     [&]<int kRows>(int64_t row) { runs_tile<kRows, kVectors>(product, row); });
+    for_each_tile<6>(product.row_count, [&]<int kRows>(int64_t row) {
+      fetch_for_epilogue(product, row, kRows);
+      runs_tile<kRows, kVectors>(product, row, fetch);
+    });
   });
 }
 

@@ -20,8 +20,38 @@ OCTAVO_INLINE void with_constant_width(int vectors, const Body& body) {
   if constexpr (kMost > 1) with_constant_width<kMost - 1>(vectors, body);
 }
 
-/// Into the L2 cache.
-OCTAVO_INLINE void fetch_ahead(const void* address) { __builtin_prefetch(address, 0, 2); }
+constexpr int kCacheLine = 64;
+
+/// A tile's share of the epilogue's memory. Its rows are too far apart for the hardware to foresee.
+OCTAVO_INLINE void fetch_for_epilogue(const Product& product, int64_t first_row, int rows) {
+  const auto fetch = [&](const Fetch& what, auto fetch_line) __attribute__((always_inline)) {
+    for (int64_t at = 0; at < what.bytes; at += kCacheLine) {
+      const char* line = static_cast<const char*>(what.first) + first_row * what.step + at;
+      OCTAVO_UNROLL
+      for (int r = 0; r < rows; ++r, line += what.step) fetch_line(line);
+    }
+  };
+  fetch(product.operand, [](const void* line) { __builtin_prefetch(line); });
+  fetch(product.output, [](const void* line) { __builtin_prefetch(line, 1); });
+}
+
+/// Fetches a stretch of memory at an even pace, so that its misses never fill the queue and stall the loop.
+class PacedFetch {
+ public:
+  /// Covers the share of `rows` rows in `calls` calls, or as much of it as a line a call can.
+  OCTAVO_INLINE PacedFetch(const Fetch& what, int64_t rows, int64_t calls)
+      : next_(static_cast<const char*>(what.first)),
+        step_(min<int64_t>(static_cast<int64_t>(static_cast<float>(what.bytes * rows) / calls + 0.9f),
+                           kCacheLine)) {}
+
+  /// Into the L2 cache.
+  OCTAVO_INLINE void operator()() { __builtin_prefetch(next_, 0, 2), next_ += step_; }
+  OCTAVO_INLINE void skip(int64_t calls) { next_ += calls * step_; }
+
+ private:
+  const char* next_;
+  int64_t step_;
+};
 
 inline void copy_pixels(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
                         int64_t bytes, uint8_t flip) {

@@ -16,6 +16,12 @@ OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm512_cvtps_epi32(value)); }
 
+/// A step of Newton's method takes a quarter of the time of a division this wide.
+OCTAVO_INLINE Floats reciprocal(Floats value) {
+  const Floats rough = _mm512_rcp14_ps(value);
+  return fma(rough, fma(-value, rough, splat<Floats>(1.0f)), rough);
+}
+
 OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm512_cvtepi8_epi32(load<__m128i>(from))); }
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return Ints(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
 

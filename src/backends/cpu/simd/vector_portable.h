@@ -1,15 +1,26 @@
 #pragma once
 
-// Part of vector.h: for any CPU, and the meaning of each operation.
+// Part of vector.h: for any CPU, Arm among them, and the meaning of each operation.
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
 
 namespace octavo::cpu {
 namespace {
 
 /// a * b + c, rounded once.
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) {
+#if defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
   return Floats{__builtin_fmaf(a[0], b[0], c[0]), __builtin_fmaf(a[1], b[1], c[1]),
                 __builtin_fmaf(a[2], b[2], c[2]), __builtin_fmaf(a[3], b[3], c[3])};
+#endif
 }
+
+/// To the last bit or two, for a normal number.
+OCTAVO_INLINE Floats reciprocal(Floats value) { return 1.0f / value; }
 
 /// Rounds half to even. The value is below 2^22; one far below zero may give any integer that is so too.
 OCTAVO_INLINE Ints round_to_ints(Floats value) {
@@ -41,6 +52,14 @@ OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) { __builtin
 
 /// The bytes in a lane of dot()'s operands: four, or two that take 16 bits each.
 constexpr int kDotBytes = 4;
+
+#if defined(__ARM_FEATURE_DOTPROD)
+constexpr bool kDotIsSigned = true;
+
+OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
+  return vdotq_s32(sums, int8x16_t(input), int8x16_t(weights));
+}
+#else
 constexpr bool kDotIsSigned = false;
 
 /// Adds to each lane the products of its input bytes with its signed weights.
@@ -51,8 +70,9 @@ OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
   };
   const Shorts even = Shorts(Halves(input) & 0xff) * (Shorts(Halves(weights) << 8) >> 8);
   const Shorts odd = Shorts(Halves(input) >> 8) * (Shorts(weights) >> 8);
-  return sums + add_halves(even) + add_halves(odd);
+  return Ints(Words(sums) + Words(add_halves(even) + add_halves(odd)));
 }
+#endif
 
 /// Alternates the bytes, or the pairs of bytes, of `a` and `b`, within each 16 bytes.
 OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {
