@@ -190,6 +190,18 @@ TEST(Transformer, TokensAreJoinedEmbeddedAndPooledWithoutFallbacks) {
   EXPECT_TRUE(model.matches_literal(100));
 }
 
+TEST(Transformer, APatchEmbeddingIsACopyAndAProduct) {
+  BlockBuilder g(Spelling::Packed, true);
+  const Name weights =
+      g.op("DequantizeLinear",
+           {g.constant(random_tensor(g.random, {kWidth, 3, 8, 8}, DType::Int8)), g.scalar(0.002f)});
+  const Name image = g.op("Conv", {g.qdq(g.input("x", {kBatch, 3, 16, 24})), weights, g.noise({kWidth})},
+                          {{"strides", Shape{8, 8}}});
+  const CompiledModel model(g.finish({g.norm(g.permute(g.reshape(image, {kBatch, kWidth, 6}), {0, 2, 1}))}));
+  EXPECT_EQ(kinds_of(model), "eMCN");
+  EXPECT_TRUE(model.matches_literal(100));
+}
+
 TEST(Moves, EachIsACopyInEitherLayoutAndType) {
   for (int move = 0; move < 11; ++move) {
     for (int form = 0; form < 3; ++form) {

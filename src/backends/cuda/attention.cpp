@@ -105,7 +105,7 @@ void offer_attention(const Site& site, Tactics& tactics) {
   if (!suits_tensor_cores(*layer))
     return tactics.push_back(make_tactic<Attention>("attention fp32", 1, site, AttentionBlock{}));
   // Several rounds read the keys less often, and one round makes more blocks.
-  std::array<AttentionBlock, 5> blocks{{{5, 4, 3}, {8, 4, 2}, {8, 1, 2}, {4, 1, 3}, {4, 4, 4}}};
+  std::array<AttentionBlock, 5> blocks{{{8, 4, 2}, {5, 4, 3}, {8, 1, 2}, {4, 1, 3}, {4, 4, 4}}};
   if (layer->sequences * layer->heads < site.device.multiprocessors) std::swap(blocks[0], blocks[3]);
   for (const AttentionBlock block : blocks)
     tactics.push_back(make_tactic<Attention>(fmt::format("attention fp16 {}x{}", block.warps, block.rounds),
