@@ -37,10 +37,11 @@ class Sweep {
     }
   }
 
-  /// Launches each first choice once, for a profiler.
-  void run_once() {
-    enqueue(untuned());
-    stream_->synchronize();
+  /// Only times the first choices. A profiler sees each of their launches once before the graph's.
+  void run_untuned() {
+    const Kernels kernels = untuned();
+    enqueue(kernels);
+    fmt::print("whole network: {:.1f} us untuned\n", microseconds(kernels, 1, 101));
   }
 
   /// Returns whether every tactic agreed.
@@ -203,11 +204,11 @@ class Sweep {
 
 bool sweep_networks(std::span<char* const> arguments) {
   if (arguments.empty())
-    fail_input("usage: bench_gpu_layers [--once] NETWORK:BATCH...; the networks are {}", kNetworkNames);
+    fail_input("usage: bench_gpu_layers [--untuned] NETWORK:BATCH...; the networks are {}", kNetworkNames);
   const auto backend = cuda::open_backend(0);
   bool agreed = true;
-  const bool once = std::string_view(arguments[0]) == "--once";
-  for (const char* argument : arguments.subspan(once)) {
+  const bool untuned = std::string_view(arguments[0]) == "--untuned";
+  for (const char* argument : arguments.subspan(untuned)) {
     const std::vector<std::string> parts = split(argument, ':');
     const int64_t batch = parts.size() == 2 ? parse_integer(parts[1]).value_or(0) : 0;
     test::ProgramMaker maker(1);
@@ -215,8 +216,8 @@ bool sweep_networks(std::span<char* const> arguments) {
       fail_input("'{}' is not NETWORK:BATCH; the networks are {}", argument, kNetworkNames);
     fmt::print("\n== {} at batch {} on {}\n", parts[0], batch, backend->description());
     Sweep sweep(*backend, maker);
-    if (once)
-      sweep.run_once();
+    if (untuned)
+      sweep.run_untuned();
     else
       agreed &= sweep.run();
   }

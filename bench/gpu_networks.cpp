@@ -82,6 +82,7 @@ void add_vit_products(int64_t batch, ProgramMaker& maker) {
   maker.conv(tokens(), square_conv(768, 1), into_stream);
   const ValueId hidden = maker.conv(tokens(), square_conv(3072, 1),
                                     {.activation = {runtime::ActivationKind::Gelu}, .folded = false});
+  maker.program.values[hidden].quantization.zero_point = 0;
   maker.conv(hidden, square_conv(768, 1), into_stream);
 }
 

@@ -1,4 +1,4 @@
-// Runs of layers that a back end may fuse.
+// Layers, and runs of them, for which a back end may have kernels of their own.
 
 #include "backends/tactic_check.h"
 #include "backends/under_test.h"
@@ -33,6 +33,28 @@ TEST_P(EachBackend, BottlenecksOfEachWidth) {
     add_bottlenecks(maker, {2, width, 2, 5}, DType::UInt8, 2, width);
     EXPECT_TRUE(every_tactic_agrees(*backend, maker));
   }
+}
+
+TEST_P(EachBackend, ProductsWithTheEpiloguesOfTransformers) {
+  using runtime::ActivationKind;
+  ProgramMaker maker(1);
+  const ValueId x = maker.input(DType::Int8, {1, 160, 1, 700});
+  const ConvForm form = square_conv(200, 1);
+  maker.conv(x, form, {.activation = {ActivationKind::Gelu}, .folded = false});
+  maker.conv(x, form,
+             {.output = DType::UInt8,
+              .activation = {ActivationKind::PRelu},
+              .folded = false,
+              .per_channel_output = true});
+  maker.conv(x, form,
+             {.output = DType::Float32,
+              .activation = {},
+              .combine = runtime::Combine::Add,
+              .operand_type = DType::Float32});
+  maker.conv(
+      x, form,
+      {.output = DType::Float32, .combine = runtime::Combine::Add, .folded = false, .extra_pitch = 16});
+  EXPECT_TRUE(every_tactic_agrees(*backend, maker));
 }
 
 TEST_P(EachBackend, PooledStemsAtEveryKindOfEdge) {

@@ -3,7 +3,7 @@ octavo_configure(octavo_cuda_loader)
 target_link_libraries(octavo_cuda_loader PUBLIC octavo_runtime PRIVATE ${CMAKE_DL_LIBS})
 
 option(OCTAVO_CUDA_PTX_ONLY "Build the CUDA back end as compute_75 PTX alone, which every supported GPU runs" OFF)
-set(OCTAVO_CUDA_ARCHITECTURES "75-virtual;80-real;90" CACHE STRING "Targets of the portable CUDA kernels")
+set(OCTAVO_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "Targets of the portable CUDA kernels")
 
 if(NOT OCTAVO_CUDA OR OCTAVO_SANITIZE)
   return()

@@ -80,6 +80,7 @@ class CudaBackend final : public runtime::Backend {
     offer_norm(site, tactics);
     offer_attention(site, tactics);
     offer_copy(site, tactics);
+    offer_global_pool(site, tactics);
     offer_pool(site, tactics);
     offer_pointwise(site, tactics);
     return tactics;

@@ -11,40 +11,48 @@ bool has_byte_vectors(const runtime::Value& value) {
   return value.type != DType::Float32 && value.pitch % 16 == 0 && value.channels() > 4;
 }
 
-std::vector<ScalePair> scale_pairs(const runtime::Epilogue& epilogue, int quad_step) {
-  const auto channels = static_cast<int>(epilogue.multiplier.size());
+// Whether any operand is one for each row, and may as well be added before the activation.
+bool adds_operand_first(const runtime::Program& program, const runtime::Epilogue& epilogue) {
+  using runtime::Combine;
+  if (epilogue.combine == Combine::None) return true;
+  const bool is_linear = epilogue.activation.kind == runtime::ActivationKind::Identity;
+  return (epilogue.combine == Combine::Add ||
+          (epilogue.combine == Combine::AddAfterActivation && is_linear)) &&
+         program[epilogue.operand].rows() == program[epilogue.outputs[0].value].rows();
+}
+
+// Whether no more happens than a scale and bias, an added operand and a clamp, on the way to one output.
+bool is_simple(const runtime::Program& program, const runtime::Epilogue& epilogue) {
+  return epilogue.outputs.size() == 1 && epilogue.row_class.empty() && epilogue.outputs[0].scale == 1 &&
+         epilogue.outputs[0].channel_scale.empty() &&
+         epilogue.activation.kind <= runtime::ActivationKind::Clamp && adds_operand_first(program, epilogue);
+}
+
+// Of the first border class, if `biases` has several.
+runtime::Buffer load_scale_pairs(const std::vector<float>& multipliers, const std::vector<float>& biases,
+                                 int quad_step, runtime::WeightCache& cache) {
+  const auto channels = static_cast<int>(multipliers.size());
   std::vector<ScalePair> pairs(round_up(channels, kFragmentColumns) / 2);
   for (int column = 0; column < 2 * std::ssize(pairs); ++column) {
     const int channel = channel_of_column(column, quad_step);
     if (channel >= channels) continue;
-    pairs[column / 2].multiplier[column % 2] = epilogue.multiplier[channel];
-    pairs[column / 2].bias[column % 2] = epilogue.bias[channel];
+    pairs[column / 2].multiplier[column % 2] = multipliers[channel];
+    pairs[column / 2].bias[column % 2] = biases[channel];
   }
-  return pairs;
+  return cache.copy_of(std::as_bytes(std::span(pairs)));
 }
 
 }  // namespace
 
 std::optional<Saturation> saturation_of(const runtime::Program& program, const runtime::Epilogue& epilogue) {
-  using runtime::ActivationKind;
-  const runtime::Epilogue::Output& output = epilogue.outputs[0];
-  const runtime::Value& value = program[output.value];
-  if (epilogue.outputs.size() > 1 || !epilogue.row_class.empty() || output.scale != 1 ||
-      !output.channel_scale.empty() || value.quantization.zero_point != 0 || !has_byte_vectors(value))
+  const runtime::Value& value = program[epilogue.outputs[0].value];
+  if (!is_simple(program, epilogue) || value.quantization.zero_point != 0 || !has_byte_vectors(value) ||
+      (epilogue.combine != runtime::Combine::None && !has_byte_vectors(program[epilogue.operand])))
     return {};
 
-  const runtime::Activation& activation = epilogue.activation;
-  if (epilogue.combine != runtime::Combine::None) {
-    const bool adds_first = epilogue.combine == runtime::Combine::Add ||
-                            (epilogue.combine == runtime::Combine::AddAfterActivation &&
-                             activation.kind == ActivationKind::Identity);
-    const runtime::Value& operand = program[epilogue.operand];
-    if (!adds_first || !has_byte_vectors(operand) || operand.rows() != value.rows()) return {};
-  }
-
   // Rounding is monotonic, so a clamp whose bounds round to the type's own is no more than saturation.
-  if (activation.kind != ActivationKind::Identity && activation.kind != ActivationKind::Clamp) return {};
-  const bool clamps = activation.kind == ActivationKind::Clamp;
+  const runtime::Activation& activation = epilogue.activation;
+  const bool clamps = activation.kind == runtime::ActivationKind::Clamp;
   const float low = clamps ? activation.alpha : -INFINITY, high = clamps ? activation.beta : INFINITY;
   if (value.type == DType::UInt8) {
     if (round_to_uint8(low) == 0 && round_to_uint8(high) == 255) return Saturation::Unsigned;
@@ -53,6 +61,18 @@ std::optional<Saturation> saturation_of(const runtime::Program& program, const r
     if (round_to_int8(low) == -128) return Saturation::Signed;
   }
   return {};
+}
+
+EpilogueKind kind_of(const runtime::Program& program, const runtime::Epilogue& epilogue) {
+  if (saturation_of(program, epilogue)) return EpilogueKind::Requantize;
+  const runtime::Value& value = program[epilogue.outputs[0].value];
+  const bool has_operand = epilogue.combine != runtime::Combine::None;
+  if (has_byte_vectors(value) && !has_operand && epilogue.outputs.size() == 1 && epilogue.row_class.empty())
+    return EpilogueKind::Activate;
+  const bool whole_quads = value.channels() % 4 == 0 && value.pitch % 4 == 0 &&
+                           (!has_operand || program[epilogue.operand].pitch % 4 == 0);
+  return value.type == DType::Float32 && whole_quads && is_simple(program, epilogue) ? EpilogueKind::Float
+                                                                                     : EpilogueKind::General;
 }
 
 LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const runtime::Epilogue& epilogue,
@@ -68,8 +88,9 @@ LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const ru
         std::ranges::any_of(epilogue.outputs, is_float, &runtime::Epilogue::Output::value))
       quad_step_ = 16;
   }
-  const std::vector<ScalePair> pairs = scale_pairs(epilogue, quad_step_);
-  scales_ = cache.copy_of(std::as_bytes(std::span(pairs)));
+  scales_ = load_scale_pairs(epilogue.multiplier, epilogue.bias, quad_step_, cache);
+  if (const runtime::Epilogue::Output& output = epilogue.outputs[0]; !output.channel_scale.empty())
+    output_scales_ = load_scale_pairs(output.channel_scale, output.channel_offset, quad_step_, cache);
   requantization_.scales = scales_.data<ScalePair>();
   if (general_) return;
   requantization_.output_pitch = static_cast<int>(program[epilogue.outputs[0].value].pitch);
@@ -86,7 +107,8 @@ LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const ru
 }
 
 ConvEpilogue LoadedConvEpilogue::bind(const runtime::Launch& launch) const {
-  if (general_) return {requantization_, {general_->bind(launch), quad_step_}};
+  if (general_)
+    return {requantization_, {general_->bind(launch), quad_step_, output_scales_.data<ScalePair>()}};
   Requantization bound = requantization_;
   bound.output = launch.address<uint8_t>(epilogue_.outputs[0].value);
   if (bound.has_residual) bound.residual = launch.address<uint8_t>(epilogue_.operand);

@@ -10,6 +10,9 @@ namespace octavo::cuda {
 /// Set if a Requantization can do the work of `epilogue`.
 std::optional<Saturation> saturation_of(const runtime::Program& program, const runtime::Epilogue& epilogue);
 
+/// The most specialised kind that can do the work of `epilogue`.
+EpilogueKind kind_of(const runtime::Program& program, const runtime::Epilogue& epilogue);
+
 /// The epilogue of an INT8 convolution on the device: a Requantization if it can be, and else the general
 /// one.
 class LoadedConvEpilogue {
@@ -26,7 +29,7 @@ class LoadedConvEpilogue {
   const runtime::Epilogue& epilogue_;
   std::optional<runtime::LoadedEpilogue> general_;
   int quad_step_ = 4;
-  runtime::Buffer scales_;
+  runtime::Buffer scales_, output_scales_;
   Requantization requantization_;
 };
 

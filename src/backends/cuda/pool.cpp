@@ -14,10 +14,8 @@ class Pool final : public runtime::Kernel {
     const runtime::Value& input = site.program[pool_.input];
     const bool bytes = input.type != DType::Float32, is_max = pool_.kind == runtime::PoolLayer::Kind::Max;
     const int64_t taps = pool_.height.kernel * pool_.width.kernel;
-    // A large window has few outputs, which short runs spread over more threads.
-    const int quads = bytes && (is_max || taps < 16) ? 4 : 1;
-    kernel_ = pool_kernel(bytes, is_max, quads);
-    const int64_t runs = ceil_div(input.channels(), 4 * quads);
+    kernel_ = pool_kernel(bytes, is_max);
+    const int64_t runs = ceil_div(input.channels(), bytes ? 16 : 4);
     const int64_t items = pool_.batch * pool_.height.output * pool_.width.output * runs;
     // Threads share a window while it is large and the GPU is not yet full.
     int log_sharers = 0;

@@ -47,6 +47,7 @@ void offer_float_conv(const Site& site, Tactics& tactics);
 void offer_norm(const Site& site, Tactics& tactics);
 void offer_attention(const Site& site, Tactics& tactics);
 void offer_copy(const Site& site, Tactics& tactics);
+void offer_global_pool(const Site& site, Tactics& tactics);
 void offer_pool(const Site& site, Tactics& tactics);
 void offer_pointwise(const Site& site, Tactics& tactics);
 /// Puts a chain in front of the tactics so far where it is likely to beat them.

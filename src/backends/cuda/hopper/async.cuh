@@ -16,13 +16,12 @@ struct Barrier {
   OCTAVO_DEVICE void initialize(int count) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
   }
-  OCTAVO_DEVICE void arrive() const {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-  }
   /// Counts as one arrival.
   OCTAVO_DEVICE void arrive_as_warp() const {
-    __syncwarp();
-    if (lane_index() == 0) arrive();
+    asm volatile(
+        "{ .reg .pred chosen; elect.sync _|chosen, -1; @chosen mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
+            "r"(address)
+        : "memory");
   }
   OCTAVO_DEVICE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
@@ -56,6 +55,7 @@ class Ring {
   }
 
   OCTAVO_DEVICE int slot() const { return slot_; }
+  OCTAVO_DEVICE int parity() const { return parity_; }
   OCTAVO_DEVICE Barrier filled() const { return barriers_[2 * slot_]; }
   OCTAVO_DEVICE Barrier emptied() const { return barriers_[2 * slot_ + 1]; }
   OCTAVO_DEVICE void await_filled() const { filled().wait(parity_); }

@@ -126,13 +126,9 @@ class ChainBlock {
     keeps_weights() ? load_stream(0) : for_each_tile(load_stream);
   }
 
-  // Weights that are kept fill their slots once, so every wait is for the first lap and nothing is given
-  // back.
+  // Weights that are kept fill their slots once, so every wait is for the first lap.
   OCTAVO_DEVICE void await_weights() const {
-    keeps_weights() ? weights_.filled().wait(0) : weights_.await_filled();
-  }
-  OCTAVO_DEVICE void release_weights(Barrier emptied) const {
-    if (!keeps_weights()) emptied.arrive_as_warp();
+    weights_.filled().wait(keeps_weights() ? 0 : weights_.parity());
   }
 
   OCTAVO_DEVICE void load_patches() {
@@ -204,7 +200,7 @@ class ChainBlock {
             sums, weight_slot() + i * kWindowColumns * kChainDepth, slot > 0 || i > 0);
       commit_products();
       await_products<0>();
-      release_weights(weights_.emptied());
+      weights_.emptied().arrive_as_warp();
     }
     pin(sums);
   }
@@ -226,7 +222,7 @@ class ChainBlock {
           const int fragment = pass * kWindowColumns / kFragmentColumns + i;
           const FragmentBytes bytes = requantize(args_.window, sums + i * kFragmentSums,
                                                  scales(args_.layout.window_scales, fragment));
-          store(args_.window, rows, fragment, bytes);
+          Output(args_.window, rows).store(fragment, bytes);
           middle[fragment] = Operand::from_result(bytes);
         }
       }
@@ -238,10 +234,23 @@ class ChainBlock {
     }
   }
 
-  static OCTAVO_DEVICE void store(const Requantization& how, const FragmentRows& rows, int fragment,
-                                  const FragmentBytes& bytes) {
-    if (how.output) store_fragment(how, rows, fragment * kFragmentColumns, INT32_MAX, bytes);
-  }
+  // Where a thread's bytes of a layer's result go, worked out once for all its fragments.
+  class Output {
+   public:
+    OCTAVO_DEVICE Output(const Requantization& how, const FragmentRows& at)
+        : first_(how.output + int64_t{at.rows[0]} * how.output_pitch + first_channel(0)),
+          second_(first_ + 8 * how.output_pitch),
+          rows_(how.output ? (at.rows[0] != kNoRow) + (at.rows[1] != kNoRow) : 0) {}
+
+    OCTAVO_DEVICE void store(int fragment, const FragmentBytes& bytes) const {
+      store_if(rows_ > 0, first_ + fragment * kFragmentColumns, bytes.rows[0]);
+      store_if(rows_ > 1, second_ + fragment * kFragmentColumns, bytes.rows[1]);
+    }
+
+   private:
+    uint8_t *first_, *second_;
+    int rows_;
+  };
 
   // Only once what was read from the slot has been used: an arrival can overtake loads that are still in
   // flight.
@@ -260,6 +269,7 @@ class ChainBlock {
     }
 
     int reduced[std::max(kReduced / 2, 1)];
+    const Output expanded_output(args_.expansion, rows);
     Barrier previous{};
 #pragma unroll 1
     for (int fragment = 0; fragment < args_.fragments; ++fragment, weights_.advance()) {
@@ -284,7 +294,7 @@ class ChainBlock {
       }
       await_products<0>();
       pin(sums);
-      if (kReduced == 0 || fragment > 0) release_weights(kReduced == 0 ? weights_.emptied() : previous);
+      if (kReduced == 0 || fragment > 0) (kReduced == 0 ? weights_.emptied() : previous).arrive_as_warp();
       previous = weights_.emptied();
       if (fragment == 0 && !args_.has_window) release(patches_);
       if constexpr (kHasShortcut) {
@@ -293,7 +303,7 @@ class ChainBlock {
       }
       const FragmentBytes bytes =
           requantize(args_.expansion, sums, scales(at.expansion_scales, fragment), &residual);
-      store(args_.expansion, rows, fragment, bytes);
+      expanded_output.store(fragment, bytes);
       if constexpr (kReduced > 0) {
         const Operand expanded = Operand::from_result(bytes);
         begin_products();
@@ -305,11 +315,12 @@ class ChainBlock {
     if constexpr (kReduced > 0) {
       await_products<0>();
       pin(reduced);
-      release_weights(previous);
+      previous.arrive_as_warp();
 #pragma unroll
       for (int i = 0; i < kReduced / kFragmentColumns; ++i)
-        store(args_.reduction, rows, i,
-              requantize(args_.reduction, reduced + i * kFragmentSums, scales(at.reduction_scales, i)));
+        Output(args_.reduction, rows)
+            .store(i,
+                   requantize(args_.reduction, reduced + i * kFragmentSums, scales(at.reduction_scales, i)));
     }
   }
 

@@ -36,6 +36,12 @@ class PooledStemBlock {
     const auto [tile_line, tile_x] = args.tiles_across.divide(blockIdx.x);
     const auto [image, tile_y] = args.tiles_down.divide(tile_line);
     corner_ = {image, tile_y * args.tile_height, tile_x * args.tile_width};
+#pragma unroll
+    for (int i = 0; i < 2 * kPlanes; ++i) {
+      columns_[i % 2][i / 2] = static_cast<const float*>(args.input.data) + image * args.input.image_stride +
+                               i / 2 * args.input.channel_stride +
+                               min(max(image_x() + i % 2, 0), args.width.input - 1);
+    }
   }
 
   OCTAVO_DEVICE void run() {
@@ -54,14 +60,14 @@ class PooledStemBlock {
 
     const int lines = min(args_.tile_height, args_.pool_height.output.value() - corner_.y);
     // The last convolved line of one pooled line is the first of the next.
-    FragmentBytes last = pool_across(0, scale);
+    FragmentBytes last = pool_across(0, 0, scale);
 #pragma unroll 1
     for (int line = 0; line < lines; ++line) {
       const Band ahead = fetch(min(line + 3, lines + 1));
       FragmentBytes largest = last;
-#pragma unroll 1
-      for (int conv_line = 2 * line + 1; conv_line < 2 * line + 3; ++conv_line) {
-        last = pool_across(conv_line, scale);
+#pragma unroll
+      for (int step = 1; step <= 2; ++step) {
+        last = pool_across(line, step, scale);
         largest = {{larger(largest.rows[0], last.rows[0]), larger(largest.rows[1], last.rows[1])}};
       }
       stage(largest, shared_.staging[line % 2]);
@@ -87,19 +93,13 @@ class PooledStemBlock {
 
   // Pixels outside the image read the nearest inside, so that no load needs a condition.
   OCTAVO_DEVICE Band fetch(int band) const {
-    const ImageInput& input = args_.input;
-    const float* image = static_cast<const float*>(input.data) + corner_.image * input.image_stride;
     Band fetched;
 #pragma unroll
     for (int line = 0; line < kBandLines; ++line) {
-      const int y = min(max(image_y(band) + line, 0), args_.height.input - 1);
+      const uint32_t start = min(max(image_y(band) + line, 0), args_.height.input - 1) * args_.width.input;
 #pragma unroll
-      for (int pixel = 0; pixel < 2; ++pixel) {
-        const uint32_t at = y * args_.width.input + min(max(image_x() + pixel, 0), args_.width.input - 1);
-#pragma unroll
-        for (int plane = 0; plane < kPlanes; ++plane)
-          fetched.elements[line][pixel][plane] = (image + plane * input.channel_stride)[at];
-      }
+      for (int i = 0; i < 2 * kPlanes; ++i)
+        fetched.elements[line][i % 2][i / 2] = load_float(columns_[i % 2][i / 2], start);
     }
     return fetched;
   }
@@ -126,10 +126,10 @@ class PooledStemBlock {
     return {__vmaxs4(a.x, b.x), __vmaxs4(a.y, b.y), __vmaxs4(a.z, b.z), __vmaxs4(a.w, b.w)};
   }
 
-  // Convolves one of the block's lines, and takes the maximum across each of the pool's windows. A word of
-  // the result is two channels of two pixels.
-  OCTAVO_DEVICE FragmentBytes pool_across(int conv_line, const ScalePair& scale) const {
-    if (static_cast<uint32_t>(conv_y() + conv_line) >= args_.pool_height.input) {
+  // Convolves line `step` of a pooled line's three, and takes the maximum across each of the pool's windows.
+  // A word of the result is two channels of two pixels.
+  OCTAVO_DEVICE FragmentBytes pool_across(int line, int step, const ScalePair& scale) const {
+    if (static_cast<uint32_t>(conv_y() + 2 * line + step) >= args_.pool_height.input) {
       const uint32_t lowest = args_.saturation == Saturation::Unsigned ? 0 : 0x80808080;
       return {{{lowest, lowest, lowest, lowest}, {lowest, lowest, lowest, lowest}}};
     }
@@ -137,9 +137,12 @@ class PooledStemBlock {
     begin_products();
 #pragma unroll
     for (int i = 0; i < kPooledStemKernelHeight; ++i) {
-      const auto& copies = shared_.lines[(2u * conv_line + 1 + i) % kRingLines];
-      wgmma<64, true>(even, weights_[i], SharedMatrix::sliding(shared_address(copies[0])), i > 0);
-      wgmma<64, true>(odd, weights_[i], SharedMatrix::sliding(shared_address(copies[1])), i > 0);
+      const int below = 2 * step + 1 + i;
+      const SharedMatrix pixels = SharedMatrix::sliding(shared_address(
+                                      shared_.lines[(line + below / kBandLines) % 4u * kBandLines])) +
+                                  below % kBandLines * sizeof shared_.lines[0];
+      wgmma<64, true>(even, weights_[i], pixels, i > 0);
+      wgmma<64, true>(odd, weights_[i], pixels + sizeof shared_.lines[0][0], i > 0);
     }
     commit_products();
     await_products<0>();
@@ -164,11 +167,11 @@ class PooledStemBlock {
       even[i] = __vimax3_s32(even[i], odd[i], even[i + 1]);
       even[i + 1] = __vimax3_s32(even[i + 1], odd[i + 1], after);
     }
-    float values[kFragmentSums];
+    float values[2][16];
 #pragma unroll
     for (int i = 0; i < kFragmentSums; ++i) {
       const int channel = i / 2 % 2, pixel = i / 4 * 2 + i % 2;
-      values[sum_index(pixel / 8, pixel % 8 * 2 + channel)] =
+      values[pixel / 8][pixel % 8 * 2 + channel] =
           fmaf(static_cast<float>(even[i]), scale.multiplier[channel], scale.bias[channel]);
     }
     return saturate(args_.saturation, values);
@@ -198,6 +201,8 @@ class PooledStemBlock {
   const PooledStemArgs& args_;
   PooledStemShared& shared_;
   Pixel corner_;
+  // The top of this thread's two columns of the image, in each plane.
+  const float* columns_[2][kPlanes];
   uint4 weights_[kPooledStemKernelHeight];
 };
 

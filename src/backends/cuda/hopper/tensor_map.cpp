@@ -4,7 +4,6 @@
 
 #include "backends/cuda/device.h"
 #include "base/error.h"
-#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
@@ -30,21 +29,21 @@ int upper_corner(const Axis& axis) { return axis.origin(axis.output.value() - 1)
 
 }  // namespace
 
-bool has_mappable_rows(const runtime::Value& value) { return value.pitch * size_of(value.type) % 16 == 0; }
+bool has_mappable_rows(const runtime::Value& value) { return value.pitch % 16 == 0; }
 
 CUtensorMap map_matrix(const runtime::Value& value, const void* address, int box_rows, int box_columns,
                        bool swizzled) {
   static const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
   const std::array sizes{static_cast<cuuint64_t>(value.channels()), static_cast<cuuint64_t>(value.rows())};
-  const cuuint64_t pitch = value.pitch * size_of(value.type);
+  const cuuint64_t pitch = value.pitch;
   const std::array box{static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
   const std::array<cuuint32_t, 2> steps{1, 1};
   CUtensorMap map;
-  const CUresult status = encode(
-      &map, value.type == DType::Float32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 2,
-      const_cast<void*>(address), sizes.data(), &pitch, box.data(), steps.data(),
-      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzled ? swizzle_of(box_columns) : CU_TENSOR_MAP_SWIZZLE_NONE,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult status =
+      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, const_cast<void*>(address), sizes.data(), &pitch,
+             box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             swizzled ? swizzle_of(box_columns) : CU_TENSOR_MAP_SWIZZLE_NONE,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     fail_device("the driver cannot map {}: error {}", value.name, static_cast<int>(status));
   return map;

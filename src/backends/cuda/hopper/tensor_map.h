@@ -7,11 +7,11 @@
 
 namespace octavo::cuda {
 
-/// Whether the copy engine can address the value's rows.
+/// Whether the copy engine can address an 8-bit value's rows.
 bool has_mappable_rows(const runtime::Value& value);
 
-/// A value as a matrix. If `swizzled`, a box's rows are 32, 64 or 128 bytes and land in the swizzle of that
-/// width.
+/// An 8-bit value as a matrix. If `swizzled`, a box's rows are 32, 64 or 128 bytes and land in the swizzle of
+/// that width.
 CUtensorMap map_matrix(const runtime::Value& value, const void* address, int box_rows, int box_columns,
                        bool swizzled = true);
 

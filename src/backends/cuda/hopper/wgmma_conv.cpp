@@ -33,20 +33,28 @@ int slab_for(const runtime::ConvGeometry& geometry) {
   return 32;
 }
 
+KernelEntry<WgmmaConvArgs> kernel_for(EpilogueKind kind, int tile) {
+  constexpr std::array kFinders{
+      wgmma_conv_kernel<EpilogueKind::Requantize>, wgmma_conv_kernel<EpilogueKind::Activate>,
+      wgmma_conv_kernel<EpilogueKind::Float>, wgmma_conv_kernel<EpilogueKind::General>};
+  return kFinders[static_cast<int>(kind)](tile);
+}
+
 struct WgmmaLaunch {
   WgmmaConvArgs args;
   Grid grid;
   runtime::Buffer weights;
 };
 
-WgmmaLaunch plan_launch(const Device& device, const ConvShape& shape, WgmmaChoice choice) {
+WgmmaLaunch plan_launch(const Device& device, const ConvShape& shape, WgmmaChoice choice, int scale_tables) {
   const WgmmaTile& tile = kWgmmaTiles[choice.tile];
   const int across = ceil_div(shape.columns, tile.columns),
             panels = ceil_div(shape.panels(), 1 << choice.log_splits);
   WgmmaConvArgs args{.shape = shape,
                      .tiles_down = ceil_div(shape.rows, tile.rows()),
                      .tiles_across = Divisor(across),
-                     .log_splits = choice.log_splits};
+                     .log_splits = choice.log_splits,
+                     .scale_tables = scale_tables};
   const int tiles = args.tiles_down * across;
   int blocks =
       choice.log_splits ? tiles : std::min(tiles, device.multiprocessors * tile.blocks_per_multiprocessor);
@@ -74,17 +82,23 @@ WgmmaLaunch plan_launch(const Device& device, const ConvShape& shape, WgmmaChoic
 }
 
 // A rough count of cycles, good only for ordering the choices when nothing is measured.
-double estimate_cycles(const Device& device, const ConvShape& shape, WgmmaChoice choice, bool general) {
+double estimate_cycles(const Device& device, const ConvShape& shape, WgmmaChoice choice, EpilogueKind kind) {
   const WgmmaTile& tile = kWgmmaTiles[choice.tile];
   const int64_t tiles = int64_t{ceil_div(shape.rows, tile.rows())} * ceil_div(shape.columns, tile.columns);
   const int64_t rounds = ceil_div(tiles << choice.log_splits, device.multiprocessors);
   const double area = tile.rows() * tile.columns;
+  // A panel waits for the tensor cores or for its bytes.
   const double products =
-      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, tile.stage_bytes() / 48.0);
-  const double epilogue = area * (general ? 0.2 : 0.08) + (choice.log_splits ? 1500 : 400);
-  const bool overlaps = tile.teams > 1 || tile.blocks_per_multiprocessor > 1;
+      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, tile.stage_bytes() / 44.0);
+  // One warpgroup's latency, by EpilogueKind. The others hide it from the second tile on, as far as they can.
+  constexpr std::array kCyclesPerFragment{300, 1200, 4000, 4000};
+  const int fragments = tile.slices * tile.columns / kFragmentColumns;
+  const double epilogue =
+      400 + 1000 * (choice.log_splits > 0) + fragments * kCyclesPerFragment[static_cast<int>(kind)];
+  const int overlapped = tile.teams * tile.blocks_per_multiprocessor;
   return products + epilogue +
-         static_cast<double>(rounds - 1) * (overlaps ? std::max(products, epilogue) : products + epilogue);
+         static_cast<double>(rounds - 1) *
+             std::max(products + epilogue / 4 / overlapped, (products + epilogue) / overlapped);
 }
 
 class WgmmaConv final : public runtime::Kernel {
@@ -94,35 +108,30 @@ class WgmmaConv final : public runtime::Kernel {
         conv_(*site.conv(DType::Int8)),
         tile_(kWgmmaTiles[choice.tile]),
         epilogue_(program_, conv_.epilogue, cache),
-        kernel_(epilogue_.is_general() ? wgmma_general_kernel(choice.tile)
-                                       : wgmma_requantizing_kernel(choice.tile)) {
+        kernel_(kernel_for(kind_of(program_, conv_.epilogue), choice.tile)) {
     site.device.allow_all_shared_memory(kernel_.address);
     const int slab = slab_for(conv_.geometry);
-    const runtime::ValueId operand = conv_.epilogue.operand;
+
     for (const ConvProblem& problem : conv_problems(conv_.geometry, slab)) {
-      WgmmaLaunch& phase = phases_.emplace_back(plan_launch(site.device, problem.shape, choice));
+      WgmmaLaunch& phase = phases_.emplace_back(plan_launch(
+          site.device, problem.shape, choice, conv_.epilogue.outputs[0].channel_scale.empty() ? 1 : 2));
       phase.weights = pack_panels(conv_, problem, epilogue_.quad_step(), cache);
       phase.args.weights = phase.weights.data<uint8_t>();
       phase.args.slab = slab;
       phase.args.is_matrix = conv_.geometry.is_matrix_product();
       phase.args.is_signed = byte_input(program_[conv_.input]).is_signed;
-      phase.args.prefetches_operand = operand != runtime::kNoValue && has_mappable_rows(program_[operand]) &&
-                                      program_[operand].rows() == problem.shape.rows;
     }
   }
 
   void run(const runtime::Launch& launch) const override {
     Stream& stream = Stream::of(launch);
     const runtime::Value& input = program_[conv_.input];
-    const runtime::ValueId operand = conv_.epilogue.operand;
+
     for (const WgmmaLaunch& phase : phases_) {
       WgmmaConvArgs args = phase.args;
       args.input = args.is_matrix
                        ? map_matrix(input, launch.address(conv_.input), tile_.rows(), args.slab)
                        : map_windows(input, launch.address(conv_.input), args.shape, tile_.rows(), args.slab);
-      if (args.prefetches_operand)
-        args.operand =
-            map_matrix(program_[operand], launch.address(operand), tile_.rows(), tile_.columns, false);
       args.backwards = stream.next_sweep_is_backwards();
       args.epilogue = epilogue_.bind(launch);
       stream.launch(kernel_, phase.grid, args);
@@ -143,12 +152,12 @@ class WgmmaConv final : public runtime::Kernel {
 void offer_wgmma_conv(const Site& site, Tactics& tactics) {
   const runtime::ConvLayer* conv = site.conv(DType::Int8);
   if (!conv || !has_mappable_rows(site.program[conv->input]) ||
-      !site.device.can_run(wgmma_requantizing_kernel(0).address))
+      !site.device.can_run(kernel_for(EpilogueKind::Requantize, 0).address))
     return;
   const runtime::ConvGeometry& g = conv->geometry;
   const std::vector<ConvProblem> problems = conv_problems(g, slab_for(g));
   if (!std::ranges::all_of(problems, has_mappable_windows, &ConvProblem::shape)) return;
-  const bool general = !saturation_of(site.program, conv->epilogue);
+  const EpilogueKind kind = kind_of(site.program, conv->epilogue);
   const int least_panels =
       std::ranges::min(problems, {}, [](const ConvProblem& p) { return p.shape.panels(); }).shape.panels();
 
@@ -156,7 +165,9 @@ void offer_wgmma_conv(const Site& site, Tactics& tactics) {
   for (int index = 0; index < std::ssize(kWgmmaTiles); ++index) {
     const WgmmaTile& tile = kWgmmaTiles[index];
     const bool too_wide = tile.columns > kFragmentColumns && 2 * g.output_channels <= tile.columns;
-    if (too_wide || (general && !tile.has_general) || !tile_suits_groups(g, tile.columns)) continue;
+    if (too_wide || (kind != EpilogueKind::Requantize && !tile.has_general) ||
+        !tile_suits_groups(g, tile.columns))
+      continue;
     choices.push_back({index});
     const int64_t tiles =
         ceil_div(problems[0].shape.rows, tile.rows()) * ceil_div(g.output_channels, tile.columns);
@@ -165,7 +176,7 @@ void offer_wgmma_conv(const Site& site, Tactics& tactics) {
       choices.push_back({index, log_splits});
   }
   std::ranges::stable_sort(choices, {}, [&](WgmmaChoice choice) {
-    return estimate_cycles(site.device, problems[0].shape, choice, general);
+    return estimate_cycles(site.device, problems[0].shape, choice, kind);
   });
   for (const WgmmaChoice choice : choices)
     tactics.push_back(make_tactic<WgmmaConv>(choice.name(), 1, site, choice));

@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "backends/cuda/hopper/async.cuh"
+#include "backends/cuda/hopper/finishers.cuh"
 #include "backends/cuda/hopper/wgmma.cuh"
 #include "backends/cuda/hopper/wgmma_conv.h"
-#include "backends/cuda/kernels/fragment.cuh"
 
 namespace octavo::cuda {
 
-template <int kTileIndex, bool kGeneral>
+template <int kTileIndex, EpilogueKind kKind>
 class WgmmaConvBlock {
  public:
   static OCTAVO_DEVICE constexpr WgmmaTile tile() { return kTile; }
@@ -56,8 +56,7 @@ class WgmmaConvBlock {
   static constexpr int kStageBytes = kTile.stage_bytes(), kScaleBytes = kTile.scale_bytes();
   static constexpr bool kCanSplit = kTile.can_split();
   using Registers = RegisterBudget<kTile.consumers(), kTile.blocks_per_multiprocessor>;
-  // The fragments whose residuals are read before the products, as far as the registers allow.
-  static constexpr int kResidualsAhead = Registers::kConsumer - kSums < 64 ? 1 : kFragments;
+  using Tile = WarpTile<kSlices, kAcross, Registers::kConsumer - kSums>;
 
   struct Corner {
     int row, column;
@@ -69,7 +68,8 @@ class WgmmaConvBlock {
   OCTAVO_DEVICE Barrier exchanged() const { return barriers_[kTeams]; }
   OCTAVO_DEVICE uint32_t stage() const { return shared_address(shared_) + ring_.slot() * kStageBytes; }
   OCTAVO_DEVICE const ScalePair* scales(int slot) const {
-    return reinterpret_cast<const ScalePair*>(shared_ + args_.scales_offset(tile()) + slot * kScaleBytes);
+    return reinterpret_cast<const ScalePair*>(shared_ + args_.scales_offset(tile()) +
+                                              slot * args_.scale_tables * kScaleBytes);
   }
 
   // Calls body(corner, slot of its scales) for every `step`th of this block's tiles.
@@ -99,12 +99,15 @@ class WgmmaConvBlock {
         const int weight_bytes = loads_left > 0 ? columns * kPanelDepth : 0;
         const int scale_bytes = i == 0 ? columns / 2 * sizeof(ScalePair) : 0;
         ring_.await_emptied();
-        ring_.filled().arrive_expecting(weight_bytes + scale_bytes);
+        ring_.filled().arrive_expecting(weight_bytes + args_.scale_tables * scale_bytes);
         if (weight_bytes) load_bulk(stage() + kRows * kPanelDepth, panel, weight_bytes, ring_.filled());
-        if (scale_bytes) {
-          load_bulk(shared_address(scales(slot)), args_.epilogue.requantization.scales + corner.column / 2,
-                    scale_bytes, ring_.filled());
-        }
+        const auto load_scales = [&](int table, const ScalePair* pairs) {
+          if (scale_bytes)
+            load_bulk(shared_address(scales(slot)) + table * kScaleBytes, pairs + corner.column / 2,
+                      scale_bytes, ring_.filled());
+        };
+        load_scales(0, args_.epilogue.requantization.scales);
+        if (args_.scale_tables > 1) load_scales(1, args_.epilogue.general.output_scales);
       }
     });
   }
@@ -135,7 +138,6 @@ class WgmmaConvBlock {
           load_tap(stage() + byte * kRows, args_.input, first_input + channel, at.image, y, x,
                    tap_y * shape.height.dilation, tap_x * shape.width.dilation, ring_.filled());
         }
-        if (i == 0 && args_.prefetches_operand) prefetch_box(args_.operand, corner.column, corner.row);
       }
     });
   }
@@ -200,46 +202,18 @@ class WgmmaConvBlock {
   }
 
   OCTAVO_DEVICE void compute(int team, int warp) {
-    const ConvShape& shape = args_.shape;
-    const Requantization& how = args_.epilogue.requantization;
     int turn_parity = team == 0;
     ring_.skip(team * panels_);
     await_previous_kernel();
     for_each_tile(team, kTeams, [&](Corner corner, int slot) {
       const int row = corner.row + warp / 4 * kSlices * 64 + warp % 4 * 16;
-      FragmentRows rows[kSlices];
-#pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) rows[slice] = FragmentRows::at(shape, row + 64 * slice);
-      const auto column_of = [&](int fragment) {
-        return corner.column + fragment % kAcross * kFragmentColumns;
-      };
-      FragmentBytes residuals[kFragments];
-      const auto fetch = [&](int i) {
-        residuals[i] = load_residual(how, rows[i / kAcross], column_of(i), shape.columns);
-      };
-#pragma unroll
-      for (int i = 0; i < kResidualsAhead && !kGeneral; ++i) fetch(i);
-
+      Finisher<kKind, Tile> finisher{Tile{args_.epilogue, args_.shape, row, corner.column, scales(slot)}};
       // A barrier's parity tells only one lap from the next, so no team may wait on the ring out of turn.
       if (kTeams > 1) turn(team).wait(std::exchange(turn_parity, turn_parity ^ 1));
       int sums[kSums];
       with_flag(args_.is_signed, [&](auto is_signed) { multiply<is_signed.value>(sums, team, warp / 4); });
       ring_.skip((kTeams - 1) * panels_);
-      if (log_splits() && !gather_splits(sums, warp)) return;
-
-      if constexpr (kGeneral) {
-        finish_fragments<kSlices, kAcross>(
-            args_.epilogue.general, shape, sums, corner.column, scales(slot),
-            [&](int slice, int half) { return row + 64 * slice + 8 * half + lane_index() / 4; });
-      } else {
-#pragma unroll
-        for (int i = 0; i < kFragments; ++i) {
-          if (i + kResidualsAhead < kFragments) fetch(i + kResidualsAhead);
-          const ScalePair* pairs = scales(slot) + i % kAcross * kScalePairsPerFragment;
-          store_fragment(how, rows[i / kAcross], column_of(i), shape.columns,
-                         requantize(how, sums + i * kFragmentSums, pairs, &residuals[i]));
-        }
-      }
+      if (!log_splits() || gather_splits(sums, warp)) finisher.finish(sums);
     });
   }
 
@@ -250,24 +224,29 @@ class WgmmaConvBlock {
   int first_panel_, panels_;
 };
 
-template <int kTile, bool kGeneral>
+template <int kTile, EpilogueKind kKind>
 __global__
 __launch_bounds__(kWgmmaTiles[kTile].threads(), kWgmmaTiles[kTile].blocks_per_multiprocessor) void wgmma_conv(
     const __grid_constant__ WgmmaConvArgs args) {
   extern __shared__ __align__(1024) uint8_t shared[];
-  WgmmaConvBlock<kTile, kGeneral>(args, shared).run();
+  WgmmaConvBlock<kTile, kKind>(args, shared).run();
 }
 
-template <bool kGeneral, int kTile = 0>
+template <EpilogueKind kKind, int kTile = 0>
 KernelEntry<WgmmaConvArgs> find_wgmma_conv(int tile) {
   if constexpr (kTile == kWgmmaTiles.size()) {
     return {};
   } else {
-    if constexpr (!kGeneral || kWgmmaTiles[kTile].has_general) {
-      if (tile == kTile) return wgmma_conv<kTile, kGeneral>;
+    if constexpr (kKind == EpilogueKind::Requantize || kWgmmaTiles[kTile].has_general) {
+      if (tile == kTile) return wgmma_conv<kTile, kKind>;
     }
-    return find_wgmma_conv<kGeneral, kTile + 1>(tile);
+    return find_wgmma_conv<kKind, kTile + 1>(tile);
   }
+}
+
+template <EpilogueKind kKind>
+KernelEntry<WgmmaConvArgs> wgmma_conv_kernel(int tile) {
+  return find_wgmma_conv<kKind>(tile);
 }
 
 }  // namespace octavo::cuda

@@ -14,7 +14,7 @@ namespace octavo::cuda {
 struct WgmmaTile {
   int teams, groups, slices, columns;
   int blocks_per_multiprocessor = 1;
-  /// Whether the registers leave room for the general epilogue.
+  /// Whether the registers leave room for any epilogue but a Requantization.
   bool has_general = true;
 
   constexpr int rows() const { return 64 * groups * slices; }
@@ -45,10 +45,8 @@ inline constexpr int kExchangeBytes = 64 * kFragmentColumns * sizeof(int);
 struct WgmmaConvArgs {
   /// A matrix if `is_matrix`, and else an im2col map. Its box is a tile's rows by `slab` bytes.
   CUtensorMap input;
-  /// The epilogue's operand, as a matrix whose box is a tile. Only for prefetching.
-  CUtensorMap operand;
   ConvShape shape;
-  bool is_matrix = false, is_signed = false, prefetches_operand = false, backwards = false;
+  bool is_matrix = false, is_signed = false, backwards = false;
   /// Whether each stage always holds the same weights, which are then loaded once.
   bool keeps_weights = false;
   int slab = kPanelDepth;
@@ -61,12 +59,14 @@ struct WgmmaConvArgs {
   int stages = 0;
   /// Loading runs ahead of the epilogues, so that the scales of several tiles are in use at once.
   int scale_slots = 0;
+  /// 2 if the output has scales of its own.
+  int scale_tables = 1;
   ConvEpilogue epilogue;
 
   // Shared memory holds the stages, the scales, the exchange and the barriers.
   constexpr int scales_offset(const WgmmaTile& tile) const { return stages * tile.stage_bytes(); }
   constexpr int exchange_offset(const WgmmaTile& tile) const {
-    return scales_offset(tile) + scale_slots * tile.scale_bytes();
+    return scales_offset(tile) + scale_slots * scale_tables * tile.scale_bytes();
   }
   constexpr int barriers_offset(const WgmmaTile& tile) const {
     return exchange_offset(tile) + (log_splits ? kExchangeBytes : 0);
@@ -76,8 +76,8 @@ struct WgmmaConvArgs {
   }
 };
 
-/// `tile` is an index into kWgmmaTiles.
-KernelEntry<WgmmaConvArgs> wgmma_requantizing_kernel(int tile);
-KernelEntry<WgmmaConvArgs> wgmma_general_kernel(int tile);
+/// `tile` is an index into kWgmmaTiles. Each kind is compiled in a file of its own.
+template <EpilogueKind kKind>
+KernelEntry<WgmmaConvArgs> wgmma_conv_kernel(int tile);
 
 }  // namespace octavo::cuda

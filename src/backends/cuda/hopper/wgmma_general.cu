@@ -2,6 +2,6 @@
 
 namespace octavo::cuda {
 
-KernelEntry<WgmmaConvArgs> wgmma_general_kernel(int tile) { return find_wgmma_conv<true>(tile); }
+template KernelEntry<WgmmaConvArgs> wgmma_conv_kernel<EpilogueKind::General>(int tile);
 
 }  // namespace octavo::cuda

@@ -91,12 +91,24 @@ struct Requantization {
   float residual_offset = 0;
 };
 
+/// The forms of epilogue that have code of their own. General can do the work of any.
+enum class EpilogueKind {
+  Requantize,
+  /// Any activation and output scale, to one 8-bit output, with no operand.
+  Activate,
+  /// An optional residual and an optional clamp, to one float output.
+  Float,
+  General,
+};
+
 /// Any epilogue at all.
 struct GeneralEpilogue {
   runtime::EpilogueArgs args;
   /// A thread of a fragment holds four quads of channels, this far apart: 4 makes 16 bytes of an 8-bit output
   /// contiguous, and 16 makes the threads of a quad write 64 contiguous bytes of a float one.
   int quad_step = 4;
+  /// The first output's scale and offset for each column, if it has them.
+  const ScalePair* output_scales = nullptr;
 };
 
 /// The channel that a column of the packed weights computes.

@@ -59,17 +59,16 @@ OCTAVO_DEVICE void store_fragment(const Requantization& how, const FragmentRows&
   const int channel = first_channel(column);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    if (at.rows[half] != kNoRow && channel < columns)
-      *reinterpret_cast<uint4*>(how.output + int64_t{at.rows[half]} * how.output_pitch + channel) =
-          bytes.rows[half];
+    store_if(at.rows[half] != kNoRow && channel < columns,
+             how.output + int64_t{at.rows[half]} * how.output_pitch + channel, bytes.rows[half]);
   }
 }
 
 template <Saturation kSaturation>
-OCTAVO_DEVICE FragmentBytes saturate(const float (&values)[kFragmentSums]) {
+OCTAVO_DEVICE FragmentBytes saturate(const float (&values)[2][16]) {
   const auto word = [&](int half, int quad) {
     const auto at = [&](int i) {
-      const float value = values[sum_index(half, 4 * quad + i)];
+      const float value = values[half][4 * quad + i];
       return kSaturation == Saturation::SignedRelu ? fmaxf(value, 0) : value;
     };
     return pack_bytes < kSaturation != Saturation::Unsigned > (at(0), at(1), at(2), at(3));
@@ -78,31 +77,41 @@ OCTAVO_DEVICE FragmentBytes saturate(const float (&values)[kFragmentSums]) {
       {{word(0, 0), word(0, 1), word(0, 2), word(0, 3)}, {word(1, 0), word(1, 1), word(1, 2), word(1, 3)}}};
 }
 
-OCTAVO_DEVICE FragmentBytes saturate(Saturation saturation, const float (&values)[kFragmentSums]) {
+OCTAVO_DEVICE FragmentBytes saturate(Saturation saturation, const float (&values)[2][16]) {
   if (saturation == Saturation::SignedRelu) return saturate<Saturation::SignedRelu>(values);
   if (saturation == Saturation::Unsigned) return saturate<Saturation::Unsigned>(values);
   return saturate<Saturation::Signed>(values);
 }
 
-/// `scales` are the fragment's. `residual` is null for a kernel that never has one.
-OCTAVO_DEVICE FragmentBytes requantize(const Requantization& how, const int* sums, const ScalePair* scales,
-                                       const FragmentBytes* residual = nullptr) {
-  float values[kFragmentSums];
+OCTAVO_DEVICE void convert_sums(const int* sums, float (&values)[2][16]) {
+  for_each_value(
+      values, [&](float& value, int half, int i) { value = static_cast<float>(sums[sum_index(half, i)]); });
+}
+
+/// `scales` are the fragment's.
+OCTAVO_DEVICE void apply_scales(const ScalePair* scales, float (&values)[2][16]) {
 #pragma unroll
   for (int pair = 0; pair < 8; ++pair) {
     const ScalePair scale = scales[4 * pair + lane_index() % 4];
 #pragma unroll
-    for (int i = 4 * pair; i < 4 * pair + 4; ++i)
-      values[i] = fmaf(static_cast<float>(sums[i]), scale.multiplier[i % 2], scale.bias[i % 2]);
-  }
-  if (residual && how.has_residual) {
-#pragma unroll
-    for (int i = 0; i < kFragmentSums; ++i) {
-      const int half = i / 16, channel = i % 16;
-      const uint32_t word = word_of(residual->rows[half], channel / 4) ^ how.residual_flip;
-      float& value = values[sum_index(half, channel)];
-      value = fmaf(biased_byte(word, channel % 4) - how.residual_offset, how.residual_scale, value);
+    for (int i = 0; i < 4; ++i) {
+      float& value = values[i / 2][2 * pair + i % 2];
+      value = fmaf(value, scale.multiplier[i % 2], scale.bias[i % 2]);
     }
+  }
+}
+
+/// `scales` are the fragment's. `residual` is null for a kernel that never has one.
+OCTAVO_DEVICE FragmentBytes requantize(const Requantization& how, const int* sums, const ScalePair* scales,
+                                       const FragmentBytes* residual = nullptr) {
+  float values[2][16];
+  convert_sums(sums, values);
+  apply_scales(scales, values);
+  if (residual && how.has_residual) {
+    for_each_value(values, [&](float& value, int half, int i) {
+      const uint32_t word = word_of(residual->rows[half], i / 4) ^ how.residual_flip;
+      value = fmaf(biased_byte(word, i % 4) - how.residual_offset, how.residual_scale, value);
+    });
   }
   return saturate(how.saturation, values);
 }
@@ -144,8 +153,8 @@ OCTAVO_DEVICE void finish_fragments(const GeneralEpilogue& epilogue, const ConvS
                        epilogue.quad_step};
     if (runs.channel >= shape.columns) continue;
 
-    const ScalePair* pairs = scales + across * kScalePairsPerFragment + lane_index() % 4;
     if (args.row_class) {
+      const ScalePair* pairs = scales + across * kScalePairsPerFragment + lane_index() % 4;
       float biases[2][16];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -157,10 +166,7 @@ OCTAVO_DEVICE void finish_fragments(const GeneralEpilogue& epilogue, const ConvS
         value = fmaf(value, pairs[i / 2 * 4].multiplier[i % 2], biases[half][i]);
       });
     } else {
-      for_each_value(values, [&](float& value, int, int i) {
-        const ScalePair pair = pairs[i / 2 * 4];
-        value = fmaf(value, pair.multiplier[i % 2], pair.bias[i % 2]);
-      });
+      apply_scales(scales + across * kScalePairsPerFragment, values);
     }
     finish_biased(args, runs, values);
   }

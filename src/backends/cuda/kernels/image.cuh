@@ -5,22 +5,12 @@
 
 namespace octavo::cuda {
 
-/// The stored bytes of one float pixel.
-OCTAVO_DEVICE uint32_t quantize_pixel(const ImageInput& input, const float (&elements)[4]) {
-  float values[4];
-#pragma unroll
-  for (int c = 0; c < 4; ++c) values[c] = input.scaled(elements[c], c);
-  uint32_t word[1];
-  quantize(values, input.zero_point, input.is_signed, word);
-  return word[0];
-}
-
 /// Has kThreads threads fill `patch`, one word a pixel, from the rectangle of the input that starts at
 /// `corner`. Pixels outside the image are zero.
 template <int kThreads>
 OCTAVO_DEVICE void load_patch(const ImageInput& input, const ConvShape& shape, Pixel corner, int patch_height,
                               const Divisor& patch_width, uint32_t* patch) {
-  constexpr int kInFlight = 4;
+  constexpr int kInFlight = 8;
   const int count = patch_height * patch_width.value();
   const int64_t image = corner.image * input.image_stride;
   for (int first = threadIdx.x; first < count; first += kInFlight * kThreads) {
@@ -35,14 +25,15 @@ OCTAVO_DEVICE void load_patch(const ImageInput& input, const ConvShape& shape, P
     uint32_t words[kInFlight];
     if (input.is_float) {
       const float* data = static_cast<const float*>(input.data) + image;
-      float elements[kInFlight][4];
+      float elements[4 * kInFlight];
 #pragma unroll
-      for (int i = 0; i < 4 * kInFlight; ++i) {
-        const int offset = offsets[i / 4], c = i % 4;
-        elements[i / 4][c] = offset >= 0 && c < input.channels ? data[offset + c * input.channel_stride] : 0;
-      }
+      for (int i = 0; i < 4 * kInFlight; ++i)
+        elements[i] = i % 4 < input.channels
+                          ? load_float(data + i % 4 * input.channel_stride, max(offsets[i / 4], 0))
+                          : 0;
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) words[i] = quantize_pixel(input, elements[i]);
+      for (int i = 0; i < 4 * kInFlight; ++i) elements[i] = input.scaled(elements[i], i % 4);
+      quantize(elements, input.zero_point, input.is_signed, words);
     } else {
       const uint8_t* data = static_cast<const uint8_t*>(input.data) + image;
 #pragma unroll

@@ -25,19 +25,17 @@ struct FloatPool {
   }
 };
 
-template <int kQuads>
 struct BytePool {
-  static constexpr int kCount = 4 * kQuads, kTapsInFlight = kQuads == 1 ? 8 : 4;
-  using Tap = uint32_t[kQuads];
+  static constexpr int kCount = 16, kTapsInFlight = 4;
+  using Tap = uint32_t[4];
 
   static OCTAVO_DEVICE void load(const runtime::OperandArgs& input, const Run& run, Tap& tap) {
     load_bytes(static_cast<const uint8_t*>(input.data) + run.row * input.pitch, input.pitch, run, tap);
   }
 };
 
-template <int kQuads>
-struct ByteSum : BytePool<kQuads> {
-  static constexpr int kWords = 4 * kQuads;
+struct ByteSum : BytePool {
+  static constexpr int kWords = 16;
   static constexpr bool kIsMax = false;
   using Word = int;
 
@@ -52,7 +50,7 @@ struct ByteSum : BytePool<kQuads> {
 };
 
 // The maximum of 16-bit halves has the maximum of their upper bytes, so two words serve four channels.
-struct ByteMax : BytePool<4> {
+struct ByteMax : BytePool {
   static constexpr int kWords = 8;
   static constexpr bool kIsMax = true;
   using Word = uint32_t;
@@ -129,10 +127,9 @@ __global__ __launch_bounds__(kItemThreads) void pool(const __grid_constant__ Poo
 
 }  // namespace
 
-KernelEntry<PoolArgs> pool_kernel(bool bytes, bool is_max, int quads) {
+KernelEntry<PoolArgs> pool_kernel(bool bytes, bool is_max) {
   if (!bytes) return is_max ? pool<FloatPool<true>> : pool<FloatPool<false>>;
-  if (is_max) return pool<ByteMax>;
-  return quads == 1 ? pool<ByteSum<1>> : pool<ByteSum<4>>;
+  return is_max ? pool<ByteMax> : pool<ByteSum>;
 }
 
 }  // namespace octavo::cuda

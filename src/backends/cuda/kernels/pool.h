@@ -22,7 +22,7 @@ struct PoolArgs {
   runtime::EpilogueArgs epilogue;
 };
 
-/// A run is one quad of floats, four quads of bytes for a maximum, and either for a sum of bytes.
-KernelEntry<PoolArgs> pool_kernel(bool bytes, bool is_max, int quads);
+/// Runs are 16 channels of an 8-bit input, or 4 of a float one.
+KernelEntry<PoolArgs> pool_kernel(bool bytes, bool is_max);
 
 }  // namespace octavo::cuda

@@ -39,6 +39,23 @@ OCTAVO_DEVICE uint4 load_streaming(const void* address) {
   return v;
 }
 
+/// Predicated, where the compiler might branch.
+OCTAVO_DEVICE void store_if(bool wanted, void* address, const uint4& v) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::
+          "r"(int{wanted}),
+      "l"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
+
+/// base[index] in two instructions, where the compiler would take the address apart and use five.
+OCTAVO_DEVICE float load_float(const float* base, uint32_t index) {
+  float value;
+  asm volatile("{ .reg .u64 at; mad.wide.u32 at, %2, 4, %1; ld.global.f32 %0, [at]; }"
+               : "=f"(value)
+               : "l"(base), "r"(index));
+  return value;
+}
+
 /// Starts to copy a uint32_t or a uint4 to shared memory, or zeros if `valid` is false.
 template <class Unit>
 OCTAVO_DEVICE void copy_async(void* shared, const void* global, bool valid) {

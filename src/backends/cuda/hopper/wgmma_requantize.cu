@@ -2,6 +2,6 @@
 
 namespace octavo::cuda {
 
-KernelEntry<WgmmaConvArgs> wgmma_requantizing_kernel(int tile) { return find_wgmma_conv<false>(tile); }
+template KernelEntry<WgmmaConvArgs> wgmma_conv_kernel<EpilogueKind::Requantize>(int tile);
 
 }  // namespace octavo::cuda

@@ -1,0 +1,67 @@
+#include "backends/cuda/kernels/global_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/tactics.h"
+#include "runtime/loaded_epilogue.h"
+
+namespace octavo::cuda {
+namespace {
+
+class GlobalPool final : public runtime::Kernel {
+ public:
+  GlobalPool(const Site& site, runtime::WeightCache& cache)
+      : pool_(*site.layer<runtime::PoolLayer>()), epilogue_(site.program, pool_.epilogue, cache) {
+    const runtime::Value& input = site.program[pool_.input];
+    const int64_t pixels = pool_.height.input * pool_.width.input, quads = ceil_div(input.channels(), 4);
+    // A block is a warp wide, or as narrow as a sector if large images would leave the GPU idle.
+    int64_t width = std::min<int64_t>(power_of_two(quads), 32);
+    while (width > 8 && pixels > 256 && pool_.batch * ceil_div(quads, width) < site.device.multiprocessors)
+      width /= 2;
+    const int64_t blocks_per_image = ceil_div(quads, width);
+    const int64_t pixels_per_thread =
+        pool_.batch * blocks_per_image > 8 * site.device.multiprocessors ? 32 : 8;
+    grid_ = {dim3(pool_.batch * blocks_per_image),
+             static_cast<int>(std::clamp<int64_t>(width * power_of_two(ceil_div(pixels, pixels_per_thread)),
+                                                  32, kGlobalPoolMostThreads))};
+    grid_.shared_bytes = 16 * grid_.threads;
+    args_ = {.input = runtime::operand_args(input),
+             .pixels = static_cast<int>(pixels),
+             .channels = static_cast<int>(input.channels()),
+             .log_quads = std::countr_zero(static_cast<uint64_t>(width)),
+             .blocks_per_image = Divisor(blocks_per_image)};
+  }
+
+  void run(const runtime::Launch& launch) const override {
+    GlobalPoolArgs args = args_;
+    args.input.data = launch.address(pool_.input);
+    args.epilogue = epilogue_.bind(launch);
+    Stream::of(launch).launch(global_pool_kernel(args.input.element != runtime::Element::Float32), grid_,
+                              args);
+  }
+
+ private:
+  static int64_t power_of_two(int64_t least) {
+    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));
+  }
+
+  const runtime::PoolLayer& pool_;
+  runtime::LoadedEpilogue epilogue_;
+  Grid grid_;
+  GlobalPoolArgs args_;
+};
+
+}  // namespace
+
+void offer_global_pool(const Site& site, Tactics& tactics) {
+  const auto* pool = site.layer<runtime::PoolLayer>();
+  const auto is_whole = [](const runtime::Window& axis) {
+    return axis.kernel == axis.input && axis.output == 1 && axis.pad_begin == 0 && axis.dilation == 1;
+  };
+  if (pool && pool->kind != runtime::PoolLayer::Kind::Max && is_whole(pool->height) &&
+      is_whole(pool->width) && site.program[pool->input].pitch % 4 == 0)
+    tactics.push_back(make_tactic<GlobalPool>("global pool", 1, site));
+}
+
+}  // namespace octavo::cuda

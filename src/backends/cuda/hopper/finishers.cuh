@@ -1,0 +1,210 @@
+#pragma once
+
+// The epilogues of the wgmma kernel, one for each EpilogueKind. Each is made for one warp's kDown x kAcross
+// fragments before their products start, so that it can begin to read its operand, and is then given the
+// sums.
+
+#include <algorithm>
+
+#include "backends/cuda/kernels/fragment.cuh"
+
+namespace octavo::cuda {
+
+template <int kDownCount, int kAcrossCount, int kFreeRegisters>
+struct WarpTile {
+  static constexpr int kDown = kDownCount, kAcross = kAcrossCount, kFragments = kDown * kAcross;
+
+  /// The fragments whose operands can wait in registers, if each takes `registers`.
+  static constexpr int ahead(int registers) {
+    return std::clamp((kFreeRegisters - 24 - 24 * kDown) / registers, 1, kFragments);
+  }
+
+  OCTAVO_DEVICE int first_row(int down) const { return row + 64 * down; }
+  OCTAVO_DEVICE int column_of(int fragment) const { return column + fragment % kAcross * kFragmentColumns; }
+  OCTAVO_DEVICE const ScalePair* scales_of(int fragment) const {
+    return scales + fragment % kAcross * kScalePairsPerFragment;
+  }
+
+  const ConvEpilogue& epilogue;
+  const ConvShape& shape;
+  int row, column;
+  /// In shared memory. The output's scales, if there are any, follow those of all the tile's columns.
+  const ScalePair* scales;
+};
+
+/// Finishes fragment after fragment in straight-line code, with Step's operands read well ahead.
+template <class Tile, class Step>
+class UnrolledFinisher {
+ public:
+  OCTAVO_DEVICE explicit UnrolledFinisher(const Tile& tile) : tile_(tile) {
+#pragma unroll
+    for (int down = 0; down < Tile::kDown; ++down)
+      rows_[down] = FragmentRows::at(tile.shape, tile.first_row(down));
+#pragma unroll
+    for (int step = 0; step < kAhead; ++step) fetch(fragment_at(step));
+  }
+
+  OCTAVO_DEVICE void finish(const int* sums) {
+#pragma unroll
+    for (int step = 0; step < Tile::kFragments; ++step) {
+      const int i = fragment_at(step);
+      Step::finish(tile_.epilogue, rows_[i / Tile::kAcross], tile_.column_of(i), tile_.shape.columns,
+                   sums + i * kFragmentSums, tile_.scales_of(i), operands_[i]);
+      if (step + kAhead < Tile::kFragments) fetch(fragment_at(step + kAhead));
+    }
+  }
+
+ private:
+  static constexpr int kAhead = Tile::ahead(sizeof(typename Step::Operand) / 4);
+
+  // Column by column, so that fragments one above the other can share one reading of their scales.
+  static OCTAVO_DEVICE int fragment_at(int step) {
+    return step % Tile::kDown * Tile::kAcross + step / Tile::kDown;
+  }
+  OCTAVO_DEVICE void fetch(int i) {
+    operands_[i] =
+        Step::fetch(tile_.epilogue, rows_[i / Tile::kAcross], tile_.column_of(i), tile_.shape.columns);
+  }
+
+  Tile tile_;
+  FragmentRows rows_[Tile::kDown];
+  typename Step::Operand operands_[Tile::kFragments];
+};
+
+struct RequantizeStep {
+  using Operand = FragmentBytes;
+
+  static OCTAVO_DEVICE Operand fetch(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
+                                     int columns) {
+    return load_residual(epilogue.requantization, at, column, columns);
+  }
+  static OCTAVO_DEVICE void finish(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
+                                   int columns, const int* sums, const ScalePair* scales,
+                                   const Operand& residual) {
+    store_fragment(epilogue.requantization, at, column, columns,
+                   requantize(epilogue.requantization, sums, scales, &residual));
+  }
+};
+
+struct FloatStep {
+  /// Four quads in each of two rows. A quad of bytes is only the first word.
+  struct Operand {
+    uint4 quads[8];
+  };
+
+  static OCTAVO_DEVICE int channel_of(int column, int quad) {
+    return column + lane_index() % 4 * 4 + quad % 4 * 16;
+  }
+
+  static OCTAVO_DEVICE Operand fetch(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
+                                     int columns) {
+    const runtime::OperandArgs& from = epilogue.general.args.operand;
+    Operand operand{};
+    if (epilogue.general.args.combine == runtime::Combine::None) return operand;
+    with_flag(from.element == runtime::Element::Float32, [&](auto is_float) {
+#pragma unroll
+      for (int quad = 0; quad < 8; ++quad) {
+        if (at.rows[quad / 4] == kNoRow || channel_of(column, quad) >= columns) continue;
+        const int64_t element = at.rows[quad / 4] * from.pitch + channel_of(column, 0) + quad % 4 * 16;
+        if (is_float.value) {
+          operand.quads[quad] = load_streaming(static_cast<const float*>(from.data) + element);
+        } else {
+          operand.quads[quad].x =
+              *reinterpret_cast<const uint32_t*>(static_cast<const uint8_t*>(from.data) + element);
+        }
+      }
+    });
+    return operand;
+  }
+
+  static OCTAVO_DEVICE void finish(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
+                                   int columns, const int* sums, const ScalePair* scales,
+                                   const Operand& operand) {
+    const runtime::EpilogueArgs& args = epilogue.general.args;
+    const runtime::OperandArgs& from = args.operand;
+    float values[2][16];
+    convert_sums(sums, values);
+    apply_scales(scales, values);
+    if (args.combine != runtime::Combine::None) {
+      with_flag(from.element == runtime::Element::Float32, [&](auto is_float) {
+        for_each_value(values, [&](float& value, int half, int i) {
+          const uint4& quad = operand.quads[4 * half + i / 4];
+          const float element =
+              is_float.value ? __uint_as_float(word_of(quad, i % 4))
+                             : biased_byte(quad.x ^ sign_flip(from), i % 4) - biased(unsigned_zero(from));
+          value = fmaf(element, from.scale, value);
+        });
+      });
+    }
+    if (args.activation.kind == runtime::ActivationKind::Clamp)
+      for_each_value(values, [&](float& value, int, int) {
+        value = fminf(fmaxf(value, args.activation.alpha), args.activation.beta);
+      });
+#pragma unroll
+    for (int quad = 0; quad < 8; ++quad) {
+      if (at.rows[quad / 4] == kNoRow || channel_of(column, quad) >= columns) continue;
+      const float* four = values[quad / 4] + quad % 4 * 4;
+      float* first = static_cast<float*>(args.outputs[0].data) + at.rows[quad / 4] * args.outputs[0].pitch +
+                     channel_of(column, 0);
+      *reinterpret_cast<float4*>(first + quad % 4 * 16) = {four[0], four[1], four[2], four[3]};
+    }
+  }
+};
+
+template <EpilogueKind kKind, class Tile>
+struct Finisher;
+
+template <class Tile>
+struct Finisher<EpilogueKind::Requantize, Tile> : UnrolledFinisher<Tile, RequantizeStep> {
+  using UnrolledFinisher<Tile, RequantizeStep>::UnrolledFinisher;
+};
+
+template <class Tile>
+struct Finisher<EpilogueKind::Float, Tile> : UnrolledFinisher<Tile, FloatStep> {
+  using UnrolledFinisher<Tile, FloatStep>::UnrolledFinisher;
+};
+
+/// A loop, because the activations are too much code to repeat.
+template <class Tile>
+struct Finisher<EpilogueKind::Activate, Tile> {
+  Tile tile;
+
+  OCTAVO_DEVICE void finish(const int* sums) const {
+    const runtime::EpilogueArgs& args = tile.epilogue.general.args;
+    const runtime::OutputArgs& to = args.outputs[0];
+#pragma unroll 1
+    for (uint32_t index = 0; index < Tile::kFragments; ++index) {
+      const FragmentRows rows = FragmentRows::at(tile.shape, tile.first_row(index / Tile::kAcross));
+      const int column = tile.column_of(index);
+      float values[2][16];
+      auto& all = reinterpret_cast<float(&)[kFragmentSums]>(values);
+      select_fragment<0, Tile::kFragments>(sums, index, values);
+      apply_scales(tile.scales_of(index), values);
+      activate_all(all, args.activation,
+                   [&](int i) { return __ldg(args.slope + first_channel(column) + i % 16); });
+      if (to.channel_scale) {
+        apply_scales(tile.scales_of(index) + Tile::kAcross * kScalePairsPerFragment, values);
+      } else {
+        for_each_value(values, [&](float& value, int, int) { value *= to.scale; });
+      }
+      uint32_t w[8];
+      quantize(all, to.zero_point, to.element == runtime::Element::Int8, w);
+      store_fragment({.output = static_cast<uint8_t*>(to.data), .output_pitch = static_cast<int>(to.pitch)},
+                     rows, column, tile.shape.columns,
+                     {{{w[0], w[1], w[2], w[3]}, {w[4], w[5], w[6], w[7]}}});
+    }
+  }
+};
+
+template <class Tile>
+struct Finisher<EpilogueKind::General, Tile> {
+  Tile tile;
+
+  OCTAVO_DEVICE void finish(const int* sums) const {
+    finish_fragments<Tile::kDown, Tile::kAcross>(
+        tile.epilogue.general, tile.shape, sums, tile.column, tile.scales,
+        [&](int down, int half) { return tile.first_row(down) + 8 * half + lane_index() / 4; });
+  }
+};
+
+}  // namespace octavo::cuda
