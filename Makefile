@@ -35,6 +35,8 @@ demo: configure
 	$(NINJA) octavo
 	python3 examples/fashion/demo.py --octavo $(BUILD)/octavo --folder $(BUILD)/demo
 
+# Tests run side by side, and threads that spin while they wait would hold each other up.
+test: export OMP_WAIT_POLICY = passive
 test: everything $(VENV)/test.installed
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress
 	OCTAVO=$(abspath $(BUILD))/octavo $(VENV)/bin/pytest

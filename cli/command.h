@@ -45,7 +45,7 @@ struct Command {
   std::string name;
   std::string summary;
   std::vector<Option> options;
-  std::function<Outcome(const std::string& device)> run;
+  std::function<Outcome(const DeviceOptions& device)> run;
 };
 
 Command quantize_command();

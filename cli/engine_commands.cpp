@@ -23,7 +23,7 @@ Command build_command() {
            preprocess_option(options->preprocess),
            {"--timing-cache,--timingCacheFile", "F", "Reuse and extend the measurements in this file",
             &options->timing_cache}},
-          [options, fixed](const std::string& device) {
+          [options, fixed](const DeviceOptions& device) {
             ShapeRange& range = options->range;
             if (!fixed->empty()) {
               if (!range.min.empty() || !range.opt.empty() || !range.max.empty())
@@ -46,7 +46,7 @@ Command run_command() {
            {"--format", "npy|png", "The kind of file to write", &options->format},
            {"--class-names", "F", "One class name a line", &options->class_names},
            preprocess_option(options->preprocess)},
-          [options](const std::string& device) {
+          [options](const DeviceOptions& device) {
             options->device = device;
             return outcome_of(run(*options));
           }};
@@ -59,7 +59,7 @@ Command eval_command() {
                   {model_option(options->model),
                    {"--labels", "L", "Lines of: file-name class-index", &options->labels},
                    {"--reference", "FLOAT.onnx", "A model to compare with", &options->reference}},
-                  [options](const std::string& device) {
+                  [options](const DeviceOptions& device) {
                     options->device = device;
                     return outcome_of(evaluate(*options));
                   }};
@@ -79,7 +79,7 @@ Command bench_command() {
            {"--iterations", "N", "Calls to measure (default: 1 s of them, and at least 10)",
             &options->iterations},
            {"--streams", "N", "Contexts that run at once", &options->streams}},
-          [options](const std::string& device) {
+          [options](const DeviceOptions& device) {
             options->device = device;
             return outcome_of(bench(*options));
           }};
@@ -90,7 +90,7 @@ Command inspect_command() {
   return {"inspect",
           "List the fused layers, their types, and why any runs in float",
           {model_option(options->model), shapes_option("--shapes", kShapesHelp, options->shapes)},
-          [options](const std::string& device) {
+          [options](const DeviceOptions& device) {
             options->device = device;
             return outcome_of(inspect(*options));
           }};

@@ -15,15 +15,14 @@ enum ExitStatus { kDone = 0, kCheckFailed = 1, kBadInput = 2, kFault = 3 };
 
 struct CommonOptions {
   std::string json;
-  std::string device = "auto";
-  std::string float_type = "auto";
+  DeviceOptions device;
   int threads = 0;
   bool quiet = false;
   bool verbose = false;
 
   std::vector<Option> options() {
-    return {{"--device", "D", "auto (the default), cpu, cuda, cuda:N or reference", &device},
-            {"--float-type", "auto|fp32", "The type of the layers that are not INT8", &float_type},
+    return {{"--device", "D", "auto (the default), cpu, cuda, cuda:N or reference", &device.name},
+            {"--float-type", "auto|fp32", "fp32 keeps attention on CUDA from using FP16", &device.float_type},
             {"--threads", "N", "CPU threads (default: all that are allowed)", &threads},
             {"--json", "FILE", "Also write the result as JSON; - for standard output", &json},
             {"-q,--quiet", "", "Print only warnings, errors and failed checks", &quiet},
@@ -68,8 +67,7 @@ void print(std::FILE* stream, const std::string& text) {
 int execute(const Command& command, const CommonOptions& common) {
   set_verbosity(common.quiet ? Verbosity::Quiet : common.verbose ? Verbosity::Verbose : Verbosity::Normal);
   set_thread_count(common.threads);
-  if (common.float_type != "auto" && common.float_type != "fp32")
-    fail_input("--float-type {} is not available: float layers run in fp32", common.float_type);
+
   const bool json_to_output = common.json == "-";
   if (!common.json.empty() && !json_to_output) check_writable(common.json);
 

@@ -48,7 +48,7 @@ Command quantize_command() {
        {"--stats", "F", "Take the ranges from saved statistics, merged", &options->statistics},
        {"--save-stats", "F", "Write the statistics", &options->save_statistics},
        {"--force", "", "Write OUT.onnx even if a check fails", &options->force}},
-      [options](const std::string& device) {
+      [options](const DeviceOptions& device) {
         options->device = device;
         const QuantizeResult result = quantize(*options);
         return outcome_of(result, result.passed());

@@ -15,5 +15,5 @@ jobs=${JOBS:-$(nproc)}
 make configure BUILD=$build \
   CMAKE_FLAGS="-DOCTAVO_SANITIZE=ON -DOCTAVO_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
 ninja -C $build -j "$jobs" "${folders[@]/#/test_}"
-UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir $build -j "$jobs" --output-on-failure --no-tests=error \
+OMP_WAIT_POLICY=passive UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir $build -j "$jobs" --output-on-failure --no-tests=error \
   -L "^($(IFS='|'; echo "${folders[*]}"))\$"

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "octavo/device.h"
 #include "octavo/inspect.h"
 
 namespace octavo {
@@ -22,7 +23,7 @@ struct BenchOptions {
   int streams = 1;
   /// Also time each kernel alone.
   bool profile = false;
-  std::string device = "auto";
+  DeviceOptions device;
 };
 
 struct Latency {

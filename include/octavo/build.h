@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "octavo/device.h"
 #include "octavo/shape_range.h"
 
 namespace octavo {
@@ -16,7 +17,7 @@ struct BuildOptions {
   std::string preprocess;
   /// A file of earlier measurements, which is read if it exists and then extended.
   std::string timing_cache;
-  std::string device = "auto";
+  DeviceOptions device;
 };
 
 struct BuildResult {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "octavo/device.h"
 #include "octavo/port.h"
 #include "octavo/shape_range.h"
 
@@ -33,8 +34,8 @@ class Context {
 /// A model that is ready to run on a device. Threads may share it, and its contexts share its weights.
 class Engine {
  public:
-  /// `path` is an engine or an ONNX file; `device` is "auto", "cpu", "cuda", "cuda:N" or "reference".
-  explicit Engine(const std::string& path, const std::string& device = "auto");
+  /// `path` is an engine or an ONNX file.
+  explicit Engine(const std::string& path, const DeviceOptions& device = {});
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "octavo/data.h"
+#include "octavo/device.h"
 
 namespace octavo {
 
@@ -16,7 +17,7 @@ struct EvaluateOptions {
   std::string labels;
   /// A model to compare with, usually the float one. It gets the same input.
   std::string reference;
-  std::string device = "auto";
+  DeviceOptions device;
 };
 
 /// What was measured of one output. A figure is absent where it does not apply.
@@ -29,7 +30,8 @@ struct OutputScores {
   std::optional<double> agreement;
   /// The reference's power over that of the difference, at most 200.
   std::optional<double> sqnr_db;
-  /// The standard deviation of the values, over the reference's. Near 0 when an output has gone flat.
+  /// How widely the values vary, overall or from one sample to the next, as a share of how the reference's
+  /// do. Near 0 when an output has gone flat.
   std::optional<double> spread;
   /// Samples left out of the figures above because the two models gave different shapes.
   int64_t mismatched_samples = 0;

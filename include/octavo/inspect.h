@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "octavo/device.h"
 #include "octavo/tensor.h"
 
 namespace octavo {
@@ -12,7 +13,7 @@ struct InspectOptions {
   std::string model;
   /// If empty, an engine's opt shapes, or the model's own with a batch of 1.
   NamedShapes shapes;
-  std::string device = "auto";
+  DeviceOptions device;
 };
 
 struct TensorRecord {

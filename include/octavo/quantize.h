@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "octavo/device.h"
 #include "octavo/evaluate.h"
 
 namespace octavo {
@@ -42,7 +43,7 @@ struct QuantizeOptions {
 
   /// Write to `output` even if a check fails.
   bool force = false;
-  std::string device = "auto";
+  DeviceOptions device;
 };
 
 /// One recipe that was tried, on the samples kept for selection.

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "octavo/device.h"
 #include "octavo/tensor.h"
 
 namespace octavo {
@@ -19,7 +20,7 @@ struct RunOptions {
   std::string preprocess;
   /// A file with one class name a line.
   std::string class_names;
-  std::string device = "auto";
+  DeviceOptions device;
 };
 
 struct ClassScore {

@@ -9,7 +9,7 @@ NamedTensors Context::run(const NamedTensors& inputs) { return context_->run(inp
 
 void Context::run(const NamedTensors& inputs, NamedTensors& outputs) { context_->run(inputs, outputs); }
 
-Engine::Engine(const std::string& path, const std::string& device)
+Engine::Engine(const std::string& path, const DeviceOptions& device)
     : engine_(engine::open_engine(path, engine::open_device(device))) {}
 
 const std::vector<Port>& Engine::inputs() const { return engine_->graph().inputs; }

@@ -124,6 +124,11 @@ class QuantizeJob {
       cache_ = load_cache(options_.cache, model_, placement_);
     } else if (!options_.statistics.empty()) {
       calibration_.statistics = load_statistics(options_.statistics, hash_, placement_, detail);
+      if (!options_.save_cache.empty() && calibration_.statistics.tensors.size() == placement_.sites.size()) {
+        warn(
+            "these statistics hold only the tensors that Octavo quantizes, and TensorRT wants all in a "
+            "cache; give --save-cache when saving them too");
+      }
     } else {
       const CalibrationRequest request{
           detail, settings_.methods.empty() && settings_.steps.compensated_rounding && split_.selection,
@@ -132,6 +137,10 @@ class QuantizeJob {
           split_.fitting, model_, placement_, device_, request,
           [&](const data::Batch& batch, const NamedTensors& outputs) { survey_.add(batch, outputs); });
       calibration_.statistics.model_hash = hash_;
+      for (const Site& site : placement_.sites) {
+        if (!calibration_.statistics.tensors.contains(site.tensor))
+          fail_internal("calibration never saw tensor '{}'", site.tensor);
+      }
       if (samples_->is_random()) {
         warn("the samples are random, so the result serves for timing only");
       } else {
@@ -191,7 +200,8 @@ class QuantizeJob {
       return warn("without --data or --val, the result could not be checked against the float model");
     DataSurvey seen;
     result_.evaluation = evaluate_against_float(quantized, samples, &seen);
-    result_.verified = samples != samples_ && !samples->is_random() && !(samples_ && samples_->is_random());
+    result_.verified = samples != samples_ && !(validation_ && options_.validation == options_.data.path) &&
+                       !samples->is_random() && !(samples_ && samples_->is_random());
     if (!samples->is_random()) result_.failures = settings_.requirements.failures(result_.evaluation);
     if (!validation_) return;
 

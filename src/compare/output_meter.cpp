@@ -51,7 +51,12 @@ void OutputMeter::add(const Tensor& actual, const Tensor& expected, std::optiona
     noise_ += (double{values[i]} - truth[i]) * (double{values[i]} - truth[i]);
     actual_.add(values[i]);
     expected_.add(truth[i]);
+    if (last_expected_.size() != truth.size() || !std::isfinite(last_expected_[i])) continue;
+    actual_change_ += std::pow(double{values[i]} - last_actual_[i], 2);
+    expected_change_ += std::pow(double{truth[i]} - last_expected_[i], 2);
   }
+  last_actual_ = values;
+  last_expected_ = truth;
   if (!classifies) return;
   const int64_t true_best = top_classes(truth, 1)[0];
   ++classified_;
@@ -72,6 +77,8 @@ OutputScores OutputMeter::scores() const {
   if (compared_ > 0) scores.sqnr_db = decibels(signal_, noise_);
   if (expected_.deviation() > 0 && std::isfinite(actual_.deviation()))
     scores.spread = actual_.deviation() / expected_.deviation();
+  if (scores.spread && expected_change_ > 0)
+    scores.spread = std::min(*scores.spread, std::sqrt(actual_change_ / expected_change_));
   return scores;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "octavo/evaluate.h"
 #include "octavo/tensor.h"
@@ -31,6 +32,10 @@ class OutputMeter {
   int64_t compared_ = 0, classified_ = 0, agreed_ = 0, mismatched_ = 0;
   double signal_ = 0, noise_ = 0;
   Moments actual_, expected_;
+  /// An output can vary by position and still be the same for every sample, so changes between samples count
+  /// too.
+  std::vector<float> last_actual_, last_expected_;
+  double actual_change_ = 0, expected_change_ = 0;
 };
 
 }  // namespace octavo::comparison

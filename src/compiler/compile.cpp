@@ -2,10 +2,12 @@
 
 #include "base/error.h"
 #include "compiler/fold_padding.h"
+#include "compiler/hoist_affine.h"
 #include "compiler/lowering.h"
 #include "compiler/memory_plan.h"
 #include "compiler/narrow_movement.h"
 #include "compiler/split_tail.h"
+#include "graph/order.h"
 #include "passes/arrange.h"
 #include "passes/pipeline.h"
 
@@ -54,11 +56,25 @@ Graph prepare(Graph graph) {
   return graph;
 }
 
+void specialise_keeping(Graph& graph, const NamedShapes& inputs, const TensorNames& kept) {
+  // Rewrites leave the names of outputs alone.
+  const size_t real_outputs = graph.outputs.size();
+  for (const Node& node : graph.nodes) {
+    for (const std::string& tensor : node.outputs) {
+      if (!tensor.empty() && kept.contains(tensor)) graph.outputs.push_back({tensor});
+    }
+  }
+  passes::specialise(graph, inputs);
+  graph.outputs.resize(real_outputs);
+  remove_unused(graph);
+}
+
 Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
-  passes::specialise(graph, inputs);
+  specialise_keeping(graph, inputs, kept);
   fold_padding(graph);
   passes::arrange_for_fusion(graph, {kept.begin(), kept.end()});
+  hoist_affine(graph);
   narrow_movement(graph);
   const ops::TypeMap types = ops::infer_types(graph);
   std::optional<Graph> tail = split_tail(graph, types);

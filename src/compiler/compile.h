@@ -12,6 +12,10 @@ namespace octavo::compiler {
 /// The rewrites that do not depend on shapes, done once a model. The result is for compile() alone.
 Graph prepare(Graph graph);
 
+/// passes::specialise, except that the `kept` tensors survive even where their nodes do nothing at these
+/// shapes.
+void specialise_keeping(Graph& graph, const NamedShapes& inputs, const TensorNames& kept);
+
 struct Compiled {
   runtime::Program program;
   std::optional<Graph> tail;

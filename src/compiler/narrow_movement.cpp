@@ -17,6 +17,10 @@ size_t data_input_count(const Node& mover) {
   return ops::operator_of(mover).inputs.most == ops::kVariadic ? mover.inputs.size() : 1;
 }
 
+bool can_move_bytes(const Node& node) {
+  return ops::only_moves_data(node) && ops::operator_of(node).accepts != ops::Accepts::Floats;
+}
+
 // A copy of a Q or DQ between other tensors.
 Node retarget(Node node, const std::string& input, const std::string& output, NameSource& names) {
   node.origins.push_back(node.name);
@@ -28,7 +32,7 @@ Node retarget(Node node, const std::string& input, const std::string& output, Na
 
 // Move(DQ(x)) -> DQ(Move(x))
 Proposal sink_dequantize(const Node& mover, const GraphIndex& index, NameSource& names) {
-  if (!ops::only_moves_data(mover)) return std::nullopt;
+  if (!can_move_bytes(mover)) return std::nullopt;
   const Graph& graph = index.graph();
   const Node* first = index.producer(mover.inputs[0], kDequantize);
   const auto scale = first ? tensor_scale_of(*first, graph) : std::nullopt;
@@ -55,7 +59,7 @@ Proposal hoist_quantize(const Node& quantize, const GraphIndex& index, NameSourc
   if (quantize.op != kQuantize || !tensor_scale_of(quantize, index.graph())) return std::nullopt;
   const Node* mover = index.producer(quantize.inputs[0]);
   if (!mover || mover->outputs.size() != 1 || !index.sole_consumer(mover->outputs[0]) ||
-      !ops::only_moves_data(*mover))
+      !can_move_bytes(*mover))
     return std::nullopt;
   Patch patch{.removed = {mover, &quantize}};
   Node narrow = *mover;

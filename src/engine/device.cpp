@@ -58,8 +58,12 @@ std::string Device::label() const {
 
 std::string Device::cache_key() const { return fmt::format("Octavo {} on {}", version(), label()); }
 
-std::shared_ptr<Device> open_device(std::string_view name) {
-  return std::make_shared<Device>(open_named(name));
+std::shared_ptr<Device> open_device(const DeviceOptions& options) {
+  if (options.float_type != "auto" && options.float_type != "fp32")
+    fail_input("the float type '{}' is not available; use auto or fp32", options.float_type);
+  auto device = std::make_shared<Device>(open_named(options.name));
+  device->allows_half = options.float_type == "auto";
+  return device;
 }
 
 }  // namespace octavo::engine

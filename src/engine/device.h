@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "compiler/compile.h"
+#include "octavo/device.h"
 
 namespace octavo::engine {
 
@@ -20,10 +21,11 @@ struct Device {
 
   compiler::Target target;
   compiler::Target fallback;
+  bool allows_half = true;
 };
 
-/// Opens "auto", "cpu", "cuda", "cuda:N" or "reference". Where the machine has a GPU that "auto" cannot use,
+/// Where the machine has a GPU that "auto" cannot use,
 /// it says why and takes the CPU.
-std::shared_ptr<Device> open_device(std::string_view name);
+std::shared_ptr<Device> open_device(const DeviceOptions& options);
 
 }  // namespace octavo::engine

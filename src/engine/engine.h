@@ -37,6 +37,7 @@ class Engine {
   void tune(compiler::Timings& timings);
 
  private:
+  compiler::Compiled compile(const NamedShapes& shapes) const;
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
   Graph graph_;

@@ -110,8 +110,8 @@ void adopt_cache(const std::shared_ptr<const MappedFile>& file, const Header& he
                  device.cache_key());
     std::map<uint64_t, Bytes> weights;
     for (const Json& entry : cache.at("weights"))
-      weights[entry.at(0)] =
-          checked_section(file->bytes(), {entry.at(1), entry.at(2), entry.at(3)}, "packed weights' part");
+      weights[entry.at(0)] = checked_section(file->bytes(), {entry.at(1), entry.at(2), entry.at(3)},
+                                             "copy of the packed weights");
     options.choices = compiler::TacticChoices(cache.at("tactics").get<compiler::TacticChoices::Table>());
     for (const auto& [key, bytes] : weights) device.target.weights.offer(key, bytes, file);
   });

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "graph/index.h"
 #include "graph/names.h"
 #include "ops/element_type.h"
 #include "passes/pipeline.h"
@@ -32,9 +35,33 @@ void widen_contents(Graph& graph) {
   }
 }
 
+// Whether other float types occur only at the ports, behind Casts, as widen_to_fp32 leaves them.
+bool is_wide_inside(const Graph& graph) {
+  const GraphIndex index(graph);
+  const auto casts_to_other = [](const Node* node) {
+    return node && node->op == "Cast" && is_other_float(ops::type_from_onnx(node->integer("to")));
+  };
+  for (const auto& [name, tensor] : graph.constants) {
+    if (is_other_float(tensor.type())) return false;
+  }
+  for (const Port& input : graph.inputs) {
+    for (const Node* reader : index.consumers(input.name)) {
+      if (is_other_float(input.type) && (reader->op != "Cast" || casts_to_other(reader))) return false;
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    if (casts_to_other(&node) && !index.consumers(node.outputs[0]).empty()) return false;
+  }
+  return std::ranges::all_of(graph.outputs, [&](const Port& output) {
+    return !is_other_float(output.type) || casts_to_other(index.producer(output.name));
+  });
+}
+
 }  // namespace
 
 void widen_to_fp32(Graph& graph) {
+  // New Casts would rename the tensors next to the ports, which callers may have noted.
+  if (is_wide_inside(graph)) return;
   const std::vector<Port> inputs = graph.inputs, outputs = graph.outputs;
   NameSource names(graph);
   Renames inner;

@@ -50,8 +50,9 @@ class SiteEncoder {
     const bool by_channel = !products_.empty() && statistics_.detail == calibrate::Detail::ChannelHistograms;
     const bool may_offset = site_.axis >= 0 && padding_ != Product::Padding::Implicit;
     const bool centres = setting_.centring == Centring::Full && may_offset && !products_.empty();
-    const std::vector<float> base =
-        centres && by_channel ? channel_bases(statistics_) : std::vector(site_.channels, 0.0f);
+    const std::vector<float> base = centres && by_channel
+                                        ? channel_bases(statistics_, padding_ != Product::Padding::None)
+                                        : std::vector(site_.channels, 0.0f);
     const std::vector<float> factor = setting_.smoothing > 0 && by_channel
                                           ? smoothing_factors(extents(base), products_, setting_.smoothing)
                                           : std::vector(site_.channels, 1.0f);

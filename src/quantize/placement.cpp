@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/compile.h"
 #include "compiler/split_tail.h"
 #include "ops/registry.h"
-#include "passes/pipeline.h"
 #include "tensor/dtype.h"
 
 namespace octavo::quantization {
@@ -115,7 +115,7 @@ class Placer {
     } else {
       product.bias = Edge{position, 2};
     }
-    product.site = add_reader(planned->inputs[0], form->axis, {Reader::Kind::Product, {position, 0}, id});
+    product.site = add_reader(node.inputs[0], form->axis, {Reader::Kind::Product, {position, 0}, id});
     product_of_[product.output] = id;
     placement_.products.push_back(std::move(product));
   }
@@ -131,7 +131,7 @@ class Placer {
     if (!node || steps_left == 0 || node->op == "Add" || !is_planned(*node) ||
         ops::operator_of(*node).role != ops::Role::Other)
       return std::nullopt;
-    const std::string& input = facts_.producer(tensor)->inputs.at(0);
+    const std::string& input = node->inputs.at(0);
     return facts_.shape(input) == facts_.shape(tensor) ? convolution_behind(input, steps_left - 1)
                                                        : std::nullopt;
   }
@@ -153,12 +153,11 @@ class Placer {
   // Where the sum goes on to no product, as at the end of an upscaler, rounding the skip would only add
   // noise.
   void add_skip(const Node& add) {
-    const Node& planned = *facts_.producer(add.outputs[0]);
     const size_t deeper = depth_[add.inputs[0]] >= depth_[add.inputs[1]] ? 0 : 1;
     for (const size_t branch : {deeper, 1 - deeper}) {
-      const std::string& skip = planned.inputs[1 - branch];
+      const std::string& skip = add.inputs[1 - branch];
       if (add.inputs[0] == add.inputs[1] || facts_.is_constant(skip) ||
-          facts_.shape(planned.inputs[0]) != facts_.shape(planned.inputs[1]))
+          facts_.shape(add.inputs[0]) != facts_.shape(add.inputs[1]))
         return;
       const auto product =
           index_.sole_consumer(add.inputs[branch]) ? convolution_behind(add.inputs[branch]) : std::nullopt;
@@ -172,7 +171,7 @@ class Placer {
 
   // TensorRT runs an AveragePool in INT8 only between two Q/DQ.
   void add_pool(const Node& pool) {
-    const std::string& input = facts_.producer(pool.outputs[0])->inputs[0];
+    const std::string& input = pool.inputs[0];
     const auto product = product_after(pool.outputs[0], 1);
     if (product && facts_.is_real(input))
       add_reader(input, 1, {Reader::Kind::Pool, {index_.position(pool), 0}, *product});
@@ -223,8 +222,11 @@ int64_t Product::taps_at(int64_t output, int64_t input) const {
 }
 
 Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch) {
+  // Every tensor is kept, so that what is decided at these shapes holds for the graph at any.
+  compiler::TensorNames all;
+  for (const Node& node : graph.nodes) all.insert(node.outputs.begin(), node.outputs.end());
   Graph planned = graph;
-  passes::specialise(planned, shapes);
+  compiler::specialise_keeping(planned, shapes, all);
   const ops::TypeMap types = ops::infer_types(planned);
   compiler::split_tail(planned, types);
   const compiler::TensorNames nothing;

@@ -47,7 +47,6 @@ struct Recipe {
   const SiteSetting& setting_of(size_t site) const {
     return refined.contains(site) ? refined.at(site) : sites;
   }
-  auto operator<=>(const Recipe&) const = default;
   std::string name() const;
 };
 

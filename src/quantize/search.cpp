@@ -20,19 +20,6 @@ constexpr std::array<RangeMethod, 5> kSearchedMethods{{{MethodKind::Max},
                                                        {MethodKind::Percentile, 99.99},
                                                        {MethodKind::Entropy}}};
 
-// What one tensor might do better with, the likeliest first.
-std::vector<SiteSetting> alternatives_to(const SiteSetting& current, const Steps& steps) {
-  std::vector<SiteSetting> settings;
-  const auto centring = steps.centring ? SiteSetting::Centring::Full : current.centring;
-  settings.push_back({current.method, current.smoothing, centring});
-  for (const float smoothing : {0.5f, 1.0f, 0.0f}) {
-    if (steps.smoothing) settings.push_back({current.method, smoothing, centring});
-  }
-  for (const RangeMethod& method : kSearchedMethods)
-    settings.push_back({method, current.smoothing, current.centring});
-  return settings;
-}
-
 }  // namespace
 
 Steps Steps::without(std::span<const std::string> skipped) {
@@ -67,14 +54,17 @@ Recipe default_recipe(Recipe start, const Steps& steps) {
 Search::Search(Quantizer& quantizer, Judge& judge, Recipe start)
     : quantizer_(quantizer), judge_(judge), best_(std::move(start)) {}
 
-bool Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
-  if (!tried_.insert(recipe).second) return false;
+double Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   const Candidate candidate = quantizer_.apply(recipe);
+  // Different recipes often give the same model: a step may have nothing to act on.
+  const auto [known, is_new] = losses_.try_emplace(model_hash(candidate.graph));
+  if (!is_new) return known->second;
   const Score score = judge_.score(candidate.graph);
+  known->second = score.loss();
   // Extra nodes may cost speed, so they must buy real accuracy.
   const double margin_db = candidate.extra_nodes <= best_extra_nodes_ ? 0
                            : bar == Bar::WholeModel                   ? 1.0
-                                                                      : 0.25;
+                                                                      : 0.5;
   const bool accepted = trials_.empty() || (bar == Bar::Any ? score.loss() < best_score_.loss()
                                                             : score.beats(best_score_, margin_db));
 
@@ -89,7 +79,7 @@ bool Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
     best_score_ = score;
     best_extra_nodes_ = candidate.extra_nodes;
   }
-  return accepted;
+  return score.loss();
 }
 
 void Search::compare_methods(std::span<const RangeMethod> methods) {
@@ -125,26 +115,51 @@ void Search::try_maps(const Steps& steps) {
   for (const auto centring :
        {best_.sites.centring, steps.centring ? SiteSetting::Centring::Full : best_.sites.centring}) {
     settings.push_back({best_.sites.method, 0, centring});
-    for (const float smoothing : {0.5f, 0.8f}) {
-      for (const MethodKind method : {MethodKind::Max, MethodKind::Mse}) {
-        if (steps.smoothing) settings.push_back({{method}, smoothing, centring});
-      }
+    for (const MethodKind method : {MethodKind::Max, MethodKind::Mse}) {
+      if (steps.smoothing) settings.push_back({{method}, 0.5f, centring});
     }
   }
   try_sites(settings);
   if (best_.sites.smoothing == 0) return;
   const SiteSetting won = best_.sites;
-  try_sites(std::array{SiteSetting{won.method, won.smoothing - 0.15f, won.centring},
-                       SiteSetting{won.method, won.smoothing + 0.2f, won.centring}});
+  settings.clear();
+  for (const float smoothing : {0.25f, 0.75f, 1.0f})
+    settings.push_back({won.method, smoothing, won.centring});
+  try_sites(settings);
+}
+
+// Maps that need no extra node go first, so that the others must earn their nodes against them.
+void Search::refine_map(size_t site, const Steps& steps) {
+  using Centring = SiteSetting::Centring;
+  const SiteSetting start = best_.setting_of(site);
+  for (const Centring centring : {start.centring, steps.centring ? Centring::Full : start.centring}) {
+    // More smoothing is worth a trial only while the loss keeps falling.
+    double previous = INFINITY;
+    for (const float smoothing : {0.0f, 0.5f, 1.0f}) {
+      if (smoothing > 0 && !steps.smoothing) break;
+      const double loss = attempt_for(site, {start.method, smoothing, centring});
+      if (loss >= previous) break;
+      previous = loss;
+    }
+  }
+}
+
+double Search::attempt_for(size_t site, const SiteSetting& setting) {
+  if (trials_.size() >= last_trial_) return INFINITY;
+  Recipe recipe = best_;
+  recipe.refined[site] = setting;
+  if (setting == recipe.sites) recipe.refined.erase(site);
+  return attempt(recipe, Bar::OneTensor,
+                 fmt::format("{} for {}", setting.name(), quantizer_.placement().sites[site].tensor));
 }
 
 void Search::refine(const Steps& steps) {
   // Counted in work, not in seconds, so that the same inputs give the same file.
-  constexpr double kMacBudget = 4e12;
+  constexpr double kMacBudget = 8e12;
   const Placement& placement = quantizer_.placement();
   const auto budget = static_cast<int64_t>(
-      std::clamp(kMacBudget / static_cast<double>(placement.macs * judge_.size() + 1), 6.0, 64.0));
-  const size_t last_trial = trials_.size() + budget;
+      std::clamp(kMacBudget / static_cast<double>(placement.macs * judge_.size() + 1), 8.0, 64.0));
+  last_trial_ = trials_.size() + budget;
 
   std::vector<size_t> sites;
   for (const Harm& harm : measure_harm(quantizer_, judge_, best_)) {
@@ -155,15 +170,16 @@ void Search::refine(const Steps& steps) {
   }
   Progress progress("Refining tensors", budget);
   for (const size_t site : sites) {
-    for (size_t i = 0; i < alternatives_to(best_.setting_of(site), steps).size(); ++i) {
-      if (trials_.size() >= last_trial) return;
-      const SiteSetting setting = alternatives_to(best_.setting_of(site), steps)[i];
-      if (setting == best_.setting_of(site)) continue;
-      Recipe recipe = best_;
-      recipe.refined[site] = setting;
-      attempt(recipe, Bar::OneTensor, fmt::format("{} for {}", setting.name(), placement.sites[site].tensor));
-      progress.advance();
+    const size_t before = trials_.size();
+    refine_map(site, steps);
+    // One method that clips less, and one that clips more.
+    SiteSetting setting = best_.setting_of(site);
+    for (const RangeMethod& method :
+         {kSearchedMethods[setting.method.kind == MethodKind::Max ? 1 : 0], kSearchedMethods[3]}) {
+      setting.method = method;
+      attempt_for(site, setting);
     }
+    progress.advance(static_cast<int64_t>(trials_.size() - before));
   }
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "quantize/judge.h"
 #include "quantize/quantizer.h"
 
@@ -36,10 +34,13 @@ class Search {
  private:
   enum class Bar { Any, WholeModel, OneTensor };
 
-  bool attempt(const Recipe& recipe, Bar bar, const std::string& name = "");
+  /// Keeps the recipe if it is better. Returns its loss either way.
+  double attempt(const Recipe& recipe, Bar bar, const std::string& name = "");
+  double attempt_for(size_t site, const SiteSetting& setting);
   void try_sites(std::span<const SiteSetting> settings);
   void try_methods();
   void try_maps(const Steps& steps);
+  void refine_map(size_t site, const Steps& steps);
   void refine(const Steps& steps);
 
   Quantizer& quantizer_;
@@ -47,7 +48,9 @@ class Search {
   Recipe best_;
   Score best_score_;
   int64_t best_extra_nodes_ = 0;
-  std::set<Recipe> tried_;
+  /// By the hash of each model judged.
+  std::map<uint64_t, double> losses_;
+  size_t last_trial_ = 0;
   std::vector<RecipeTrial> trials_;
 };
 

@@ -8,7 +8,7 @@ namespace octavo::quantization {
 struct Requirements {
   /// Below this SQNR, classifiers change their answers and detectors lose their boxes wholesale.
   static constexpr double kFloorDb = 12;
-  /// An output that keeps less than this share of its standard deviation has collapsed.
+  /// An output that keeps less than this share of its spread has collapsed.
   static constexpr double kLeastSpread = 0.5;
 
   /// By output; "" stands for the others. Each takes the floor's place.

@@ -44,12 +44,17 @@ std::string scores_table(const Evaluation& evaluation) {
   return table.text("  ");
 }
 
+// A short list is shown whole, and a search as the steps that it kept.
 std::string trials_table(const std::vector<RecipeTrial>& trials) {
-  Table table({"recipe", ">SQNR", ">agreement", ""});
-  for (const RecipeTrial& trial : trials)
-    table.add({trial.recipe, figure(trial.sqnr_db, " dB"), figure(trial.agreement, "%"),
-               trial.accepted ? "better" : ""});
-  return table.text("  ");
+  constexpr size_t kMostShown = 8;
+  const bool whole = trials.size() <= kMostShown;
+  Table table({"recipe", ">SQNR", ">agreement"});
+  for (const RecipeTrial& trial : trials) {
+    if (whole || trial.accepted)
+      table.add({trial.recipe, figure(trial.sqnr_db, " dB"), figure(trial.agreement, "%")});
+  }
+  return fmt::format("{} recipes were tried on samples kept for selection{}:\n{}\n", trials.size(),
+                     whole ? "" : ", and these were kept", table.text("  "));
 }
 
 std::string profile_table(const std::vector<KernelTime>& profile) {
@@ -89,8 +94,7 @@ std::string to_text(const QuantizeResult& result) {
   std::string text;
   if (result.output.empty())
     return fmt::format("Gathered the ranges of {} samples.\n", result.fitted_samples);
-  if (!result.trials.empty())
-    text += "Recipes tried, on samples kept for selection:\n" + trials_table(result.trials) + "\n";
+  if (!result.trials.empty()) text += trials_table(result.trials);
   text += fmt::format("Recipe: {}, fitted on {} samples.\n", result.recipe, result.fitted_samples);
   if (result.evaluation.samples > 0) {
     text += fmt::format("Against the float model, on {} {} samples:\n{}", result.evaluation.samples,

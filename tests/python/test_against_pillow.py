@@ -1,10 +1,11 @@
 """Decoding and resizing give Pillow's pixels, seen through a model that returns its input."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper
 from PIL import Image, ImageOps
+
+import onnx
+from onnx import TensorProto, helper
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(256, size=(31, 45, 3), dtype=np.uint8))
 

@@ -2,7 +2,7 @@
 
 namespace octavo::quantization {
 
-std::vector<float> channel_bases(const calibrate::TensorStatistics& statistics) {
+std::vector<float> channel_bases(const calibrate::TensorStatistics& statistics, bool padded) {
   const size_t channels = statistics.channels.size();
   double below = 0, above = 0;
   for (size_t c = 0; c < channels; ++c) {
@@ -13,6 +13,7 @@ std::vector<float> channel_bases(const calibrate::TensorStatistics& statistics) 
   std::vector<float> bases(channels);
   for (size_t c = 0; c < channels; ++c) {
     const float least = statistics.channels[c].min;
+    if (padded && (least > 0 || statistics.channels[c].max < 0)) continue;
     // An exact zero is a ReLU's floor, and stays exact.
     bases[c] = rises_from_floor || least == 0 ? least : static_cast<float>(statistics.mean(c));
   }

@@ -1,0 +1,1 @@
+octavo_test(calibrate octavo_calibrate)

@@ -1,0 +1,83 @@
+#include "calibrate/range_method.h"
+#include "calibrate/statistics_file.h"
+#include "calibrate/tensorrt_cache.h"
+#include "support/checks.h"
+
+namespace octavo::test {
+namespace {
+
+using namespace calibrate;
+
+// Each sample has a size of its own, so that histograms must grow as they arrive.
+Statistics statistics_of(const std::vector<uint64_t>& seeds) {
+  Statistics statistics{.samples = seeds.size()};
+  TensorStatistics& tensor = statistics.tensors.try_emplace("t", 5, Detail::ChannelHistograms).first->second;
+  for (const uint64_t seed : seeds) {
+    Random random(seed);
+    const Tensor sample = random_tensor(random, {30, 5}, DType::Float32,
+                                        std::exp2f(static_cast<float>(random.integer(-20, 20))));
+    tensor.add({sample.values<float>().data(), 1, 30, 5, 5});
+  }
+  return statistics;
+}
+
+}  // namespace
+
+TEST(Statistics, MergeExactlyInAnyOrder) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    std::vector<uint64_t> samples{seed, seed + 100, seed + 200, seed + 300, seed + 400};
+    const std::string whole = serialize_statistics(statistics_of(samples));
+    Random(seed).shuffle(samples);
+    Statistics merged = statistics_of({samples[0], samples[1]});
+    merged.merge(parse_statistics(
+        as_bytes(serialize_statistics(statistics_of({samples[2], samples[3], samples[4]})))));
+    ASSERT_EQ(serialize_statistics(merged), whole) << "seed " << seed;
+  }
+}
+
+TEST(Statistics, ATruncatedFileIsRefusedAtAnyLength) {
+  const std::string whole = serialize_statistics(statistics_of({1}));
+  for (size_t length = 0; length < whole.size(); length += length / 4 + 1) {
+    EXPECT_TRUE(refuses([&] { parse_statistics(as_bytes(whole).first(length)); }, {"statistics"})) << length;
+  }
+}
+
+TEST(Statistics, RefuseValuesThatAreNotFinite) {
+  for (const float bad : {NAN, INFINITY}) {
+    const std::vector<float> values{1, bad, 2};
+    EXPECT_TRUE(
+        refuses([&] { TensorStatistics(1, Detail::Histogram).add({values.data(), 1, 1, 3, 3}); }, {"NaN"}));
+  }
+}
+
+TEST(RangeMethod, ZerosStillGetAValidScale) {
+  const std::vector<float> zeros(8);
+  TensorStatistics tensor(2, Detail::ChannelHistograms);
+  tensor.add({zeros.data(), 1, 4, 2, 2});
+  for (const char* method : {"max", "mse", "entropy", "percentile"}) {
+    for (const Symmetry symmetry : {Symmetry::Symmetric, Symmetry::Asymmetric}) {
+      EXPECT_TRUE(
+          std::isnormal(choose_grid(distribution_of(tensor), RangeMethod::parse(method), symmetry).scale))
+          << method;
+    }
+  }
+}
+
+TEST(RangeMethod, AnAsymmetricGridSpansTheValuesAndHoldsZero) {
+  const Grid grid = grid_for({.min = -1, .max = 4.1f}, 4.1, Symmetry::Asymmetric);
+  EXPECT_FLOAT_EQ(grid.scale, 0.02f);
+  EXPECT_EQ(grid.zero_point, 50 - 128);
+}
+
+TEST(TensorRtCache, NamesMayHoldSpacesAndColons) {
+  const CacheScales scales{{"(Unnamed Layer* 3) [Shuffle]_output", 0.5f}, {"a: b:0", 1.25f}};
+  const std::string text = serialize_tensorrt_cache(scales, "8601");
+  EXPECT_EQ(
+      text,
+      "TRT-8601-EntropyCalibration2\n(Unnamed Layer* 3) [Shuffle]_output: 3f000000\na: b:0: 3fa00000\n");
+  EXPECT_EQ(parse_tensorrt_cache(text), scales);
+  EXPECT_TRUE(
+      refuses([&] { parse_tensorrt_cache(text.substr(0, text.size() - 3)); }, {"line 3", "truncated"}));
+}
+
+}  // namespace octavo::test

@@ -1,0 +1,1 @@
+octavo_test(compiler octavo_compiler octavo_reference)

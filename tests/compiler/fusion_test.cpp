@@ -1,0 +1,151 @@
+#include <array>
+
+#include "compiler/compiled_model.h"
+
+namespace octavo::test {
+
+TEST(Fusion, AResidualNetworkIsOneLayerAConvolution) {
+  NetBuilder g(1);
+  const auto stem = g.op("Relu", {g.conv(g.qdq(g.input("x", {2, 3, 12, 12})), 3, 16, 3, 1)});
+  const auto skip = g.qdq(g.op("MaxPool", {stem}, {{"kernel_shape", Shape{2, 2}}, {"strides", Shape{2, 2}}}));
+  const auto middle = g.qdq(g.op("Relu", {g.conv(skip, 16, 8, 3, 1)}));
+  const auto sum = g.op("Relu", {g.op("Add", {g.conv(middle, 8, 16, 1, 0), skip})});
+  const auto head = g.conv(g.qdq(g.op("GlobalAveragePool", {sum})), 16, 10, 1, 0);
+  const CompiledModel model(g.finish({g.op("Flatten", {head})}));
+  EXPECT_EQ(model.layers(), "eCPCCPC");
+  EXPECT_TRUE(model.matches_literal());
+
+  const runtime::Program& program = model.plan().program;
+  const runtime::Epilogue::Output& output = program.layers[1].epilogue()->outputs.at(0);
+  EXPECT_EQ(program[output.value].type, DType::Int8);
+  EXPECT_TRUE(program[output.value].non_negative);
+  EXPECT_EQ(output.scale, 1);
+}
+
+TEST(Fusion, AKeptTensorIsStoredBesideItsQuantizedCopy) {
+  NetBuilder g(2);
+  const auto hidden = g.op("Relu", {g.conv(g.qdq(g.input("x", {1, 16, 5, 5})), 16, 16, 1, 0)});
+  const CompiledModel model(g.finish({g.conv(g.qdq(hidden), 16, 16, 1, 0)}), {hidden});
+  EXPECT_EQ(model.plan().program.layers[1].writes().size(), 2);
+  EXPECT_EQ(model.plan().steps[1].observed.size(), 1);
+  EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, ZeroPointsBecomeTheBorderCorrection) {
+  NetBuilder g(3);
+  const auto x = g.quantize_dequantize(g.input("x", {2, 5, 6, 7}), 0.0213f, 101, DType::UInt8);
+  const CompiledModel model(g.finish({g.conv(x, 5, 9, 3, 1)}));
+  EXPECT_EQ(model.plan().program.layers[1].epilogue()->bias.size(), 9 * 9);
+  EXPECT_TRUE(model.matches_literal(100));
+}
+
+TEST(Fusion, ACentredConvolutionNeedsNoPadLayer) {
+  NetBuilder g(4);
+  const auto hidden = g.op("Relu", {g.conv(g.qdq(g.input("x", {2, 16, 6, 7})), 16, 8, 1, 0)});
+  const auto padded = g.op("Pad", {hidden, g.integers({0, 0, 1, 2, 0, 0, 1, 0})});
+  const auto centred = g.op("Add", {g.op("Mul", {padded, g.per_channel(8)}), g.per_channel(8)});
+  const CompiledModel model(g.finish({g.conv(g.qdq(centred), 8, 4, 3, 0)}));
+  EXPECT_EQ(model.layers(), "eCCe");
+  EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, ProducersWriteStraightIntoAConcat) {
+  NetBuilder g(5);
+  const auto x = g.qdq(g.input("x", {2, 16, 4, 5}));
+  const auto left = g.conv(x, 16, 32, 1, 0), right = g.conv(x, 16, 16, 3, 1);
+  const auto silu = g.op("Mul", {right, g.op("Sigmoid", {right})});
+  const CompiledModel model(
+      g.finish({g.conv(g.qdq(g.op("Concat", {left, silu}, {{"axis", int64_t{1}}})), 48, 8, 1, 0)}));
+  EXPECT_EQ(model.layers(), "eCCCe");
+  EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, SmoothingAfterAPoolOrAConcatJoinsTheProducers) {
+  NetBuilder g(8);
+  const auto x = g.qdq(g.input("x", {2, 16, 6, 6}));
+  const auto pooled = g.op("MaxPool", {g.conv(x, 16, 16, 1, 0)}, {{"kernel_shape", Shape{2, 2}}});
+  const auto y =
+      g.qdq(g.op("Add", {g.op("Mul", {pooled, g.op("Abs", {g.per_channel(16)})}), g.per_channel(16)}));
+  const auto joined =
+      g.op("Concat", {g.conv(y, 16, 16, 1, 0), g.conv(y, 16, 32, 3, 1)}, {{"axis", int64_t{1}}});
+  const CompiledModel model(g.finish({g.conv(g.qdq(g.op("Mul", {joined, g.per_channel(48)})), 48, 8, 1, 0)}));
+  EXPECT_EQ(model.layers(), "eCPCCCe");
+  EXPECT_EQ(model.plan().program[model.plan().program.layers[1].writes()[0]].type, DType::Int8);
+  EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, AFloatLayerSaysWhy) {
+  NetBuilder g(6);
+  const CompiledModel model(g.finish({g.conv(g.input("x", {1, 4, 3, 3}), 4, 4, 1, 0)}));
+  EXPECT_EQ(model.layers(), "ece");
+  EXPECT_NE(model.plan().program.layers[1].float_reason.find("its input has no"), std::string::npos);
+}
+
+TEST(MemoryPlan, ALongChainNeedsNoMoreThanAShortOne) {
+  const auto bytes_for = [](int length) {
+    NetBuilder g(7);
+    std::string x = g.input("x", {1, 16, 8, 8});
+    for (int i = 0; i < length; ++i) x = g.conv(g.qdq(x), 16, 16, 1, 0);
+    return CompiledModel(g.finish({x})).plan().memory.bytes;
+  };
+  EXPECT_EQ(bytes_for(40), bytes_for(4));
+}
+
+// Any tangle of the nodes that fusion, layout and the memory plan act on must still compute the graph.
+TEST(Fusion, RandomGraphsMatchTheLiteralRun) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    NetBuilder g(seed);
+    const int64_t c = std::array{3, 16, 20}[seed % 3];
+    std::vector<std::string> tensors{g.input("x", {2, c, 4, 4})};
+    const auto recent = [&] {
+      return tensors[std::max<int64_t>(std::ssize(tensors) - g.random.integer(1, 3), 0)];
+    };
+    const Attributes window{{"kernel_shape", Shape{3, 3}}, {"pads", Shape(4, 1)}},
+        channels{{"axis", int64_t{1}}};
+    // A mean of nine steps never lands on a tie, where float sums would round either way; one of four or six
+    // does.
+    Attributes whole_window = window;
+    whole_window["count_include_pad"] = int64_t{1};
+    const std::vector<std::function<std::string(const std::string&)>> steps{
+        [&](auto& x) { return g.conv(g.qdq(x), c, c, 3, 1); },
+        [&](auto& x) { return g.conv(g.quantize_dequantize(x, 0.0291f, 120, DType::UInt8), c, c, 1, 0); },
+        [&](auto& x) { return g.conv(x, c, c, 1, 0); },
+        [&](auto& x) { return g.qdq(x); },
+        [&](auto& x) { return g.op("Relu", {x}); },
+        [&](auto& x) { return g.op("LeakyRelu", {x}); },
+        [&](auto& x) { return g.op("PRelu", {x, g.per_channel(c)}); },
+        [&](auto& x) { return g.op("Clip", {x, g.scalar(-0.53f), g.scalar(1.47f)}); },
+        [&](auto& x) { return g.op("Mul", {x, g.op("Sigmoid", {x})}); },
+        [&](auto& x) { return g.op("Mul", {g.per_channel(c), x}); },
+        [&](auto& x) { return g.op("Sub", {g.per_channel(c), x}); },
+        [&](auto& x) { return g.op("Add", {x, g.constant(random_tensor(g.random, {4}))}); },
+        [&](auto& x) { return g.op("Add", {x, recent()}); },
+        [&](auto& x) {
+          return g.op("Mul", {x, g.op("HardSigmoid", {g.op("GlobalAveragePool", {recent()})})});
+        },
+        [&](auto& x) { return g.op("MaxPool", {x}, window); },
+        [&](auto& x) { return g.op("AveragePool", {x}, whole_window); },
+        [&](auto& x) { return g.op("Transpose", {x}, {{"perm", Shape{0, 1, 3, 2}}}); },
+        [&](auto& x) { return g.conv(g.qdq(g.op("Concat", {x, recent()}, channels)), 2 * c, c, 1, 0); },
+        [&](auto& x) { return g.conv(g.op("Concat", {recent(), x}, channels), 2 * c, c, 3, 1); },
+        [&](auto& x) {
+          return g.op("Reshape", {g.op("Softmax", {g.op("Reshape", {x, g.integers({2, c, 16})})}),
+                                  g.integers({2, c, 4, 4})});
+        },
+        [&](auto& x) {
+          const auto last = g.op("Transpose", {x}, {{"perm", Shape{0, 2, 3, 1}}});
+          const auto mixed =
+              g.op("MatMul", {last, g.constant(random_tensor(g.random, {c, c}, DType::Float32, 0.3f))});
+          return g.op("Transpose", {mixed}, {{"perm", Shape{0, 3, 1, 2}}});
+        }};
+    for (int i = 0; i < 9; ++i) {
+      const auto& step = steps[g.random.integer(0, std::ssize(steps) - 1)];
+      tensors.push_back(step(recent()));
+    }
+    // A tie that rounds the other way costs a whole step, so this is as near as chains of Q/DQ allow.
+    ASSERT_TRUE(CompiledModel(g.finish({tensors[9], tensors[g.random.integer(1, 8)]})).matches_literal(35))
+        << "seed " << seed;
+  }
+}
+
+}  // namespace octavo::test

@@ -1,0 +1,81 @@
+#include "compiler/tune.h"
+
+#include "backends/reference/backend.h"
+#include "compiler/compiled_model.h"
+#include "runtime/host_backend.h"
+
+namespace octavo::test {
+namespace {
+
+using namespace runtime;
+
+// Its kernels advance a clock of their own, so that the test does not depend on real time.
+class PretendBackend final : public HostBackend {
+ public:
+  std::string kind() const override { return "pretend"; }
+  std::string description() const override { return ""; }
+
+  std::unique_ptr<Stream> open_stream() const override {
+    return std::make_unique<ClockedStream>(HostBackend::open_stream(), clock_);
+  }
+
+  std::vector<Tactic> tactics(const Program& program, size_t position) const override {
+    const auto costing = [&](std::string name, double cost, bool works) {
+      const auto make = reference::open_backend()->tactics(program, position)[0].make;
+      return Tactic{std::move(name), [=, this](WeightCache& cache) {
+                      return std::make_unique<Costed>(works ? make(cache) : nullptr, cost, clock_);
+                    }};
+    };
+    return {costing("slow", 3, true), costing("quick", 2, true), costing("idle", 1, false)};
+  }
+
+ private:
+  struct Costed final : Kernel {
+    Costed(std::unique_ptr<Kernel> inner, double cost, double& clock)
+        : inner(std::move(inner)), cost(cost), clock(clock) {}
+    void run(const Launch& launch) const override {
+      clock += cost;
+      if (inner) inner->run(launch);
+    }
+    std::unique_ptr<Kernel> inner;
+    double cost;
+    double& clock;
+  };
+
+  struct ClockedStream final : Stream {
+    ClockedStream(std::unique_ptr<Stream> host, double& clock) : host(std::move(host)), clock(clock) {}
+    void upload(std::byte* device, Bytes bytes) override { host->upload(device, bytes); }
+    void download(std::span<std::byte> bytes, const std::byte* device) override {
+      host->download(bytes, device);
+    }
+    void synchronize() override {}
+    std::function<void()> record(std::function<void()> enqueue) override { return enqueue; }
+    double time(const std::function<void()>& enqueue) override {
+      const double start = clock;
+      enqueue();
+      return clock - start;
+    }
+    std::unique_ptr<Stream> host;
+    double& clock;
+  };
+
+  mutable double clock_ = 0;
+};
+
+}  // namespace
+
+TEST(Tune, TheQuickestTacticThatIsRightWinsAndOtherSizesBorrowIt) {
+  const auto compiled_at = [](int64_t batch) {
+    NetBuilder g(1);
+    return compiler::compile(g.finish({g.conv(g.qdq(g.input("x", {batch, 16, 4, 4})), 16, 16, 3, 1)}), {});
+  };
+  compiler::Target target(std::make_shared<PretendBackend>());
+  compiler::Timings timings;
+  compiler::TacticChoices choices;
+  compiler::tune(compiled_at(2).program, target, timings, choices);
+  const auto plan = make_plan(compiled_at(3), target, target, choices);
+  ASSERT_EQ(plan->steps.size(), 3);
+  for (const Step& step : plan->steps) EXPECT_EQ(step.tactic, "quick");
+}
+
+}  // namespace octavo::test

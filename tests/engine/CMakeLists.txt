@@ -1,0 +1,1 @@
+octavo_test(engine octavo_engine octavo_onnx)

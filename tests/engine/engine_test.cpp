@@ -1,0 +1,119 @@
+#include <thread>
+
+#include "engine/context.h"
+#include "engine/engine_file.h"
+#include "engine/shapes.h"
+#include "onnx/export.h"
+#include "support/checks.h"
+#include "support/graph_builder.h"
+#include "support/temporary_folder.h"
+#include "tensor/convert.h"
+
+namespace octavo::test {
+namespace {
+
+using namespace engine;
+
+class SavedEngine : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    Random random(1);
+    GraphBuilder g;
+    const auto x = g.quantize_dequantize(g.input("x", {kDynamic, 8, 6, 6}), 0.03f);
+    const auto weights = g.op(
+        "DequantizeLinear", {g.constant(random_tensor(random, {8, 8, 3, 3}, DType::Int8)), g.scalar(0.01f)});
+    const Graph graph = g.finish({g.op("Conv", {x, weights}, {}, "y")});
+    const ShapeRange range =
+        complete_range(graph.inputs, {.min = {{"x", {2, 8, 6, 6}}}, .max = {{"", {40, 8, 6, 6}}}});
+    built = std::make_shared<Engine>(graph, open_device({"cpu"}), EngineOptions{.range = range});
+    save_engine(path, *built, onnx::serialize_model(graph));
+  }
+
+  static Tensor output_of(Context& context, int64_t batch) {
+    Random random(batch);
+    return context.run({{"x", random_tensor(random, {batch, 8, 6, 6})}}).at("y");
+  }
+
+  bool gives_the_built_result(const std::string& device) {
+    Context original(built), loaded(open_engine(path, open_device({device})));
+    return identical(output_of(loaded, 3), output_of(original, 3));
+  }
+
+  TemporaryFolder folder;
+  std::string path = folder / "model.octavo";
+  std::shared_ptr<Engine> built;
+};
+
+}  // namespace
+
+TEST_F(SavedEngine, GivesTheSameBytesOnItsOwnDeviceAndOnAnother) {
+  EXPECT_TRUE(gives_the_built_result("cpu"));
+  EXPECT_TRUE(gives_the_built_result("reference"));
+}
+
+TEST_F(SavedEngine, DamageIsEitherRefusedOrRepaired) {
+  const std::string whole = read_file(path);
+  int refused = 0, repaired = 0;
+  // Every section starts on a page.
+  for (size_t at = 4096; at < whole.size(); at += 4096) {
+    std::string damaged = whole;
+    damaged[at + 1] ^= 0x40;
+    write_file(path, damaged);
+    if (refuses([&] { open_engine(path, open_device({"cpu"})); }, {path, "damaged"})) {
+      ++refused;
+    } else {
+      EXPECT_TRUE(gives_the_built_result("cpu"));
+      ++repaired;
+    }
+  }
+  EXPECT_EQ(refused, 2);
+  EXPECT_GE(repaired, 2);
+}
+
+TEST_F(SavedEngine, TruncationAndNewerFormatsAreRefused) {
+  std::string whole = read_file(path);
+  for (const size_t length : {size_t{20}, whole.size() / 2, whole.size() - 1}) {
+    write_file(path, whole.substr(0, length));
+    EXPECT_TRUE(refuses([&] { open_engine(path, open_device({"cpu"})); }, {path, "truncated"}));
+  }
+  whole[8] = 2;
+  write_file(path, whole);
+  EXPECT_TRUE(refuses([&] { open_engine(path, open_device({"cpu"})); }, {"format 2"}));
+}
+
+TEST_F(SavedEngine, ShapesOutsideTheRangeAreRefusedAndTheContextLivesOn) {
+  Context context(open_engine(path, open_device({"cpu"})));
+  const Tensor before = output_of(context, 2);
+  for (const int64_t batch : {1, 41})
+    EXPECT_TRUE(refuses([&] { output_of(context, batch); }, {path, "2x8x6x6 to 40x8x6x6"}));
+  EXPECT_TRUE(identical(output_of(context, 2), before));
+}
+
+TEST_F(SavedEngine, ContextsOnThreadsAgreeOverMoreShapesThanAreCached) {
+  Context alone(built);
+  std::map<int64_t, Tensor> expected;
+  for (int64_t batch = 2; batch <= 40; ++batch) expected[batch] = output_of(alone, batch);
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    threads.emplace_back([&, seed] {
+      Context context(built);
+      Random random(seed);
+      for (int call = 0; call < 30; ++call) {
+        const int64_t batch = random.integer(2, 40);
+        EXPECT_TRUE(identical(output_of(context, batch), expected.at(batch)));
+      }
+    });
+  }
+}
+
+TEST(Shapes, ARangeMustBeOrderedAndFitTheModel) {
+  const std::vector<Port> inputs{{"x", DType::Float32, Shape{kDynamic, 3, kDynamic}}};
+  EXPECT_TRUE(refuses([&] { complete_range(inputs, {}); }, {"--shapes x:1x3x224"}));
+  EXPECT_TRUE(refuses([&] { complete_range(inputs, {.opt = {{"y", {1, 3, 4}}}}); }, {"no input 'y'", "'x'"}));
+  EXPECT_TRUE(refuses([&] { complete_range(inputs, {.opt = {{"x", {1, 4, 4}}}}); }, {"1x4x4", "?x3x?"}));
+  EXPECT_TRUE(refuses([&] { complete_range(inputs, {.min = {{"x", {2, 3, 4}}}, .max = {{"x", {1, 3, 4}}}}); },
+                      {"min <= opt <= max"}));
+}
+
+}  // namespace octavo::test
