@@ -4,6 +4,7 @@
 #include "backends/cpu/finish_rows.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/team.h"
+#include "backends/cpu/transpose.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -87,14 +88,20 @@ class PointwiseKernel final : public Kernel {
 
   template <class T>
   void transpose(const EpilogueArgs& epilogue, const OperandArgs& input, int64_t first, int64_t count) const {
+    constexpr int64_t kSide = Transposer<T>::kSide;
     const Tile tile = locate(first, count);
     // Zeros, because stale bytes could be denormal floats, which are slow.
-    alignas(64) std::array<T, kTileRows * kChannelGroup> elements{};
+    alignas(64) std::array<T, (kTileRows + kSide) * kChannelGroup> elements{};
     for (int64_t channel = 0; channel < output_.channels(); channel += kChannelGroup) {
       const int64_t width = std::min<int64_t>(kChannelGroup, output_.channels() - channel);
-      for (int64_t c = 0; c < width; ++c) {
-        const T* source = static_cast<const T*>(input.data) + (channel + c) * tile.channel_step;
-        for (int64_t i = 0; i < count; ++i) elements[i * kChannelGroup + c] = source[tile.sources[i]];
+      // Rows with neighbouring sources go together. What a square writes below them, the next one overwrites.
+      for (int64_t i = 0, end = 1; i < count; i = end++) {
+        while (end < std::min(count, i + kSide) && tile.sources[end] == tile.sources[end - 1] + 1) ++end;
+        const T* source = static_cast<const T*>(input.data) + tile.sources[i] + channel * tile.channel_step;
+        for (int64_t c = 0; c < width; c += kSide) {
+          Transposer<T>::transpose(source + c * tile.channel_step, tile.channel_step, width - c,
+                                   &elements[i * kChannelGroup + c], kChannelGroup);
+        }
       }
       routines_.finish(epilogue, {.sums = elements.data(),
                                   .pitch = kChannelGroup,
