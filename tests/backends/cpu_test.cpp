@@ -9,7 +9,6 @@
 #include "tensor/rounding.h"
 
 namespace octavo::test {
-namespace {
 
 class EachInstructionSet : public ::testing::TestWithParam<std::string> {
  protected:
@@ -24,6 +23,8 @@ class EachInstructionSet : public ::testing::TestWithParam<std::string> {
 
   std::shared_ptr<const runtime::Backend> backend;
 };
+
+namespace {
 
 INSTANTIATE_TEST_SUITE_P(, EachInstructionSet,
                          ::testing::Values("portable", "avx2", "avx_vnni", "avx512_vnni", "amx", "arm_dot"),

@@ -9,7 +9,6 @@
 #include "support/checks.h"
 
 namespace octavo::test {
-namespace {
 
 class Cuda : public ::testing::Test {
  protected:
@@ -23,6 +22,8 @@ class Cuda : public ::testing::Test {
 
   std::shared_ptr<const runtime::Backend> backend;
 };
+
+namespace {
 
 using KernelList = std::vector<std::unique_ptr<runtime::Kernel>>;
 

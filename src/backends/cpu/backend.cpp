@@ -44,6 +44,7 @@ class CpuBackend final : public runtime::HostBackend {
     if (const auto* pointwise = layer.as<runtime::PointwiseLayer>())
       return only("pointwise", make_pointwise, pointwise);
     if (const auto* conv = layer.as<runtime::ConvLayer>()) {
+      if (conv->geometry.macs() == 0 || conv->geometry.output_rows() == 0) return {};
       if (conv->weights.tensor.type() == DType::Int8) return only("direct", make_int8_conv, conv);
       if (DnnlConv::supports(conv->geometry)) return only("onednn", make_float_conv, conv);
     }
