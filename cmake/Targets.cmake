@@ -21,7 +21,7 @@ function(octavo_test name)
   add_executable(test_${name} ${sources})
   octavo_configure(test_${name})
   # Tests spend their time in the libraries, and optimising assertion macros is slow.
-  target_compile_options(test_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  target_compile_options(test_${name} PRIVATE -O0 ${octavo_unity_test_options})
   target_link_libraries(test_${name} PRIVATE octavo_test_support GTest::gtest_main ${ARGN})
   gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS ${name} TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)

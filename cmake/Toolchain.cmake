@@ -27,6 +27,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 raises these falsely inside std::string and std::optional.
   list(APPEND octavo_cxx_options -Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND OCTAVO_UNITY)
+  # A unity build includes each source file, so GCC takes its anonymous namespace for a header's.
+  set(octavo_unity_test_options -Wno-subobject-linkage)
+endif()
 if(OCTAVO_WERROR)
   list(APPEND octavo_cxx_options -Werror)
 endif()

@@ -196,11 +196,15 @@ void Search::run(const Steps& steps) {
              [](Recipe& recipe) { recipe.sites.centring = SiteSetting::Centring::Free; });
   try_maps(steps);
   try_methods();
-  // Errors in the weights show only once those in the activations are small, so these come last.
+  // Errors in the weights and in the activations each hide the other, so a gain on one side reopens the
+  // other.
+  const Recipe before_weights = best_;
   try_change(steps.bias_correction, correct_bias);
   try_change(steps.compensated_rounding && quantizer_.has_moments(),
              [](Recipe& recipe) { recipe.weights.compensated_rounding = true; });
   try_change(steps.weight_clipping, [](Recipe& recipe) { recipe.weights.clipping = true; });
+  if (best_.weights != before_weights.weights || best_.bias_correction != before_weights.bias_correction)
+    try_maps(steps);
   if (steps.refinement) refine(steps);
 }
 
