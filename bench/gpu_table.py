@@ -66,14 +66,14 @@ def time_fp16(model: torch.nn.Module, batch: int) -> float:
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
     torch.compiler.reset()
-    compiled = torch.compile(model.to("cuda", torch.half, memory_format=torch.channels_last), dynamic=False)
+    compiled = torch.compile(model.cuda().half().to(memory_format=torch.channels_last), dynamic=False)
     images = torch.randn(batch, *IMAGE).to("cuda", torch.half, memory_format=torch.channels_last)
     for _ in range(FP16_WARMUP_CALLS):
         compiled(images)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         compiled(images)
-    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start, stop = (torch.Event("cuda", enable_timing=True) for _ in range(2))
 
     def replay() -> float:
         start.record()

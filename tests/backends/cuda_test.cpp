@@ -46,6 +46,7 @@ Tensor replay_from_poison(const runtime::Backend& backend, const ProgramMaker& m
   const auto stream = backend.open_stream();
   std::vector<runtime::Buffer> buffers;
   std::vector<std::byte*> addresses;
+  addresses.reserve(program.values.size());
   for (const runtime::Value& value : program.values)
     addresses.push_back(buffers.emplace_back(backend.allocate(value.byte_size())).data());
   const auto enqueue = [&] {

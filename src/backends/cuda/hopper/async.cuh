@@ -18,6 +18,7 @@ struct Barrier {
   }
   /// Counts as one arrival.
   OCTAVO_DEVICE void arrive_as_warp() const {
+    __syncwarp();
     asm volatile(
         "{ .reg .pred chosen; elect.sync _|chosen, -1; @chosen mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
             "r"(address)

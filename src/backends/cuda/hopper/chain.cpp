@@ -88,9 +88,11 @@ std::optional<ChainArgs> plan_chain(const Device& device, const ChainLayers& lay
     return args.layout.end <= room;
   };
   const auto grow = [&](int& slots, int wanted) {
-    while (slots < wanted && (++slots, fits())) {
+    for (bool has_room = true; has_room && slots < wanted;) {
+      ++slots;
+      has_room = fits();
+      if (!has_room) --slots;
     }
-    if (!fits()) --slots;
   };
   if (!fits()) return {};
   // The rings grow in the order of their need.

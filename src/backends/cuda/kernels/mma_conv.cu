@@ -14,7 +14,8 @@ OCTAVO_DEVICE int stage_offset(int row, int chunk) {
   return row * kStageDepth + ((chunk ^ (row / 2 % 4)) << 4);
 }
 
-// One thread's share of the copies into a stage: the same chunk of every few rows and columns.
+// One thread's share of the copies into a stage: the same chunk of every few rows and columns. Without
+// asynchronous copies the chunks wait in registers, so that their latency still overlaps the products.
 template <int kRows, int kColumns, int kThreads>
 class StageLoader {
  public:
@@ -30,31 +31,47 @@ class StageLoader {
     }
   }
 
-  OCTAVO_DEVICE void load(uint8_t* stage, int step) const {
+  OCTAVO_DEVICE void load(uint8_t* stage, int step) {
     const int depth = step * kStageDepth + chunk() * 16;
     if (args_.shape.span.value() == 4) {
-#pragma unroll 1
-      for (int byte = 0; byte < 16; byte += 4) gather<uint32_t>(stage + byte, depth + byte);
+#pragma unroll kHasAsyncCopies ? 1 : 4
+      for (int word = 0; word < 4; ++word) gather<uint32_t>(stage, depth + 4 * word, word);
     } else {
-      gather<uint4>(stage, depth);
+      gather<uint4>(stage, depth, 0);
     }
     const int columns = args_.shape.padded_columns();
     const uint8_t* panel = args_.weights + int64_t{depth / kPanelDepth} * columns * kPanelDepth;
 #pragma unroll
     for (int i = 0; i < kColumns / kStride; ++i) {
       const int column = first_column_ + line(i);
-      copy_async<uint4>(stage + stage_offset(kRows + line(i), chunk()),
-                        panel + panel_offset(column, depth % kPanelDepth / 16), column < columns);
+      copy<uint4>(stage, kRows / kStride + i, 0, panel + panel_offset(column, depth % kPanelDepth / 16),
+                  column < columns);
     }
   }
 
+  /// Ends the last load(), as late as may be.
+  OCTAVO_DEVICE void settle(uint8_t* stage) const {
+#pragma unroll
+    for (int i = 0; i < kChunks && !kHasAsyncCopies; ++i)
+      *reinterpret_cast<uint4*>(stage + stage_offset(line(i), chunk())) = held_[i];
+  }
+
  private:
-  static constexpr int kStride = kThreads / kStageChunks;
+  static constexpr int kStride = kThreads / kStageChunks, kChunks = (kRows + kColumns) / kStride;
   static OCTAVO_DEVICE int chunk() { return threadIdx.x % kStageChunks; }
   static OCTAVO_DEVICE int line(int i) { return threadIdx.x / kStageChunks + i * kStride; }
 
   template <class Unit>
-  OCTAVO_DEVICE void gather(uint8_t* stage, int depth) const {
+  OCTAVO_DEVICE void copy(uint8_t* stage, int i, int word, const uint8_t* source, bool valid) {
+    if constexpr (kHasAsyncCopies) {
+      copy_async<Unit>(stage + stage_offset(line(i), chunk()) + 4 * word, source, valid);
+    } else {
+      reinterpret_cast<Unit*>(held_ + i)[word] = valid ? *reinterpret_cast<const Unit*>(source) : Unit{};
+    }
+  }
+
+  template <class Unit>
+  OCTAVO_DEVICE void gather(uint8_t* stage, int depth, int word) {
     const ConvShape& shape = args_.shape;
     const auto [tap, channel] = shape.span.divide(depth);
     const auto [tap_y, tap_x] = shape.kernel_width.divide(tap);
@@ -64,8 +81,7 @@ class StageLoader {
                 x = origins_[i].x + tap_x * shape.width.dilation;
       const bool inside = tap_y < shape.height.kernel && shape.height.contains(y) && shape.width.contains(x);
       const int pixel = inside ? (origins_[i].line + y) * shape.width.input + x : 0;
-      copy_async<Unit>(stage + stage_offset(line(i), chunk()),
-                       input_ + int64_t{pixel} * args_.input.pitch + channel, inside);
+      copy<Unit>(stage, i, word, input_ + int64_t{pixel} * args_.input.pitch + channel, inside);
     }
   }
 
@@ -75,6 +91,7 @@ class StageLoader {
   struct {
     int line, y, x;
   } origins_[kRows / kStride];
+  uint4 held_[kChunks] = {};
 };
 
 template <int kTile, bool kGeneral>
@@ -88,8 +105,7 @@ __global__ __launch_bounds__(kMmaTiles[kTile].threads(),
   release_next_kernel();
   const ConvShape& shape = args.shape;
   const auto [tile_down, tile_across] = args.tiles_across.divide(blockIdx.x);
-  const StageLoader<kRows, kColumns, kShape.threads()> loader(args, tile_down * kRows,
-                                                              tile_across * kColumns);
+  StageLoader<kRows, kColumns, kShape.threads()> loader(args, tile_down * kRows, tile_across * kColumns);
   const int lane = lane_index(), warp = warp_index(), steps = ceil_div(shape.depth(), kStageDepth);
   const int warp_row = warp / kShape.warps_across * kDown * 16;
   const int warp_column = warp % kShape.warps_across * kFragmentColumns;
@@ -102,10 +118,14 @@ __global__ __launch_bounds__(kMmaTiles[kTile].threads(),
       await_copies<kStages - 2>();
       __syncthreads();
     }
-    if (step + kStages - 1 < steps) loader.load(stages[ahead], step + kStages - 1);
+    uint8_t* filling = stages[ahead];
+    if (step + kStages - 1 < steps) loader.load(filling, step + kStages - 1);
     commit_copies();
     ahead = ahead + 1 == kStages ? 0 : ahead + 1;
-    if (step < 0) continue;
+    if (step < 0) {
+      loader.settle(filling);
+      continue;
+    }
     const uint32_t stage = shared_address(stages[ahead]);
     with_flag(args.input.is_signed, [&](auto is_signed) {
 #pragma unroll
@@ -120,6 +140,7 @@ __global__ __launch_bounds__(kMmaTiles[kTile].threads(),
         });
       }
     });
+    loader.settle(filling);
   }
 
   const int row = tile_down * kRows + warp_row, column = tile_across * kColumns + warp_column;

@@ -56,6 +56,12 @@ OCTAVO_DEVICE float load_float(const float* base, uint32_t index) {
   return value;
 }
 
+#if __CUDA_ARCH__ >= 800
+inline constexpr bool kHasAsyncCopies = true;
+#else
+inline constexpr bool kHasAsyncCopies = false;
+#endif
+
 /// Starts to copy a uint32_t or a uint4 to shared memory, or zeros if `valid` is false.
 template <class Unit>
 OCTAVO_DEVICE void copy_async(void* shared, const void* global, bool valid) {

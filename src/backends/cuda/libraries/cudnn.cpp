@@ -64,7 +64,8 @@ class Descriptor {
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                   std::initializer_list<T> values) {
     if (ok())
-      status_ = cudnn().cudnnBackendSetAttribute(get(), name, type, std::ssize(values), values.begin());
+      status_ = cudnn().cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
+                                                 static_cast<const void*>(values.begin()));
     return *this;
   }
   Descriptor& set(cudnnBackendAttributeName_t name, std::initializer_list<int64_t> values) {
@@ -85,8 +86,8 @@ class Descriptor {
   std::span<T> read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                     std::span<T> into) const {
     int64_t count = 0;
-    if (!ok() || cudnn().cudnnBackendGetAttribute(get(), name, type, std::ssize(into), &count, into.data()) !=
-                     CUDNN_STATUS_SUCCESS)
+    if (!ok() || cudnn().cudnnBackendGetAttribute(get(), name, type, std::ssize(into), &count,
+                                                  static_cast<void*>(into.data())) != CUDNN_STATUS_SUCCESS)
       return {};
     return into.first(std::min<size_t>(count, into.size()));
   }

@@ -23,8 +23,10 @@ class Library {
 };
 
 /// In a class derived from Library, a member that has the name and type of one of its functions.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared.
 #define OCTAVO_LIBRARY_FUNCTION(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// A float convolution whose sums a library writes to the workspace, from where the epilogue takes them.
 class LibraryConv : public runtime::Kernel {
