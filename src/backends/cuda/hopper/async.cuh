@@ -16,13 +16,10 @@ struct Barrier {
   OCTAVO_DEVICE void initialize(int count) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
   }
-  /// Counts as one arrival.
-  OCTAVO_DEVICE void arrive_as_warp() const {
-    __syncwarp();
-    asm volatile(
-        "{ .reg .pred chosen; elect.sync _|chosen, -1; @chosen mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
-            "r"(address)
-        : "memory");
+  /// Every consumer thread arrives for itself. One arrival a warp is no faster, and racecheck cannot follow
+  /// it.
+  OCTAVO_DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
   OCTAVO_DEVICE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
@@ -52,7 +49,7 @@ class Ring {
   OCTAVO_DEVICE void initialize(int producers, int consumer_warps) const {
     if (threadIdx.x >= slots_) return;
     barriers_[2 * threadIdx.x].initialize(producers);
-    barriers_[2 * threadIdx.x + 1].initialize(consumer_warps);
+    barriers_[2 * threadIdx.x + 1].initialize(32 * consumer_warps);
   }
 
   OCTAVO_DEVICE int slot() const { return slot_; }

@@ -200,7 +200,7 @@ class ChainBlock {
             sums, weight_slot() + i * kWindowColumns * kChainDepth, slot > 0 || i > 0);
       commit_products();
       await_products<0>();
-      weights_.emptied().arrive_as_warp();
+      weights_.emptied().arrive();
     }
     pin(sums);
   }
@@ -255,7 +255,7 @@ class ChainBlock {
   // Only once what was read from the slot has been used: an arrival can overtake loads that are still in
   // flight.
   static OCTAVO_DEVICE void release(Ring& ring) {
-    ring.emptied().arrive_as_warp();
+    ring.emptied().arrive();
     ring.advance();
   }
 
@@ -294,7 +294,7 @@ class ChainBlock {
       }
       await_products<0>();
       pin(sums);
-      if (kReduced == 0 || fragment > 0) (kReduced == 0 ? weights_.emptied() : previous).arrive_as_warp();
+      if (kReduced == 0 || fragment > 0) (kReduced == 0 ? weights_.emptied() : previous).arrive();
       previous = weights_.emptied();
       if (fragment == 0 && !args_.has_window) release(patches_);
       if constexpr (kHasShortcut) {
@@ -315,7 +315,7 @@ class ChainBlock {
     if constexpr (kReduced > 0) {
       await_products<0>();
       pin(reduced);
-      previous.arrive_as_warp();
+      previous.arrive();
 #pragma unroll
       for (int i = 0; i < kReduced / kFragmentColumns; ++i)
         Output(args_.reduction, rows)

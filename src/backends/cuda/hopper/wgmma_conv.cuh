@@ -29,7 +29,7 @@ class WgmmaConvBlock {
     ring_.initialize(2, kTeamWarps);
     if (threadIdx.x == 32) {
       prefetch_map(args_.input);
-      for (int team = 0; team < kTeams; ++team) turn(team).initialize(kTeamWarps);
+      for (int team = 0; team < kTeams; ++team) turn(team).initialize(32 * kTeamWarps);
       exchanged().initialize(1);
     }
     publish_barriers();
@@ -165,13 +165,13 @@ class WgmmaConvBlock {
       }
       commit_products();
       await_products<1>();
-      if (i > 0) previous.arrive_as_warp();
+      if (i > 0) previous.arrive();
       previous = ring_.emptied();
     }
-    if (kTeams > 1) turn((team + 1) % kTeams).arrive_as_warp();
+    if (kTeams > 1) turn((team + 1) % kTeams).arrive();
     await_products<0>();
     pin(sums);
-    previous.arrive_as_warp();
+    previous.arrive();
   }
 
   // Each warp's sums meet in one block of the cluster. Returns whether that is this one.
