@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/same_file.h"
 #include "cli/command.h"
 #include "octavo/version.h"
 
@@ -64,12 +65,26 @@ void print(std::FILE* stream, const std::string& text) {
   }
 }
 
+// Every file that the command was given is among them.
+std::vector<std::string> texts_given_to(const Command& command) {
+  std::vector<std::string> texts;
+  for (const Option& option : command.options) {
+    if (const auto* one = std::get_if<std::string*>(&option.destination)) texts.push_back(**one);
+    if (const auto* many = std::get_if<std::vector<std::string>*>(&option.destination))
+      texts.insert(texts.end(), (*many)->begin(), (*many)->end());
+  }
+  return texts;
+}
+
 int execute(const Command& command, const CommonOptions& common) {
   set_verbosity(common.quiet ? Verbosity::Quiet : common.verbose ? Verbosity::Verbose : Verbosity::Normal);
   set_thread_count(common.threads);
 
   const bool json_to_output = common.json == "-";
-  if (!common.json.empty() && !json_to_output) check_writable(common.json);
+  if (!common.json.empty() && !json_to_output) {
+    check_distinct(common.json, texts_given_to(command));
+    check_writable(common.json);
+  }
 
   const Outcome outcome = command.run(common.device);
   if (!common.quiet || !outcome.passed) print(json_to_output || common.quiet ? stderr : stdout, outcome.text);

@@ -1,6 +1,7 @@
 #include "octavo/build.h"
 
 #include "base/error.h"
+#include "base/same_file.h"
 #include "base/stopwatch.h"
 #include "data/preprocess.h"
 #include "engine/engine_file.h"
@@ -18,11 +19,15 @@ BuildResult build(const BuildOptions& options) {
   if (!options.timing_cache.empty()) check_writable(options.timing_cache);
   const auto device = engine::open_device(options.device);
   engine::ModelFile model = engine::read_model_file(options.model, nullptr);
+  // An engine holds its model, so it may be built again in place.
+  const bool is_engine = model.options.range.has_value();
+  check_distinct(options.output,
+                 std::vector{is_engine ? "" : options.model, options.preprocess, options.timing_cache});
   if (!options.preprocess.empty())
     quantization::store_preprocess(model.graph, data::Preprocess::parse(options.preprocess).to_string());
 
   const ShapeRange& given = options.range;
-  if (!model.options.range || !given.min.empty() || !given.opt.empty() || !given.max.empty()) {
+  if (!is_engine || !given.min.empty() || !given.opt.empty() || !given.max.empty()) {
     model.options.range =
         with_context(options.model, [&] { return engine::complete_range(model.graph.inputs, given); });
   }

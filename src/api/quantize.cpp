@@ -105,9 +105,11 @@ class QuantizeJob {
       shapes_ = engine::complete_shapes(model_.inputs, shapes_, 1);
       const Shape& first = shapes_.at(model_.inputs[0].name);
       placement_ = place(model_, shapes_, first.empty() ? 1 : first[0]);
+      if (placement_.products.empty() && placement_.declined.empty())
+        fail_input("it has no convolution or matrix product, so nothing would run in INT8");
       if (placement_.products.empty())
-        fail_input(
-            "it has no convolution or matrix product with constant weights, so nothing would run in INT8");
+        fail_input("none of its layers can run in INT8; for '{}', {}", placement_.declined[0].name,
+                   placement_.declined[0].reason);
       start_.in_float = products_kept_by_hand(model_, placement_, options_.keep_float);
     });
     for (const auto& [output, decibels] : options_.min_sqnr_db) {
@@ -203,19 +205,13 @@ class QuantizeJob {
     result_.verified = samples != samples_ && !(validation_ && options_.validation == options_.data.path) &&
                        !samples->is_random() && !(samples_ && samples_->is_random());
     if (!samples->is_random()) result_.failures = settings_.requirements.failures(result_.evaluation);
-    if (!validation_) return;
-
-    if (auto warning = survey_.warning_about(seen)) warn(std::move(*warning));
-    const auto float_top1 = result_.evaluation.overall.reference_top1;
-    if (!float_top1 && options_.max_drop)
+    if (validation_ && options_.validation == options_.data.path)
+      warn("--val is the same as --data, so the verdict is on samples that were fitted on");
+    if (auto warning = validation_ ? survey_.warning_about(seen) : std::nullopt) warn(std::move(*warning));
+    if (options_.max_drop && !result_.evaluation.overall.top1)
       fail_input("{}: its labels fit no output of the model, so --max-drop cannot be measured",
                  options_.validation);
-    if (float_top1 && *float_top1 < std::min(200.0 / static_cast<double>(seen.classes()) + 1, 55.0)) {
-      warn(
-          fmt::format("the float model itself scores only {:.1f}% on --val, which is near chance. Check the "
-                      "labels' numbering and --preprocess",
-                      *float_top1));
-    }
+    for (std::string& warning : doubts_about(result_, seen.classes())) warn(std::move(warning));
   }
 
   void explain_failure(Quantizer& quantizer, const Recipe& recipe) {
@@ -231,6 +227,8 @@ class QuantizeJob {
     if (!settings_.has_accuracy_target())
       advice.emplace_back(
           "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
+    if (settings_.has_accuracy_target() && harms.size() == 1)
+      advice.emplace_back("a lower target: this one is missed even with all the other layers in float");
     if (!settings_.target.allows_zero_points)
       advice.emplace_back("--target native, if the model will not run on TensorRT");
     advice.emplace_back("--force, to write it all the same");

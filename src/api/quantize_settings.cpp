@@ -1,9 +1,9 @@
 #include "api/quantize_settings.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/error.h"
+#include "base/same_file.h"
 
 namespace octavo::api {
 namespace {
@@ -20,12 +20,16 @@ std::vector<calibrate::RangeMethod> parse_methods(const std::vector<std::string>
 void check_outputs(const QuantizeOptions& options) {
   if (options.output.empty() && options.save_statistics.empty() && options.save_cache.empty())
     fail_input("give -o OUT.onnx, the file to write");
+  if (options.output.ends_with(".octavo"))
+    fail_input("{}: quantize writes an ONNX file; `octavo build` makes an engine of that", options.output);
+  std::vector<std::string> used{options.model,      options.data.path, options.data.preprocess,
+                                options.validation, options.labels,    options.cache};
+  used.insert(used.end(), options.statistics.begin(), options.statistics.end());
   for (const std::string& path : {options.output, options.save_statistics, options.save_cache}) {
     if (path.empty()) continue;
+    check_distinct(path, used);
     check_writable(path);
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, options.model, absent))
-      fail_input("{}: this is the float model itself, which would be lost; choose another name", path);
+    used.push_back(path);
   }
 }
 

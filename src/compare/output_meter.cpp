@@ -5,6 +5,7 @@
 
 #include "compare/classes.h"
 #include "tensor/convert.h"
+#include "tensor/dtype.h"
 
 namespace octavo::comparison {
 
@@ -40,6 +41,13 @@ void OutputMeter::add(const Tensor& actual, const Tensor& expected, std::optiona
     return;
   }
 
+  if (!is_float(actual.type()) && !is_8_bit(actual.type())) {
+    // Indices and flags are right or wrong: their distance means nothing.
+    const std::vector<int64_t> own = to_integers(actual), truth = to_integers(expected);
+    for (size_t i = 0; i < truth.size(); ++i) agreed_ += own[i] == truth[i];
+    classified_ += std::ssize(truth);
+    return;
+  }
   ++compared_;
   const std::vector<float> truth = to_floats(expected);
   for (size_t i = 0; i < truth.size(); ++i) {

@@ -26,6 +26,7 @@ const Tensor* GraphFacts::constant(const std::string& tensor) const {
   if (!result) {
     const Node& dequantize = *producer(tensor);
     std::vector<Tensor> inputs;
+    inputs.reserve(dequantize.inputs.size());
     for (const std::string& input : dequantize.inputs)
       inputs.push_back(input.empty() ? Tensor() : *graph().constant(input));
     result = ops::evaluate(dequantize, inputs).at(0);

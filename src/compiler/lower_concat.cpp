@@ -9,6 +9,7 @@ namespace {
 
 void emit_concat(const Node& node, int64_t axis, ProgramBuilder& builder, const runtime::Layer& layer) {
   std::vector<Operand> parts;
+  parts.reserve(node.inputs.size());
   for (const std::string& input : node.inputs) parts.push_back(builder.operand(input, axis));
   Value value = builder.channel_layout(node.outputs[0], axis);
   const auto is_stored_as_is = [&](const Operand& part) { return builder[part.value].type == value.type; };

@@ -48,7 +48,8 @@ Offsets run_on_table(const Node& node, const Offsets& table, std::vector<Tensor>
 }
 
 std::optional<ElementMap> transposed_map(const Move& move, ElementMap map) {
-  return reordered(map, move.node.integers("perm", evenly_spaced(std::ssize(map), -1, std::ssize(map) - 1)));
+  map = reordered(map, move.node.integers("perm", evenly_spaced(std::ssize(map), -1, std::ssize(map) - 1)));
+  return map;
 }
 
 std::optional<ElementMap> sliced_map(const Move& move, ElementMap map) {
@@ -105,6 +106,7 @@ std::optional<ElementMap> repeated_map(const Move& move, ElementMap map) {
 std::optional<ElementMap> resized_map(const Move& move, ElementMap map) {
   if (!ops::resizes_to_nearest(move.node)) return std::nullopt;
   std::vector<const ops::TensorType*> types;
+  types.reserve(move.node.inputs.size());
   for (const std::string& input : move.node.inputs)
     types.push_back(input.empty() ? nullptr : &move.facts.types().at(input));
   const std::vector<ops::ResizedAxis> axes = ops::resized_axes(move.node, types);

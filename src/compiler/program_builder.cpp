@@ -190,11 +190,12 @@ void ProgramBuilder::drop_unread_layers() {
   need(program_.outputs);
   need(program_.observed);
   std::vector<Layer> kept;
-  for (auto layer = program_.layers.rbegin(); layer != program_.layers.rend(); ++layer) {
-    if (std::ranges::none_of(layer->writes(), [&](ValueId id) -> bool { return needed[program_.owner(id)]; }))
+  std::ranges::reverse(program_.layers);
+  for (Layer& layer : program_.layers) {
+    if (std::ranges::none_of(layer.writes(), [&](ValueId id) -> bool { return needed[program_.owner(id)]; }))
       continue;
-    need(layer->reads());
-    kept.push_back(std::move(*layer));
+    need(layer.reads());
+    kept.push_back(std::move(layer));
   }
   std::ranges::reverse(kept);
   program_.layers = std::move(kept);

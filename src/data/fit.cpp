@@ -115,9 +115,11 @@ Tensor image_for_port(const Image& image, const Preprocess& preprocess, const Po
   if (layout.channels_last) planes = transpose(planes, Shape{1, 2, 0});
   const Shape shape = with_batch_axis(planes.shape());
   if (!fits_port(shape, port)) {
+    const bool lacks_gray = layout.channels == 1 && planes.dim(layout.channels_last ? 2 : 0) != 1;
+    const char* hint =
+        lacks_gray ? "; the step gray leaves one channel" : "; the steps resize and crop set the size";
     fail_input("is {} after --preprocess {}, but input '{}' takes {}{}", format_shape(shape),
-               preprocess.to_string(), port.name, format_shape(*port.shape),
-               layout.channels == 1 ? "; the step gray leaves one channel" : "");
+               preprocess.to_string(), port.name, format_shape(*port.shape), hint);
   }
   return cast_for_port(planes.reshaped(shape), port);
 }

@@ -74,7 +74,8 @@ LayerRecord record_of(const Program& program, const Layer& layer, const Step& st
   if (const auto* conv = layer.as<ConvLayer>())
     record.bytes += static_cast<int64_t>(conv->weights.tensor.byte_size());
   if (layer.as<NodeLayer>() && layer.macs > 0)
-    record.reason = "only 1-D and 2-D convolutions, and products with a constant matrix, run in INT8";
+    record.reason =
+        "INT8 takes 1-D and 2-D convolutions, and an untransposed first input times a constant matrix";
   if (step.is_fallback)
     record.reason += fmt::format("{}it has no fast kernel on this device", record.reason.empty() ? "" : "; ");
   return record;

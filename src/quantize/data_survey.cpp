@@ -79,10 +79,14 @@ void DataSurvey::add(const data::Batch& batch, const NamedTensors& outputs) {
     ++hashed_;
   }
 
+  for (const auto& [name, tensor] : outputs) {
+    if (is_float(tensor.type()) &&
+        !std::ranges::all_of(to_floats(tensor), [](float value) { return std::isfinite(value); }))
+      not_finite_ = name;
+  }
   const Tensor& output = outputs.begin()->second;
-  if (outputs.size() > 1 || (classes_ = comparison::class_count(output)) == 0 ||
-      output.dim(0) != comparison::rows_of(batch))
-    return;
+  classes_ = outputs.size() == 1 ? comparison::class_count(output) : 0;
+  if (classes_ == 0 || output.dim(0) != comparison::rows_of(batch)) return;
   for (int64_t i = 0; i < batch.count; ++i)
     ++predictions_[comparison::top_classes(to_floats(output.slice(i, i + 1)), 1)[0]];
 }
@@ -126,6 +130,12 @@ std::vector<std::string> DataSurvey::warnings(const Placement& placement,
   for (const auto& [name, input] : inputs_) {
     if (auto warning = warning_about_values(name, input, level_after_first_layer(placement, statistics)))
       found.push_back(std::move(*warning));
+  }
+  if (!not_finite_.empty()) {
+    found.push_back(
+        fmt::format("the float model itself gives NaN or infinity in output '{}', which no figure of error "
+                    "can describe; if that is expected, cut the graph before it with --outputs",
+                    not_finite_));
   }
   if (statistics.samples < kFewSamples) {
     found.push_back(

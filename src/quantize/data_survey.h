@@ -42,6 +42,8 @@ class DataSurvey {
   int64_t hashed_ = 0;
   std::unordered_set<uint64_t> hashes_;
   std::map<std::string, Input> inputs_;
+  /// An output that held NaN or infinity.
+  std::string not_finite_;
   int64_t classes_ = 0;
   std::map<int64_t, int64_t> predictions_;
 };

@@ -69,6 +69,9 @@ class SiteEncoder {
         factor,
         {},
         choose_grid(distribution, setting_.method, asymmetric ? Symmetry::Asymmetric : Symmetry::Symmetric)};
+    // A map fits each channel's range to the values seen in it. Where those are few, new ones will lie
+    // beyond.
+    if (maps) encoding.grid.scale *= 1 + 4 / std::sqrt(static_cast<float>(statistics_.values_per_channel));
     const float shift =
         target_.allows_zero_points
             ? 0

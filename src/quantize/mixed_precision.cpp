@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace octavo::quantization {
@@ -21,17 +22,24 @@ std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Pl
                                                     std::span<const std::string> patterns) {
   std::map<size_t, std::string> kept;
   for (const std::string& pattern : patterns) {
-    if (std::ranges::none_of(model.nodes, [&](const Node& node) { return node_matches(node, pattern); })) {
-      fail_input("--keep-float '{}' matches no node; names are like '{}', and `octavo inspect` lists them",
-                 pattern, placement.products.at(0).name);
-    }
     // A skip or a pool follows the precision of its product, so naming one keeps that product in float.
+    bool matched = false;
     for (const Site& site : placement.sites) {
       for (const Reader& reader : site.readers) {
-        if (node_matches(model.nodes[reader.edge.node], pattern))
-          kept.emplace(reader.product, fmt::format("--keep-float {}", pattern));
+        if (!node_matches(model.nodes[reader.edge.node], pattern)) continue;
+        matched = true;
+        kept.emplace(reader.product, fmt::format("--keep-float {}", pattern));
       }
     }
+    if (matched) continue;
+    if (std::ranges::none_of(model.nodes, [&](const Node& node) { return node_matches(node, pattern); })) {
+      const Node& example = model.nodes[placement.products.at(0).node];
+      fail_input(
+          "--keep-float '{}' matches no node; write it like '{}' or 'op:{}'. `octavo inspect` lists the "
+          "names",
+          pattern, example.name, example.op);
+    }
+    log_notice("--keep-float '{}' changes nothing: those nodes have no Q/DQ of their own", pattern);
   }
   return kept;
 }

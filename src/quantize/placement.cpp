@@ -12,6 +12,9 @@ namespace {
 
 using compiler::GraphFacts;
 
+constexpr const char* kInt8Forms =
+    "INT8 takes 1-D and 2-D convolutions, and an untransposed input times a matrix, with a bias by channel";
+
 class Placer {
  public:
   // `facts` is of the graph specialised to one shape; positions and readers come from the graph itself.
@@ -83,8 +86,7 @@ class Placer {
   std::string objection_to(const Node& node, const std::optional<compiler::ProductForm>& form) const {
     if (!is_planned(node)) return "its shapes depend on the data";
     if (!node.has_input(1) || !graph_.constant(node.inputs[1])) return "its second input is no constant";
-    if (!form || (node.has_input(2) && !graph_.constant(node.inputs[2])))
-      return "only 1-D and 2-D convolutions, and products with a matrix and a per-channel bias, run in INT8";
+    if (!form || (node.has_input(2) && !graph_.constant(node.inputs[2]))) return kInt8Forms;
     if (facts_.is_constant(node.inputs[0])) return "its input is a constant";
     if (compiler::could_overflow(form->geometry)) return "its sums could overflow INT32";
     const auto weights = graph_.constant(node.inputs[1])->values<float>();
@@ -232,10 +234,15 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch) {
   const compiler::TensorNames nothing;
   Placement placement = Placer(graph, GraphFacts(planned, types, nothing), batch).place();
 
-  const GraphIndex index(graph);
+  const GraphIndex index(planned);
   for (const Port& output : planned.outputs) {
-    if (is_float(output.type) && index.producer(output.name) && !planned.constant(output.name))
-      placement.judged.push_back(output.name);
+    // An index, such as ArgMax gives, is judged by the scores that it was chosen from.
+    std::string tensor = output.name;
+    while (index.producer(tensor) && index.producer(tensor)->has_input(0) && !is_float(types.at(tensor).type))
+      tensor = index.producer(tensor)->inputs[0];
+    if (index.producer(tensor) && is_float(types.at(tensor).type) &&
+        std::ranges::count(placement.judged, tensor) == 0)
+      placement.judged.push_back(tensor);
   }
   if (placement.judged.empty()) {
     for (const Port& output : graph.outputs) placement.judged.push_back(output.name);

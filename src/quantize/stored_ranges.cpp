@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "calibrate/statistics_file.h"
 #include "ops/registry.h"
@@ -40,8 +41,12 @@ std::optional<float> scale_in_cache(const calibrate::CacheScales& cache, const G
 calibrate::Statistics load_statistics(std::span<const std::string> paths, uint64_t model_hash,
                                       const Placement& placement, calibrate::Detail detail) {
   std::optional<calibrate::Statistics> merged;
+  std::map<uint64_t, std::string> seen;
   for (const std::string& path : paths) {
     const MappedFile file(path);
+    const auto [earlier, is_new] = seen.emplace(hash_bytes(file.bytes()), path);
+    if (!is_new)
+      fail_input("{}: holds the same samples as {}, which would count twice", path, earlier->second);
     with_context(path, [&] {
       calibrate::Statistics statistics = calibrate::parse_statistics(file.bytes());
       if (statistics.model_hash != model_hash) fail_input("these are the statistics of another model");

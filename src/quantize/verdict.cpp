@@ -48,4 +48,29 @@ std::vector<std::string> Requirements::failures(const Evaluation& evaluation) co
   return found;
 }
 
+std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes) {
+  constexpr double kWidestGapDb = 6;
+  // With a few dozen samples, luck alone can score a few times chance.
+  constexpr double kTimesChance = 3, kAboveCoinToss = 60;
+  const OutputScores& scores = result.evaluation.overall;
+  std::vector<std::string> doubts;
+  if (scores.reference_top1 && classes > 0 &&
+      *scores.reference_top1 <
+          std::min(kTimesChance * 100 / static_cast<double>(classes) + 1, kAboveCoinToss)) {
+    doubts.push_back(
+        fmt::format("the float model itself scores only {:.1f}%, which is near chance. Check the labels' "
+                    "numbering, and that --preprocess is what the model was trained with",
+                    *scores.reference_top1));
+  }
+  const auto chosen = std::find_if(result.trials.rbegin(), result.trials.rend(),
+                                   [](const RecipeTrial& trial) { return trial.accepted; });
+  if (chosen != result.trials.rend() && scores.sqnr_db && *scores.sqnr_db < chosen->sqnr_db - kWidestGapDb) {
+    doubts.push_back(
+        fmt::format("the recipe scored {:.1f} dB on the samples that chose it, but {:.1f} dB on others, so "
+                    "its ranges miss values that occur. Give more samples",
+                    chosen->sqnr_db, *scores.sqnr_db));
+  }
+  return doubts;
+}
+
 }  // namespace octavo::quantization

@@ -23,4 +23,7 @@ struct Requirements {
   std::vector<std::string> failures(const Evaluation& evaluation) const;
 };
 
+/// Warnings about a verdict that may mislead. `classes` is 0 unless the model is a classifier.
+std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes);
+
 }  // namespace octavo::quantization

@@ -131,9 +131,9 @@ std::string to_text(const RunResult& result) {
   constexpr size_t kMostSamples = 16;
   std::string text;
   for (const RunOutput& output : result.outputs) {
-    text += fmt::format("{}: {} {}{}\n", output.name, name_of(output.tensor.type()),
-                        format_shape(output.tensor.shape()),
-                        output.files.empty() ? "" : " -> " + join_some(output.files, 2));
+    text += fmt::format(
+        "{}: {} {}{}\n", output.name, name_of(output.tensor.type()), format_shape(output.tensor.shape()),
+        output.files.empty() ? " (give -o DIR to save it)" : " -> " + join_some(output.files, 2));
     if (output.top_classes.empty()) continue;
     Table table({">sample", ">class", ">probability", "name"});
     for (size_t sample = 0; sample < std::min(output.top_classes.size(), kMostSamples); ++sample) {

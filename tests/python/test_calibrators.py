@@ -80,6 +80,7 @@ def test_four_shards_merge_to_the_statistics_of_one_run(octavo, tmp_path):
     assert (tmp_path / "merged.stats").read_bytes() == (tmp_path / "whole.stats").read_bytes()
     assert (record["fitted_samples"], record["verified"]) == (64, False)
 
+    assert "count twice" in octavo(*gather, "--stats", "0.stats", "0.stats", "-o", "b.onnx", status=2).stderr
     residual_classifier(tmp_path / "other.onnx", seed=5)
     refusal = octavo("quantize", "other.onnx", "--stats", "whole.stats", "-o", "b.onnx", status=2).stderr
     assert "whole.stats" in refusal and "another model" in refusal

@@ -188,3 +188,20 @@ def test_random_or_very_few_samples_leave_the_result_unverified(octavo, tmp_path
     residual_classifier(tmp_path / "float.onnx")
     samples(tmp_path / "x.npy", 15)
     assert not octavo.json("quantize", "float.onnx", "--data", data, "-o", "int8.onnx")["verified"]
+
+
+def test_an_index_is_judged_by_its_scores_and_evaluated_by_agreement(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", net.op("ArgMax", net.conv("x", 3, 9, name="scores"), axis=1))
+    x = samples(tmp_path / "x.npy")
+    assert list(octavo.json(*QUANTIZE, "--method", "mse")["outputs"]) == ["scores_out"]
+    record = octavo.json("eval", "int8.onnx", "--data", "x.npy", "--reference", "float.onnx")
+    same = literal(tmp_path / "float.onnx", x) == literal(tmp_path / "int8.onnx", x)
+    assert "sqnr_db" not in record and record["agreement"] == pytest.approx(100 * same.mean(), abs=0.05)
+
+
+def test_infinities_in_the_float_model_are_named(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", net.op("Log", net.op("Relu", net.conv("x", 3, 4))))
+    samples(tmp_path / "x.npy")
+    assert "itself gives NaN or infinity in output 'y'" in octavo(*QUANTIZE, "--method", "max", status=None).stderr
