@@ -1,5 +1,7 @@
 // Layers, and runs of them, for which a back end may have kernels of their own.
 
+#include <array>
+
 #include "backends/tactic_check.h"
 #include "backends/under_test.h"
 
@@ -32,6 +34,25 @@ TEST_P(EachBackend, BottlenecksOfEachWidth) {
     add_bottlenecks(maker, {384 / width, width, 11, 9}, DType::Int8, 1, std::min<int64_t>(2 * width, 256));
     add_bottlenecks(maker, {2, width, 2, 5}, DType::UInt8, 2, width);
     EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
+// Centring leaves results that use the whole signed range, and a fused kernel must not take them for a
+// ReLU's.
+TEST_P(EachBackend, BottlenecksWithEveryMixOfSigns) {
+  const std::array<EpilogueForm, 3> kinds{{{}, {.activation = {}}, {.output = DType::UInt8}}};
+  for (uint64_t mix = 0; mix < 9; ++mix) {
+    ProgramMaker maker(mix);
+    EpilogueForm inner = kinds[mix % 3], sum = kinds[mix / 3];
+    sum.combine = runtime::Combine::Add;
+    const int64_t width = mix % 2 ? 64 : 128;
+    const ValueId x = maker.input(DType::Int8, {2, 64, 9, 7}, 0, mix % 4 == 0);
+    ValueId narrow = maker.conv(maker.conv(x, square_conv(64, 1)), square_conv(64, 3), inner);
+    sum.operand = maker.conv(x, square_conv(128, 1), {.activation = {}});
+    sum.operand = maker.conv(narrow, square_conv(128, 1), sum);
+    narrow = maker.conv(maker.conv(sum.operand, square_conv(width, 1)), square_conv(width, 3), inner);
+    maker.conv(maker.conv(narrow, square_conv(128, 1), sum), square_conv(width, 1));
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "mix " << mix;
   }
 }
 

@@ -116,7 +116,7 @@ class Chain final : public runtime::Kernel {
       : program_(site.program),
         layers_(layers),
         form_(kChainForms[form]),
-        kernel_(chain_kernel(form)),
+        kernel_(chain_kernel(form, layers.has_signed_products(site.program))),
         args_(*plan_chain(site.device, layers, form_)),
         blocks_(std::min(args_.tiles, site.device.multiprocessors * form_.blocks_per_multiprocessor())) {
     site.device.allow_all_shared_memory(kernel_.address);
@@ -167,7 +167,7 @@ class Chain final : public runtime::Kernel {
 
 void offer_chains(const Site& site, Tactics& tactics) {
   const std::vector<ChainLayers> chains = match_chains(site);
-  if (chains.empty() || !site.device.can_run(chain_kernel(0).address)) return;
+  if (chains.empty() || !site.device.can_run(chain_kernel(0, false).address)) return;
   int front = 0;
   for (const ChainLayers& layers : chains) {
     for (int index = 0; index < std::ssize(kChainForms); ++index) {

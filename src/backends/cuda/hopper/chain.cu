@@ -29,7 +29,7 @@ struct Operand {
     return row * kChainDepth + ((lane_index() / 16 ^ (row >> 1 & 3)) << 4);
   }
 
-  template <int kColumns, bool kSigned = false>
+  template <int kColumns, bool kSigned>
   OCTAVO_DEVICE void multiply(int* sums, uint32_t block, bool accumulate) const {
     const SharedMatrix weights = SharedMatrix::at(block, kChainDepth);
     wgmma<kColumns, kSigned>(sums, steps[0], weights, accumulate);
@@ -37,7 +37,9 @@ struct Operand {
   }
 };
 
-template <int kFormIndex>
+// The signedness of the products is compiled in: with a branch between the two, some forms run out of
+// registers.
+template <int kFormIndex, bool kSignedProducts>
 class ChainBlock {
  public:
   OCTAVO_DEVICE ChainBlock(const ChainArgs& args, uint8_t* shared)
@@ -278,10 +280,11 @@ class ChainBlock {
       begin_products();
 #pragma unroll
       for (int i = 0; i < kMiddleBlocks; ++i)
-        middle[i].template multiply<kFragmentColumns>(
+        middle[i].template multiply<kFragmentColumns, kSignedProducts>(
             sums, weight_slot() + i * kFragmentColumns * kChainDepth, i > 0);
       if constexpr (kHasShortcut)
-        side.multiply<kFragmentColumns>(side_sums, weight_slot() + form().shortcut_offset(), false);
+        side.multiply<kFragmentColumns, kSignedProducts>(side_sums, weight_slot() + form().shortcut_offset(),
+                                                         false);
       commit_products();
 
       FragmentBytes residual{};
@@ -307,7 +310,8 @@ class ChainBlock {
       if constexpr (kReduced > 0) {
         const Operand expanded = Operand::from_result(bytes);
         begin_products();
-        expanded.multiply<kReduced>(reduced, weight_slot() + form().reduction_offset(), fragment > 0);
+        expanded.multiply<kReduced, kSignedProducts>(reduced, weight_slot() + form().reduction_offset(),
+                                                     fragment > 0);
         commit_products();
       }
       if (kHasShortcut ? fragment == 0 : args_.has_operand) release(operands_);
@@ -342,23 +346,24 @@ class ChainBlock {
   Ring weights_, patches_, operands_;
 };
 
-template <int kForm>
+template <int kForm, bool kSignedProducts>
 __global__ __launch_bounds__(
     kChainForms[kForm].threads(),
     kChainForms[kForm].blocks_per_multiprocessor()) void chain(const __grid_constant__ ChainArgs args) {
   extern __shared__ __align__(1024) uint8_t shared[];
-  ChainBlock<kForm>(args, shared).run();
+  ChainBlock<kForm, kSignedProducts>(args, shared).run();
 }
 
 template <int... kForms>
-KernelEntry<ChainArgs> find_chain(int form, std::integer_sequence<int, kForms...>) {
-  return std::array{chain<kForms>...}[form];
+KernelEntry<ChainArgs> find_chain(int form, bool signed_products, std::integer_sequence<int, kForms...>) {
+  return signed_products ? std::array{chain<kForms, true>...}[form]
+                         : std::array{chain<kForms, false>...}[form];
 }
 
 }  // namespace
 
-KernelEntry<ChainArgs> chain_kernel(int form) {
-  return find_chain(form, std::make_integer_sequence<int, kChainForms.size()>());
+KernelEntry<ChainArgs> chain_kernel(int form, bool signed_products) {
+  return find_chain(form, signed_products, std::make_integer_sequence<int, kChainForms.size()>());
 }
 
 }  // namespace octavo::cuda

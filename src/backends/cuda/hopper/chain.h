@@ -99,7 +99,8 @@ struct ChainArgs {
   } layout{};
 };
 
-/// `form` is an index into kChainForms.
-KernelEntry<ChainArgs> chain_kernel(int form);
+/// `form` is an index into kChainForms. `signed_products` is for the bytes that the layers after the window
+/// read.
+KernelEntry<ChainArgs> chain_kernel(int form, bool signed_products);
 
 }  // namespace octavo::cuda

@@ -37,12 +37,18 @@ bool is_window(const ConvLayer* conv) {
          !has_residual(*conv) && conv->geometry.input_channels == conv->geometry.output_channels;
 }
 
-// Products after the window are compiled for unsigned bytes only, which is what a ReLU leaves.
-const ConvLayer* unsigned_product(const Site& site, size_t ahead) {
+const ConvLayer* chainable_product(const Site& site, size_t ahead) {
   const ConvLayer* conv = chainable(site, ahead);
-  return conv && conv->geometry.is_matrix_product() && !byte_input(site.program[conv->input]).is_signed
-             ? conv
-             : nullptr;
+  return conv && conv->geometry.is_matrix_product() ? conv : nullptr;
+}
+
+// The products after the window are compiled to read either all signed or all unsigned bytes.
+bool mixes_signs(const ChainLayers& layers, const runtime::Program& program) {
+  const auto reads_unsigned = [&](const ConvLayer* conv) {
+    return conv && program[conv->input].type == DType::UInt8;
+  };
+  return layers.has_signed_products(program) &&
+         std::ranges::any_of(std::array{layers.shortcut, layers.expansion, layers.reduction}, reads_unsigned);
 }
 
 // Adds the expansion and its shortcut to `layers`, if they come next.
@@ -52,7 +58,7 @@ bool add_expansion(const Site& site, ChainLayers& layers) {
   const auto is_outside = [&](runtime::ValueId id) {
     return !layers.window || program.owner(id) != program.owner(result_of(*layers.window));
   };
-  const ConvLayer *first = unsigned_product(site, next), *second = unsigned_product(site, next + 1);
+  const ConvLayer *first = chainable_product(site, next), *second = chainable_product(site, next + 1);
   if (!first) return false;
   if (!layers.window || first->input == result_of(*layers.window)) {
     layers.expansion = first;
@@ -79,6 +85,12 @@ std::string ChainLayers::name() const {
   return name;
 }
 
+bool ChainLayers::has_signed_products(const runtime::Program& program) const {
+  return std::ranges::any_of(std::array{shortcut, expansion, reduction}, [&](const ConvLayer* conv) {
+    return conv && byte_input(program[conv->input]).is_signed;
+  });
+}
+
 runtime::ValueId ChainLayers::operand() const {
   if (shortcut) return shortcut->input;
   return expansion && has_residual(*expansion) ? expansion->epilogue.operand : runtime::kNoValue;
@@ -93,11 +105,12 @@ std::vector<ChainLayers> match_chains(const Site& site) {
   }
   if (add_expansion(site, layers)) {
     chains.push_back(layers);
-    layers.reduction = unsigned_product(site, layers.count());
+    layers.reduction = chainable_product(site, layers.count());
     if (layers.reduction && layers.reduction->input == result_of(*layers.expansion) &&
         !has_residual(*layers.reduction))
       chains.push_back(layers);
   }
+  std::erase_if(chains, [&](const ChainLayers& chain) { return mixes_signs(chain, site.program); });
   std::ranges::reverse(chains);
   return chains;
 }

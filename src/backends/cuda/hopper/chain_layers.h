@@ -19,6 +19,8 @@ struct ChainLayers {
   const runtime::ConvLayer& first() const { return window ? *window : *expansion; }
   int middle() const { return static_cast<int>(first().geometry.input_channels); }
   int reduced() const { return reduction ? static_cast<int>(reduction->geometry.output_channels) : 0; }
+  /// Whether any product after the window reads bytes that may be negative.
+  bool has_signed_products(const runtime::Program& program) const;
   /// What the ring of operands carries, or kNoValue.
   runtime::ValueId operand() const;
 };
