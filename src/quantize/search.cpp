@@ -54,6 +54,16 @@ Recipe default_recipe(Recipe start, const Steps& steps) {
 Search::Search(Quantizer& quantizer, Judge& judge, Recipe start)
     : quantizer_(quantizer), judge_(judge), best_(std::move(start)) {}
 
+// Extra nodes cost speed, so they must buy real accuracy. Where the model is accurate already, many must buy
+// more: refinement usually finds the same gain in a few tensors.
+double Search::margin_for(int64_t added_nodes, Bar bar) const {
+  constexpr double kAccurateDb = 25, kDbANode = 0.05;
+  if (added_nodes <= 0) return 0;
+  if (bar != Bar::WholeModel) return 0.5;
+  const bool is_accurate = best_score_.evaluation.overall.sqnr_db.value_or(0) >= kAccurateDb;
+  return is_accurate ? std::clamp(kDbANode * static_cast<double>(added_nodes), 1.0, 3.0) : 1.0;
+}
+
 double Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   const Candidate candidate = quantizer_.apply(recipe);
   // Different recipes often give the same model: a step may have nothing to act on.
@@ -61,10 +71,7 @@ double Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   if (!is_new) return known->second;
   const Score score = judge_.score(candidate.graph);
   known->second = score.loss();
-  // Extra nodes may cost speed, so they must buy real accuracy.
-  const double margin_db = candidate.extra_nodes <= best_extra_nodes_ ? 0
-                           : bar == Bar::WholeModel                   ? 1.0
-                                                                      : 0.5;
+  const double margin_db = margin_for(candidate.extra_nodes - best_extra_nodes_, bar);
   const bool accepted = trials_.empty() || (bar == Bar::Any ? score.loss() < best_score_.loss()
                                                             : score.beats(best_score_, margin_db));
 

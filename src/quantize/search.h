@@ -34,6 +34,7 @@ class Search {
  private:
   enum class Bar { Any, WholeModel, OneTensor };
 
+  double margin_for(int64_t added_nodes, Bar bar) const;
   /// Keeps the recipe if it is better. Returns its loss either way.
   double attempt(const Recipe& recipe, Bar bar, const std::string& name = "");
   double attempt_for(size_t site, const SiteSetting& setting);

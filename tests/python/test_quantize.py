@@ -33,9 +33,10 @@ def uneven_channels(path, activation="LeakyRelu"):
 def test_the_file_is_valid_keeps_its_names_and_follows_the_target(octavo, tmp_path, target, method):
     source = onnx.load(residual_classifier(tmp_path / "float.onnx"))
     samples(tmp_path / "x.npy")
-    record = octavo.json(*QUANTIZE, "--method", method, "--target", target)
+    samples(tmp_path / "fresh.npy", 32, seed=9)
+    record = octavo.json(*QUANTIZE, "--method", method, "--target", target, "--val", "fresh.npy")
     assert (record["passed"], record["verified"], record["int8_mac_share"], record["warnings"]) == (True, True, 1, [])
-    assert fresh_sqnr(tmp_path) == pytest.approx(record["sqnr_db"], abs=2) and record["sqnr_db"] > 25
+    assert fresh_sqnr(tmp_path) == pytest.approx(record["sqnr_db"], abs=0.2) and record["sqnr_db"] > 25
 
     model = onnx.load(tmp_path / "int8.onnx")
     onnx.checker.check_model(model, full_check=True)
