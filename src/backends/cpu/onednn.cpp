@@ -3,25 +3,14 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <oneapi/dnnl/dnnl.hpp>
 
+#include "backends/cpu/onednn_api.h"
 #include "backends/cpu/team.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
 namespace octavo::cpu {
 namespace {
-
-using Dims = dnnl::memory::dims;
-using Layout = dnnl::memory::desc;
-using Tag = dnnl::memory::format_tag;
-constexpr auto kDnnlFloat = dnnl::memory::data_type::f32;
-
-const dnnl::engine& host_engine() {
-  // Never destroyed: kernels in other static objects may outlive it.
-  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return *engine;
-}
 
 // The padding after the last element that gives the window's output size. It is negative where a transposed
 // convolution has output padding.
@@ -52,11 +41,6 @@ void append_relu(dnnl::post_ops& operations) {
   operations.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
 }
 
-template <class Primitive, class... Arguments>
-dnnl::primitive_desc describe(const dnnl::primitive_attr& attributes, const Arguments&... arguments) {
-  return typename Primitive::primitive_desc(host_engine(), arguments..., attributes);
-}
-
 #else
 
 Dims dims_of(const Layout& layout) { return layout.dims(); }
@@ -72,12 +56,6 @@ void append_relu(dnnl::post_ops& operations) {
   operations.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
 }
 
-template <class Primitive, class... Arguments>
-dnnl::primitive_desc describe(const dnnl::primitive_attr& attributes, const Arguments&... arguments) {
-  return
-      typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes, host_engine());
-}
-
 #endif
 
 dnnl::primitive_desc describe_conv(const runtime::ConvLayer& layer, DnnlConv::Tail tail) {
@@ -89,7 +67,7 @@ dnnl::primitive_desc describe_conv(const runtime::ConvLayer& layer, DnnlConv::Ta
   if (tail.relu) append_relu(operations);
   attributes.set_post_ops(operations);
 
-  const auto with = [&]<class Primitive>(dnnl::algorithm algorithm) {
+  const auto with = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
     return describe<Primitive>(
         attributes, dnnl::prop_kind::forward_inference, algorithm,
         Layout({g.batch, g.input_channels, g.height.input, g.width.input}, kDnnlFloat, Tag::nhwc),
@@ -102,10 +80,6 @@ dnnl::primitive_desc describe_conv(const runtime::ConvLayer& layer, DnnlConv::Ta
   };
   return g.transposed ? with.operator()<dnnl::deconvolution_forward>(dnnl::algorithm::deconvolution_direct)
                       : with.operator()<dnnl::convolution_forward>(dnnl::algorithm::convolution_direct);
-}
-
-dnnl::memory wrap(const Layout& layout, const void* data) {
-  return {layout, host_engine(), const_cast<void*>(data)};
 }
 
 runtime::Buffer reordered_weights(const runtime::ConvLayer& layer, const Layout& layout,
@@ -124,15 +98,6 @@ runtime::Buffer reordered_weights(const runtime::ConvLayer& layer, const Layout&
     stream.wait();
     return bytes;
   });
-}
-
-template <class Body>
-void reporting_errors(const Body& body) {
-  try {
-    body();
-  } catch (const dnnl::error& error) {
-    fail_device("oneDNN failed with status {}: {}", static_cast<int>(error.status), error.what());
-  }
 }
 
 }  // namespace

@@ -7,8 +7,7 @@
 
 namespace octavo::cpu {
 
-/// oneDNN's float convolution, or transposed convolution, between dense channels-last tensors. This is the
-/// only place that knows oneDNN, and the differences between its versions 2 and 3.
+/// oneDNN's float convolution, or transposed convolution, between dense channels-last tensors.
 class DnnlConv {
  public:
   /// What oneDNN adds to the plain sums.

@@ -1,47 +1,7 @@
-#include <cublasLt.h>
-
-#include <map>
-#include <mutex>
-
-#include "backends/cuda/libraries/library.h"
-#include "base/error.h"
+#include "backends/cuda/libraries/cublas_api.h"
 
 namespace octavo::cuda {
 namespace {
-
-struct Cublas : Library {
-  Cublas() : Library(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR)) {}
-
-  OCTAVO_LIBRARY_FUNCTION(cublasLtCreate);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtGetStatusString);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatmul);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatmulAlgoGetHeuristic);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatmulDescInit_internal);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatmulDescSetAttribute);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatmulPreferenceInit_internal);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatmulPreferenceSetAttribute);
-  OCTAVO_LIBRARY_FUNCTION(cublasLtMatrixLayoutInit_internal);
-};
-
-const Cublas& cublas() {
-  static const Cublas library;
-  return library;
-}
-
-void check_cublas(cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS)
-    fail_device("cuBLASLt failed: {}", cublas().cublasLtGetStatusString(status));
-}
-
-// One a GPU, shared by all threads, for as long as the process lasts.
-cublasLtHandle_t cublas_handle(const Device& device) {
-  static std::mutex mutex;
-  static std::map<int, cublasLtHandle_t> handles;
-  const std::scoped_lock lock(mutex);
-  cublasLtHandle_t& handle = handles[device.ordinal];
-  if (!handle) check_cublas(cublas().cublasLtCreate(&handle));
-  return handle;
-}
 
 // cuBLAS is column-major, so this computes the transpose of the sums: weights times the input's transpose.
 class CublasProduct final : public LibraryConv {

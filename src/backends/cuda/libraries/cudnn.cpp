@@ -1,106 +1,9 @@
 #ifdef OCTAVO_CUDNN
 
-#include <cudnn_graph.h>
-
-#include <algorithm>
-#include <array>
-#include <map>
-#include <optional>
-
-#include "backends/cuda/libraries/library.h"
-#include "base/error.h"
+#include "backends/cuda/libraries/cudnn_api.h"
 
 namespace octavo::cuda {
 namespace {
-
-struct Cudnn : Library {
-  Cudnn() : Library(fmt::format("libcudnn.so.{}", CUDNN_MAJOR)) {}
-
-  OCTAVO_LIBRARY_FUNCTION(cudnnBackendCreateDescriptor);
-  OCTAVO_LIBRARY_FUNCTION(cudnnBackendDestroyDescriptor);
-  OCTAVO_LIBRARY_FUNCTION(cudnnBackendExecute);
-  OCTAVO_LIBRARY_FUNCTION(cudnnBackendFinalize);
-  OCTAVO_LIBRARY_FUNCTION(cudnnBackendGetAttribute);
-  OCTAVO_LIBRARY_FUNCTION(cudnnBackendSetAttribute);
-  OCTAVO_LIBRARY_FUNCTION(cudnnCreate);
-  OCTAVO_LIBRARY_FUNCTION(cudnnDestroy);
-  OCTAVO_LIBRARY_FUNCTION(cudnnGetErrorString);
-  OCTAVO_LIBRARY_FUNCTION(cudnnSetStream);
-};
-
-const Cudnn& cudnn() {
-  static const Cudnn library;
-  return library;
-}
-
-void check_cudnn(cudnnStatus_t status) {
-  if (status != CUDNN_STATUS_SUCCESS) fail_device("cuDNN failed: {}", cudnn().cudnnGetErrorString(status));
-}
-
-Owned<cudnnHandle_t> make_cudnn_handle() {
-  cudnnHandle_t handle = nullptr;
-  check_cudnn(cudnn().cudnnCreate(&handle));
-  return {handle, cudnn().cudnnDestroy};
-}
-
-// One for all the kernels that this thread makes for a GPU. Kernels run with their stream's.
-Owned<cudnnHandle_t> planning_handle(const Device& device) {
-  thread_local std::map<int, std::weak_ptr<cudnnContext>> handles;
-  Owned<cudnnHandle_t> handle = handles[device.ordinal].lock();
-  if (!handle) handles[device.ordinal] = handle = make_cudnn_handle();
-  return handle;
-}
-
-// A back-end descriptor. It remembers its first failure, so that a run of calls needs one check.
-class Descriptor {
- public:
-  explicit Descriptor(cudnnBackendDescriptorType_t type) {
-    cudnnBackendDescriptor_t descriptor = nullptr;
-    check_cudnn(cudnn().cudnnBackendCreateDescriptor(type, &descriptor));
-    owned_ = {descriptor, cudnn().cudnnBackendDestroyDescriptor};
-  }
-
-  template <class T>
-  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                  std::initializer_list<T> values) {
-    if (ok())
-      status_ = cudnn().cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
-                                                 static_cast<const void*>(values.begin()));
-    return *this;
-  }
-  Descriptor& set(cudnnBackendAttributeName_t name, std::initializer_list<int64_t> values) {
-    return set(name, CUDNN_TYPE_INT64, values);
-  }
-  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& part) {
-    if (ok()) status_ = part.status_;
-    parts_.push_back(part);
-    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, {part.get()});
-  }
-  Descriptor& finalize() {
-    if (ok()) status_ = cudnn().cudnnBackendFinalize(get());
-    return *this;
-  }
-
-  /// Returns the elements that were written.
-  template <class T>
-  std::span<T> read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                    std::span<T> into) const {
-    int64_t count = 0;
-    if (!ok() || cudnn().cudnnBackendGetAttribute(get(), name, type, std::ssize(into), &count,
-                                                  static_cast<void*>(into.data())) != CUDNN_STATUS_SUCCESS)
-      return {};
-    return into.first(std::min<size_t>(count, into.size()));
-  }
-
-  bool ok() const { return status_ == CUDNN_STATUS_SUCCESS; }
-  cudnnStatus_t status() const { return status_; }
-  cudnnBackendDescriptor_t get() const { return owned_.get(); }
-
- private:
-  std::vector<Descriptor> parts_;
-  std::shared_ptr<void> owned_;
-  cudnnStatus_t status_ = CUDNN_STATUS_SUCCESS;
-};
 
 enum TensorId : int64_t { kInputId, kWeightsId, kSumsId };
 
@@ -167,15 +70,8 @@ Descriptor describe_operation(const runtime::ConvGeometry& g, int64_t input_pitc
 
 // Whether the engine sums FP32 products in a fixed order: on tensor cores FP32 would mean TF32.
 bool is_plain_fp32(const Descriptor& configuration) {
-  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  std::array handle{engine.get()};
-  if (configuration.read<void*>(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, handle).empty())
-    return false;
-  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
-  return std::ranges::all_of(
-      engine.read<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                               notes),
-      [](cudnnBackendNumericalNote_t note) { return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP; });
+  const auto notes = numerical_notes(configuration);
+  return notes && std::ranges::count(*notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) == std::ssize(*notes);
 }
 
 class CudnnConv final : public LibraryConv {
@@ -195,49 +91,20 @@ class CudnnConv final : public LibraryConv {
 
  private:
   void choose_plan(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-    constexpr int kMostCandidates = 64;
-    constexpr int64_t kMostScratch = int64_t{1} << 29;
-    Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, {mode})
-        .finalize();
-    std::vector<Descriptor> candidates;
-    std::array<cudnnBackendDescriptor_t, kMostCandidates> handles{};
-    for (auto& handle : handles) handle = candidates.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get();
-    const size_t count =
-        heuristic.read<void*>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles).size();
-    for (const Descriptor& candidate : std::span(candidates).first(count)) {
-      if (!is_plain_fp32(candidate)) continue;
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {planner_.get()})
-          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate)
-          .finalize();
-      std::array<int64_t, 1> scratch{};
-      if (plan.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, scratch).empty() ||
-          scratch[0] > kMostScratch)
-        continue;
-      scratch_bytes = scratch[0];
-      plan_ = std::move(plan);
+    for (const Descriptor& candidate : suggested_engines(graph, mode)) {
+      if (is_plain_fp32(candidate)) plan_ = plan_engine(candidate, planner_.get());
+      if (!plan_) continue;
+      scratch_bytes = plan_->scratch_bytes;
       return;
     }
   }
 
   void multiply(Stream& stream, void* input, void* sums, void* scratch) const override {
-    cudaStream_t queue = stream.handle();
-    if (!stream.cudnn_handle()) stream.cudnn_handle() = make_cudnn_handle();
-    auto* handle = static_cast<cudnnHandle_t>(stream.cudnn_handle().get());
-    check_cudnn(cudnn().cudnnSetStream(handle, queue));
-    Descriptor addresses(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    addresses.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kInputId, kWeightsId, kSumsId})
-        .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, {input, weights.data<void>(), sums})
-        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, {scratch})
-        .finalize();
-    check_cudnn(addresses.status());
-    check_cudnn(cudnn().cudnnBackendExecute(handle, plan_->get(), addresses.get()));
+    execute_plan(*plan_, stream, input, weights.data(), sums, scratch);
   }
 
   Owned<cudnnHandle_t> planner_;
-  std::optional<Descriptor> plan_;
+  std::optional<CudnnPlan> plan_;
 };
 
 }  // namespace
