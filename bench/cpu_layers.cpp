@@ -9,11 +9,11 @@
 #include <string_view>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/peak.h"
 #include "base/parallel.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "cpu_peak.h"
 #include "octavo/error.h"
 #include "runtime/weight_cache.h"
 
@@ -156,7 +156,7 @@ Times time_layer(const Backend& backend, const Program& program) {
 
 void report(std::string_view network, int64_t batch) {
   const auto backend = cpu::open_backend();
-  const bench::Peak peak = bench::measure_peak(backend->description());
+  const cpu::Peak peak = cpu::measure_peak(backend->description());
   const double ceiling = peak.giga_macs * thread_count();
   fmt::print("{}; batch {}, {} threads; {} alone gives {:.0f} GMAC/s\n", backend->description(), batch,
              thread_count(), peak.instruction, ceiling);

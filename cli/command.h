@@ -33,11 +33,18 @@ struct Outcome {
   std::string json;
   /// False if the command ran, but a check failed.
   bool passed = true;
+  /// Gathers what --report shows.
+  std::function<Report()> report;
 };
 
 template <class Result>
 Outcome outcome_of(const Result& result, bool passed = true) {
   return {to_text(result), to_json(result), passed};
+}
+
+template <class Options, class Result>
+Outcome reported_outcome_of(const Options& options, const Result& result, bool passed = true) {
+  return {to_text(result), to_json(result), passed, [options, result] { return report_of(options, result); }};
 }
 
 /// A subcommand as plain data, so that only main.cpp knows the parser.
@@ -46,6 +53,8 @@ struct Command {
   std::string summary;
   std::vector<Option> options;
   std::function<Outcome(const DeviceOptions& device)> run;
+  /// Whether it takes --report.
+  bool reports = false;
 };
 
 Command quantize_command();
@@ -53,9 +62,11 @@ Command build_command();
 Command run_command();
 Command eval_command();
 Command bench_command();
+Command compare_command();
 Command inspect_command();
 
 // Options that several commands share.
+inline constexpr const char* kShapesHelp = "Input shapes, such as input:8x3x224x224";
 Option model_option(std::string& model);
 Option preprocess_option(std::string& preprocess);
 Option shapes_option(std::string names, std::string help, NamedShapes& shapes);

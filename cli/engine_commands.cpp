@@ -2,11 +2,6 @@
 #include "cli/command.h"
 
 namespace octavo::cli {
-namespace {
-
-constexpr const char* kShapesHelp = "Input shapes, such as input:8x3x224x224";
-
-}  // namespace
 
 Command build_command() {
   const auto options = std::make_shared<BuildOptions>();
@@ -65,35 +60,6 @@ Command eval_command() {
                   }};
   add_data_options(command, options->data, true);
   return command;
-}
-
-Command bench_command() {
-  const auto options = std::make_shared<BenchOptions>();
-  return {"bench",
-          "Time a model",
-          {model_option(options->model),
-           shapes_option("--shapes", kShapesHelp, options->shapes),
-           {"--profile", "", "Also time each kernel", &options->profile},
-           {"--reference", "FLOAT.onnx", "A model to time beside it", &options->reference},
-           {"--warmup", "N", "Calls before the measurement (default: 0.3 s of them)", &options->warmup},
-           {"--iterations", "N", "Calls to measure (default: 1 s of them, and at least 10)",
-            &options->iterations},
-           {"--streams", "N", "Contexts that run at once", &options->streams}},
-          [options](const DeviceOptions& device) {
-            options->device = device;
-            return outcome_of(bench(*options));
-          }};
-}
-
-Command inspect_command() {
-  const auto options = std::make_shared<InspectOptions>();
-  return {"inspect",
-          "List the fused layers, their types, and why any runs in float",
-          {model_option(options->model), shapes_option("--shapes", kShapesHelp, options->shapes)},
-          [options](const DeviceOptions& device) {
-            options->device = device;
-            return outcome_of(inspect(*options));
-          }};
 }
 
 }  // namespace octavo::cli

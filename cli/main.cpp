@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/same_file.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "octavo/version.h"
 
@@ -16,6 +17,7 @@ enum ExitStatus { kDone = 0, kCheckFailed = 1, kBadInput = 2, kFault = 3 };
 
 struct CommonOptions {
   std::string json;
+  std::string report;
   DeviceOptions device;
   int threads = 0;
   bool quiet = false;
@@ -85,6 +87,13 @@ int execute(const Command& command, const CommonOptions& common) {
     check_distinct(common.json, texts_given_to(command));
     check_writable(common.json);
   }
+  const bool graph_only = to_lower(common.report).ends_with(".svg");
+  if (!common.report.empty()) {
+    std::vector<std::string> others = texts_given_to(command);
+    others.push_back(common.json);
+    check_distinct(common.report, others);
+    check_writable(common.report);
+  }
 
   const Outcome outcome = command.run(common.device);
   if (!common.quiet || !outcome.passed) print(json_to_output || common.quiet ? stderr : stdout, outcome.text);
@@ -92,6 +101,11 @@ int execute(const Command& command, const CommonOptions& common) {
     print(stdout, outcome.json);
   } else if (!common.json.empty()) {
     write_file(common.json, outcome.json);
+  }
+  if (!common.report.empty()) {
+    const Report report = outcome.report();
+    write_file(common.report, graph_only ? to_svg(report) : to_html(report));
+    log_notice("wrote {}", common.report);
   }
   return outcome.passed ? kDone : kCheckFailed;
 }
@@ -103,11 +117,15 @@ int parse_and_execute(int argc, char** argv) {
   app.get_formatter()->column_width(36);
 
   CommonOptions common;
-  const std::vector<Command> commands{quantize_command(), build_command(), run_command(),
-                                      eval_command(),     bench_command(), inspect_command()};
+  const std::vector<Command> commands{quantize_command(), build_command(),   run_command(),    eval_command(),
+                                      bench_command(),    compare_command(), inspect_command()};
   for (const Command& command : commands) {
     CLI::App& subcommand = *app.add_subcommand(command.name, command.summary);
     declare(subcommand, command.options);
+    if (command.reports)
+      declare(subcommand,
+              {{"--report", "R.html", "Also write a page with the evidence; R.svg gives the graph alone",
+                &common.report}});
     declare(subcommand, common.options());
   }
   try {

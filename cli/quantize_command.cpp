@@ -51,8 +51,9 @@ Command quantize_command() {
       [options](const DeviceOptions& device) {
         options->device = device;
         const QuantizeResult result = quantize(*options);
-        return outcome_of(result, result.passed());
-      }};
+        return reported_outcome_of(*options, result, result.passed());
+      },
+      true};
   add_data_options(command, options->data, false);
   return command;
 }

@@ -37,6 +37,16 @@ struct KernelTime {
   /// The layers that the kernel runs: usually one.
   std::vector<LayerRecord> layers;
   double milliseconds = 0;
+  /// Read and written, weights included, and without what stays inside the kernel.
+  int64_t bytes = 0;
+};
+
+/// The most that a device can do. 0 where that is not known.
+struct DeviceLimits {
+  /// 10^12 operations a second, a multiply-accumulate being two.
+  double int8_tops = 0;
+  /// Of main memory. A layer whose data stays in a cache can exceed it.
+  double gigabytes_per_second = 0;
 };
 
 struct Timing {
@@ -55,6 +65,8 @@ struct Benchmark {
   NamedShapes shapes;
   Timing timing;
   std::optional<Timing> reference;
+  /// Given with a profile.
+  DeviceLimits limits;
 };
 
 Benchmark bench(const BenchOptions& options);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,11 @@ struct InspectOptions {
   /// If empty, an engine's opt shapes, or the model's own with a batch of 1.
   NamedShapes shapes;
   DeviceOptions device;
+  /// Whose rules the file is checked against: as QuantizeOptions::target.
+  std::string target = "tensorrt";
+  /// In place of `model`, what trtexec wrote for --exportLayerInfo, and for --exportProfile if at hand.
+  std::string trt_layers;
+  std::string trt_profile;
 };
 
 struct TensorRecord {
@@ -22,6 +28,10 @@ struct TensorRecord {
   Shape shape;
   /// "plain" for ONNX's order, or "channels-last".
   std::string layout;
+  /// For an input, the positions of the layers that write it. An input of the model has none.
+  std::vector<int64_t> producers;
+  bool is_constant = false;
+  bool is_model_output = false;
 };
 
 /// One fused layer.
@@ -41,8 +51,23 @@ struct LayerRecord {
   int64_t macs = 0;
   /// Read and written, weights included.
   int64_t bytes = 0;
-  /// Why it runs in float, or on the slow reference kernel; otherwise empty.
+  /// Why it runs in float, converts, or runs on the slow reference kernel; otherwise empty.
   std::string reason;
+  /// What would change that, if anything would.
+  std::string cure;
+  /// From a TensorRT profile.
+  std::optional<double> milliseconds;
+};
+
+/// The nodes that break one of the target's rules.
+struct Finding {
+  /// Whether the target would refuse the file. Otherwise it would accept it, and may fuse less.
+  bool rejected = false;
+  /// A stable name, such as "zero-point".
+  std::string rule;
+  std::string message;
+  std::string cure;
+  std::vector<std::string> nodes;
 };
 
 struct Inspection {
@@ -53,6 +78,14 @@ struct Inspection {
   /// The memory that one context needs for activations.
   int64_t activation_bytes = 0;
   std::vector<LayerRecord> layers;
+  /// Empty for TensorRT's own layers.
+  std::string target;
+  /// Those that would be rejected come first.
+  std::vector<Finding> findings;
+  /// Why there are no layers, for a file that could be checked but not compiled.
+  std::string not_compiled;
+
+  bool accepted() const { return findings.empty() || !findings.front().rejected; }
 };
 
 Inspection inspect(const InspectOptions& options);

@@ -12,6 +12,7 @@
 #include "engine/context.h"
 #include "engine/engine_file.h"
 #include "inspect/layer_records.h"
+#include "runtime/rated_device.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 
@@ -78,8 +79,9 @@ std::vector<KernelTime> profile_kernels(runtime::Executor& executor) {
     std::vector<double> times(5);
     for (double& time : times) time = stream.time(replay) / repeats;
     const auto first = records.begin() + static_cast<int64_t>(step.first_layer);
-    profile.push_back(
-        {{first, first + static_cast<int64_t>(step.layer_count)}, summarise_latency(times).p50});
+    profile.push_back({{first, first + static_cast<int64_t>(step.layer_count)},
+                       summarise_latency(times).p50,
+                       inspection::bytes_moved(observed.plan(), step)});
   });
   return profile;
 }
@@ -146,6 +148,11 @@ Benchmark bench(const BenchOptions& options) {
   if (reference) reference->plan(api::shapes_for(*reference, result.shapes));
   result.timing = time_model(model, result.shapes, options);
   if (reference) result.reference = time_model(reference, result.shapes, options);
+  if (const auto* rated = dynamic_cast<const runtime::RatedDevice*>(&device->backend());
+      rated && options.profile) {
+    const auto [int8_tops, gigabytes_per_second] = rated->peak_rates();
+    result.limits = {int8_tops, gigabytes_per_second};
+  }
   return result;
 }
 

@@ -1,18 +1,56 @@
 #include "octavo/inspect.h"
 
 #include "api/model_settings.h"
+#include "base/error.h"
 #include "engine/engine_file.h"
 #include "inspect/layer_records.h"
+#include "inspect/lint.h"
+#include "inspect/trt_layers.h"
+#include "quantize/target.h"
 
 namespace octavo {
+namespace {
 
-Inspection inspect(const InspectOptions& options) {
-  const auto model = engine::open_engine(options.model, engine::open_device(options.device));
-  Inspection result{.device = model->device()->label(), .shapes = api::shapes_for(*model, options.shapes)};
-  const auto plan = model->plan(result.shapes);
+std::vector<Finding> lint_for(const quantization::Target& target, const onnx::FileOutline& outline,
+                              const Graph* model) {
+  if (target.allows_zero_points) return {};
+  return inspection::lint_for_tensorrt(
+      outline, model, {target.newest_opset, target.name == "tensorrt", target.needs_float_weights});
+}
+
+void add_layers(Inspection& result, engine::Engine& model, const NamedShapes& shapes) {
+  result.shapes = api::shapes_for(model, shapes);
+  const auto plan = model.plan(result.shapes);
   result.layers = inspection::layer_records(*plan);
   result.int8_mac_share = inspection::int8_mac_share(result.layers);
   result.activation_bytes = static_cast<int64_t>(plan->memory.bytes);
+}
+
+}  // namespace
+
+Inspection inspect(const InspectOptions& options) {
+  if (options.model.empty() == options.trt_layers.empty()) fail_input("give either a model or --trt-layers");
+  if (!options.trt_layers.empty())
+    return inspection::read_trt_layers(options.trt_layers, options.trt_profile);
+  if (!options.trt_profile.empty()) fail_input("--trt-profile needs --trt-layers");
+
+  const auto target = quantization::Target::parse(options.target);
+  const auto device = engine::open_device(options.device);
+  Inspection result{.device = device->label(), .target = target.name};
+  std::optional<onnx::FileOutline> outline;
+  if (!engine::is_engine_file(options.model)) outline = onnx::outline_file(options.model);
+  if (outline && !outline->unsupported.empty()) {
+    // A file of integer operators cannot be imported, and the reason is just what the user came for.
+    result.findings = lint_for(target, *outline, nullptr);
+    result.not_compiled = fmt::format("Octavo does not run {}", outline->unsupported.begin()->first);
+    if (!result.accepted()) return result;
+  }
+  engine::ModelFile file = engine::read_model_file(options.model, device.get());
+  result.findings = with_context(options.model, [&] {
+    return lint_for(target, outline.value_or(onnx::FileOutline{file.graph.opset}), &file.graph);
+  });
+  engine::Engine model(std::move(file.graph), device, std::move(file.options));
+  add_layers(result, model, options.shapes);
   return result;
 }
 

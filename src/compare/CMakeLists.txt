@@ -1,1 +1,4 @@
-octavo_library(compare PUBLIC octavo_engine octavo_data)
+find_package(nlohmann_json REQUIRED)
+octavo_library(compare PUBLIC octavo_engine octavo_data octavo_calibrate
+               PRIVATE octavo_inspect octavo_onnx nlohmann_json::nlohmann_json)
+set_source_files_properties(rewritten.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)

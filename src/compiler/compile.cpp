@@ -6,6 +6,7 @@
 #include "compiler/lowering.h"
 #include "compiler/memory_plan.h"
 #include "compiler/narrow_movement.h"
+#include "compiler/rewrite_for_shapes.h"
 #include "compiler/split_tail.h"
 #include "graph/order.h"
 #include "passes/arrange.h"
@@ -69,13 +70,18 @@ void specialise_keeping(Graph& graph, const NamedShapes& inputs, const TensorNam
   remove_unused(graph);
 }
 
-Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
+Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
   specialise_keeping(graph, inputs, kept);
   fold_padding(graph);
   passes::arrange_for_fusion(graph, {kept.begin(), kept.end()});
   hoist_affine(graph);
   narrow_movement(graph);
+  return graph;
+}
+
+Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
+  graph = rewrite_for_shapes(std::move(graph), inputs, kept);
   const ops::TypeMap types = ops::infer_types(graph);
   std::optional<Graph> tail = split_tail(graph, types);
   return {lower(graph, types, kept), std::move(tail)};

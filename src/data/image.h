@@ -31,6 +31,8 @@ Image decode_image(Bytes file);
 /// Errors name the path.
 Image read_image(const std::string& path);
 
+/// The bytes of a PNG file, for a uint8 image.
+std::string encode_png(const Image& image);
 /// Writes a uint8 image, atomically.
 void write_png(const std::string& path, const Image& image);
 

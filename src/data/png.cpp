@@ -65,7 +65,7 @@ Image decode_png(Bytes file) {
   return upright(image, std::as_bytes(std::span(exif, exif_size)));
 }
 
-void write_png(const std::string& path, const Image& image) {
+std::string encode_png(const Image& image) {
   png_image header{.version = PNG_IMAGE_VERSION,
                    .width = static_cast<png_uint_32>(image.width()),
                    .height = static_cast<png_uint_32>(image.height()),
@@ -74,9 +74,12 @@ void write_png(const std::string& path, const Image& image) {
   std::string file(size, '\0');
   const uint8_t* pixels = image.pixels.values<uint8_t>().data();
   if (!png_image_write_to_memory(&header, file.data(), &size, 0, pixels, 0, nullptr)) {
-    fail_internal("{}: cannot encode the image: {}", path, header.message);
+    fail_internal("cannot encode an image: {}", header.message);
   }
-  write_file(path, {file.data(), size});
+  file.resize(size);
+  return file;
 }
+
+void write_png(const std::string& path, const Image& image) { write_file(path, encode_png(image)); }
 
 }  // namespace octavo::data

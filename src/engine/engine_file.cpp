@@ -166,6 +166,10 @@ void save_engine(const std::string& path, Engine& engine, std::string_view model
   writer.write(path, header);
 }
 
+bool is_engine_file(const std::string& path) {
+  return as_text(MappedFile(path).bytes()).starts_with(kEngineMagic) || path.ends_with(".octavo");
+}
+
 ModelFile read_model_file(const std::string& path, Device* device) {
   const auto file = std::make_shared<const MappedFile>(path);
   if (as_text(file->bytes()).starts_with(kEngineMagic))

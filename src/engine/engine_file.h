@@ -18,6 +18,9 @@ struct ModelFile {
   EngineOptions options;
 };
 
+/// Whether it is one, or is named as one.
+bool is_engine_file(const std::string& path);
+
 /// Reads either kind, told apart by content. If `device` is the one that an engine was built for, its tactics
 /// are kept and its packed weights are offered to the device; otherwise they are made afresh, with a notice.
 ModelFile read_model_file(const std::string& path, Device* device);

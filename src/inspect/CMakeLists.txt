@@ -1,1 +1,4 @@
-octavo_library(inspect PUBLIC octavo_runtime)
+find_package(nlohmann_json REQUIRED)
+octavo_library(inspect PUBLIC octavo_runtime PRIVATE octavo_onnx nlohmann_json::nlohmann_json)
+# Nothing here is hot, and optimising it would only slow the build.
+target_compile_options(octavo_inspect PRIVATE -O0)

@@ -1,8 +1,10 @@
 #include "inspect/layer_records.h"
 
+#include <algorithm>
 #include <array>
+#include <set>
 
-#include "base/error.h"
+#include "inspect/reasons.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
@@ -47,61 +49,126 @@ std::string epilogue_name(const Epilogue& epilogue) {
   return name;
 }
 
-std::vector<TensorRecord> tensor_records(const Program& program, const std::vector<ValueId>& ids,
-                                         int64_t& bytes) {
-  std::vector<TensorRecord> records;
-  for (const ValueId id : ids) {
-    const Value& value = program[id];
-    bytes += element_count(value.shape) * static_cast<int64_t>(size_of(value.type));
-    const std::string& name = value.name.empty() ? program[program.owner(id)].name : value.name;
-    records.push_back({name, value.type, value.shape, value.inner_size() == 1 ? "plain" : "channels-last"});
-  }
-  return records;
+int64_t bytes_of(const Value& value) {
+  return element_count(value.shape) * static_cast<int64_t>(size_of(value.type));
 }
 
-LayerRecord record_of(const Program& program, const Layer& layer, const Step& step) {
-  LayerRecord record{.name = layer.name,
-                     .nodes = layer.nodes,
-                     .tactic = step.tactic,
-                     .macs = layer.macs,
-                     .reason = layer.float_reason};
-  record.inputs = tensor_records(program, layer.reads(), record.bytes);
-  record.outputs = tensor_records(program, layer.writes(), record.bytes);
-  const Value& first = program[layer.reads().empty() ? layer.writes()[0] : layer.reads()[0]];
-  record.precision = is_8_bit(first.type) ? "int8" : name_of(first.type);
-  record.kind = std::visit([&](const auto& work) { return work_name(work, first); }, layer.work);
-  if (const Epilogue* epilogue = layer.epilogue()) record.kind += epilogue_name(*epilogue);
-  if (const auto* conv = layer.as<ConvLayer>())
-    record.bytes += static_cast<int64_t>(conv->weights.tensor.byte_size());
-  if (layer.as<NodeLayer>() && layer.macs > 0)
-    record.reason =
-        "INT8 takes 1-D and 2-D convolutions, and an untransposed first input times a constant matrix";
-  if (step.is_fallback)
-    record.reason += fmt::format("{}it has no fast kernel on this device", record.reason.empty() ? "" : "; ");
-  return record;
+// Memory that is read through several views counts once, and a copy reads no more than it writes.
+int64_t traffic_of(const Program& program, std::span<const Layer> layers, const Step& edges) {
+  std::set<std::pair<ValueId, size_t>> counted;
+  const auto total = [&](const std::vector<ValueId>& ids) {
+    int64_t bytes = 0;
+    for (const ValueId id : ids) {
+      if (counted.emplace(program.owner(id), program[id].offset).second) bytes += bytes_of(program[id]);
+    }
+    return bytes;
+  };
+  const int64_t read = total(edges.reads), written = total(edges.writes);
+  int64_t bytes =
+      written + (layers.size() == 1 && layers[0].as<CopyLayer>() ? std::min(read, written) : read);
+  for (const Layer& layer : layers) {
+    if (const auto* conv = layer.as<ConvLayer>())
+      bytes += static_cast<int64_t>(conv->weights.tensor.byte_size());
+  }
+  return bytes;
 }
+
+// Records layers in their order, and so knows who wrote what each one reads.
+class Recorder {
+ public:
+  explicit Recorder(const Plan& plan) : plan_(plan), program_(plan.program) {}
+
+  void add_layer(size_t position, const Step& step, int64_t step_position) {
+    const Layer& layer = program_.layers[position];
+    const Value& first = program_[layer.reads().empty() ? layer.writes()[0] : layer.reads()[0]];
+    LayerRecord record{
+        .name = layer.name,
+        .kind = std::visit([&](const auto& work) { return work_name(work, first); }, layer.work),
+        .nodes = layer.nodes,
+        .precision = std::string(is_8_bit(first.type) ? "int8" : name_of(first.type)),
+        .tactic = step.tactic,
+        .step = step_position,
+        .macs = layer.macs,
+        .bytes = traffic_of(program_, {&layer, 1}, outline_step(program_, position, 1))};
+    if (const Epilogue* epilogue = layer.epilogue()) record.kind += epilogue_name(*epilogue);
+    for (const ValueId id : layer.reads())
+      record.inputs.emplace_back(tensor_record(id)).producers = writers_of(id);
+    for (const ValueId id : layer.writes()) {
+      record.outputs.push_back(tensor_record(id));
+      writers_[id].push_back(std::ssize(records));
+      if (program_.owner(id) != id) part_writers_[program_.owner(id)].push_back(std::ssize(records));
+    }
+    records.push_back(std::move(record));
+  }
+
+  void add_tail(const Graph& tail, int64_t step_position) {
+    std::map<std::string, TensorRecord> known;
+    for (const auto* ids : {&program_.inputs, &program_.outputs}) {
+      for (const ValueId id : *ids) (known[program_[id].name] = tensor_record(id)).producers = writers_of(id);
+    }
+    for (const Node& node : tail.nodes) {
+      LayerRecord record{.name = node.name,
+                         .kind = node.op,
+                         .nodes = {node.name},
+                         .precision = "as written",
+                         .tactic = "reference",
+                         .step = step_position++,
+                         .reason = "its shapes depend on the data, so it runs on the host after the plan"};
+      node.for_each_read([&](const std::string& tensor) {
+        if (known.contains(tensor)) record.inputs.push_back(known[tensor]);
+      });
+      for (const std::string& output : node.outputs)
+        known[output] = {
+            .name = output, .shape = {kDynamic}, .layout = "plain", .producers = {std::ssize(records)}};
+      records.push_back(std::move(record));
+    }
+  }
+
+  std::vector<LayerRecord> records;
+
+ private:
+  TensorRecord tensor_record(ValueId id) const {
+    const Value &value = program_[id], &owner = program_[program_.owner(id)];
+    const auto leaves = [&](ValueId output) {
+      return program_.owner(output) == program_.owner(id) &&
+             !(plan_.tail && std::ranges::count(plan_.tail->inputs, program_[output].name, &Port::name) > 0);
+    };
+    return {.name = value.name.empty() ? owner.name : value.name,
+            .type = value.type,
+            .shape = value.shape,
+            .layout = value.inner_size() == 1 ? "plain" : "channels-last",
+            .is_constant = bool(owner.constant),
+            .is_model_output = std::ranges::any_of(program_.outputs, leaves)};
+  }
+
+  std::vector<int64_t> writers_of(ValueId id) {
+    if (program_.owner(id) != id && !writers_[id].empty()) return writers_[id];
+    std::vector<int64_t> writers = part_writers_[program_.owner(id)];
+    std::ranges::copy(writers_[program_.owner(id)], std::back_inserter(writers));
+    return writers;
+  }
+
+  const Plan& plan_;
+  const Program& program_;
+  std::map<ValueId, std::vector<int64_t>> writers_, part_writers_;
+};
 
 }  // namespace
 
 std::vector<LayerRecord> layer_records(const Plan& plan) {
-  std::vector<LayerRecord> records;
+  Recorder recorder(plan);
   int64_t position = 0;
   for (const Step& step : plan.steps) {
-    for (const Layer& layer : plan.layers_of(step))
-      records.emplace_back(record_of(plan.program, layer, step)).step = position;
+    for (size_t i = 0; i < step.layer_count; ++i) recorder.add_layer(step.first_layer + i, step, position);
     ++position;
   }
-  if (!plan.tail) return records;
-  for (const Node& node : plan.tail->nodes) {
-    records.push_back({.name = node.name,
-                       .kind = node.op,
-                       .nodes = {node.name},
-                       .precision = "as written",
-                       .tactic = "reference",
-                       .step = position++,
-                       .reason = "its shapes depend on the data, so it runs on the host after the plan"});
-  }
-  return records;
+  if (plan.tail) recorder.add_tail(*plan.tail, position);
+  add_reasons(plan, recorder.records);
+  return std::move(recorder.records);
+}
+
+int64_t bytes_moved(const Plan& plan, const Step& step) {
+  return traffic_of(plan.program, plan.layers_of(step), step);
 }
 
 double int8_mac_share(std::span<const LayerRecord> layers) {

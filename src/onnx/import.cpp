@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "graph/verify.h"
+#include "onnx/outline.h"
 #include "onnx/read_graph.h"
 #include "ops/infer.h"
 #include "ops/registry.h"
@@ -50,8 +51,7 @@ void find_unsupported(const proto::GraphProto& graph, Unsupported& found) {
     const std::string op =
         is_onnx_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
     if (op != "Constant" && !ops::find_operator(op))
-      found[op].push_back(
-          fmt::format("'{}'", node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name()));
+      found[op].push_back(node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name());
     for (const auto& attribute : node.attribute()) {
       if (attribute.has_g()) find_unsupported(attribute.g(), found);
     }
@@ -62,7 +62,10 @@ void check_supported(const proto::GraphProto& graph) {
   Unsupported found;
   find_unsupported(graph, found);
   std::vector<std::string> entries;
-  for (const auto& [op, nodes] : found) entries.push_back(fmt::format("{} (at {})", op, join_some(nodes, 2)));
+  for (auto& [op, nodes] : found) {
+    for (std::string& node : nodes) node = fmt::format("'{}'", node);
+    entries.push_back(fmt::format("{} (at {})", op, join_some(nodes, 2)));
+  }
   if (!entries.empty()) fail_input("these operators are not supported: {}", join(entries, "; "));
 }
 
@@ -135,6 +138,16 @@ Graph load_model(const std::string& path) {
     proto::ModelProto model = parse_message(file->bytes());
     file.reset();
     return import_message(std::move(model), folder.empty() ? "." : folder);
+  });
+}
+
+FileOutline outline_file(const std::string& path) {
+  const MappedFile file(path);
+  return with_context(path, [&] {
+    const proto::ModelProto model = parse_message(file.bytes());
+    FileOutline outline{opset_of(model)};
+    find_unsupported(model.graph(), outline.unsupported);
+    return outline;
   });
 }
 

@@ -11,7 +11,6 @@ namespace octavo::quantization {
 namespace {
 
 constexpr const char* kPreprocessKey = "octavo.v1.preprocess";
-constexpr const char* kProvenanceKey = "octavo.v1.provenance";
 
 using FloatJson = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, float>;
 
@@ -41,7 +40,8 @@ void store_provenance(Graph& model, const Provenance& provenance) {
                          {"recipe", provenance.recipe},
                          {"target", provenance.target},
                          {"rewritten", rewritten}};
-  model.info.metadata[kProvenanceKey] = record.dump(-1, ' ', false, FloatJson::error_handler_t::replace);
+  model.info.metadata[comparison::kProvenanceKey] =
+      record.dump(-1, ' ', false, FloatJson::error_handler_t::replace);
 }
 
 uint64_t model_hash(const Graph& model) {

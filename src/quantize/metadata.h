@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "compare/rewritten.h"
 
 // What Octavo records in a model's metadata_props. None of it is needed to run; docs/formats.md describes it.
 
@@ -13,15 +13,7 @@ namespace octavo::quantization {
 std::optional<std::string> stored_preprocess(const Graph& model);
 void store_preprocess(Graph& model, const std::string& steps);
 
-/// A tensor of the INT8 model that holds source * factor + offset, where `source` is one of the float model.
-struct RewrittenTensor {
-  std::string tensor;
-  std::string source;
-  int64_t axis = 1;
-  /// One entry a channel.
-  std::vector<float> factor;
-  std::vector<float> offset;
-};
+using comparison::RewrittenTensor;
 
 struct Provenance {
   uint64_t float_model_hash = 0;

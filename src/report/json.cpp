@@ -1,6 +1,9 @@
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "octavo/report.h"
+#include "report/figures.h"
 
 namespace octavo {
 namespace {
@@ -47,21 +50,95 @@ Json tensor_json(const TensorRecord& tensor) {
   return {{"name", tensor.name},
           {"type", name_of(tensor.type)},
           {"shape", tensor.shape},
-          {"layout", tensor.layout}};
+          {"layout", tensor.layout},
+          {"producers", tensor.producers}};
 }
 
 Json layer_json(const LayerRecord& layer) {
-  return {{"name", layer.name},
-          {"kind", layer.kind},
-          {"nodes", layer.nodes},
-          {"precision", layer.precision},
-          {"inputs", list_of(layer.inputs, tensor_json)},
-          {"outputs", list_of(layer.outputs, tensor_json)},
-          {"tactic", layer.tactic},
-          {"step", layer.step},
-          {"macs", layer.macs},
-          {"bytes", layer.bytes},
-          {"reason", layer.reason}};
+  Json json{{"name", layer.name},
+            {"kind", layer.kind},
+            {"nodes", layer.nodes},
+            {"precision", layer.precision},
+            {"inputs", list_of(layer.inputs, tensor_json)},
+            {"outputs", list_of(layer.outputs, tensor_json)},
+            {"tactic", layer.tactic},
+            {"step", layer.step},
+            {"macs", layer.macs},
+            {"bytes", layer.bytes},
+            {"reason", layer.reason},
+            {"cure", layer.cure}};
+  put(json, "ms", layer.milliseconds);
+  return json;
+}
+
+Json finding_json(const Finding& finding) {
+  return {{"severity", finding.rejected ? "rejected" : "unfused"},
+          {"rule", finding.rule},
+          {"message", finding.message},
+          {"cure", finding.cure},
+          {"nodes", finding.nodes}};
+}
+
+Json extreme_json(const Extreme& extreme) {
+  return {{"difference", extreme.difference},
+          {"position", extreme.position},
+          {"baseline", extreme.baseline},
+          {"subject", extreme.subject}};
+}
+
+Json difference_json(const Difference& difference) {
+  const auto channel_json = [](const ChannelError& entry) {
+    return Json{{"channel", entry.channel}, {"sqnr_db", entry.sqnr_db}, {"error_share", entry.error_share}};
+  };
+  return {{"sqnr_db", difference.sqnr_db},
+          {"cosine", difference.cosine},
+          {"elements", difference.elements},
+          {"differing", difference.differing},
+          {"not_finite", difference.not_finite},
+          {"max_abs", extreme_json(difference.largest_absolute)},
+          {"max_rel", extreme_json(difference.largest_relative)},
+          {"worst_channels", list_of(difference.worst_channels, channel_json)}};
+}
+
+Json values_json(const ValueSummary& values) {
+  return {{"min", values.least},
+          {"max", values.greatest},
+          {"mean", values.mean},
+          {"std", values.deviation},
+          {"histogram", {{"low", values.low}, {"high", values.high}, {"counts", values.counts}}}};
+}
+
+Json compared_layer_json(const LayerComparison& layer) {
+  Json json{{"name", layer.name},
+            {"kind", layer.kind},
+            {"nodes", layer.nodes},
+            {"steps", layer.steps},
+            {"tactic", layer.tactic},
+            {"tensor", layer.tensor},
+            {"type", name_of(layer.type)},
+            {"sqnr_db", layer.accumulated.sqnr_db},
+            {"isolated_sqnr_db", layer.isolated.sqnr_db},
+            {"cause", layer.cause},
+            {"kernel_disagrees", layer.kernel_disagrees},
+            {"clipped_share", layer.clipped_share},
+            {"accumulated", difference_json(layer.accumulated)},
+            {"isolated", difference_json(layer.isolated)},
+            {"values", values_json(layer.values)}};
+  if (layer.kernel) json["kernel"] = difference_json(*layer.kernel);
+  if (layer.range_low) json["range"] = Json::array({*layer.range_low, *layer.range_high});
+  return json;
+}
+
+Json compared_output_json(const OutputComparison& output) {
+  Json json{{"type", name_of(output.type)}, {"passed", output.passed}};
+  json.update(difference_json(output.difference));
+  if (std::isfinite(output.needed_atol)) json["needed_atol"] = output.needed_atol;
+  if (std::isfinite(output.needed_rtol)) json["needed_rtol"] = output.needed_rtol;
+  if (output.mismatched_samples > 0) json["mismatched_samples"] = output.mismatched_samples;
+  json["baseline"] = values_json(output.baseline);
+  json["subject"] = values_json(output.subject);
+  json["error"] = values_json(output.error);
+  return json;
 }
 
 Json latency_json(const Latency& latency) {
@@ -74,7 +151,11 @@ Json timing_json(const Timing& timing) {
             {"host_latency_ms", latency_json(timing.host_latency_ms)},
             {"throughput", timing.throughput}};
   const auto kernel_json = [](const KernelTime& kernel) {
-    return Json{{"ms", kernel.milliseconds}, {"layers", list_of(kernel.layers, layer_json)}};
+    return Json{{"ms", kernel.milliseconds},
+                {"bytes", kernel.bytes},
+                {"tops", report::tops_of(kernel)},
+                {"gb_per_s", report::gigabytes_per_second_of(kernel)},
+                {"layers", list_of(kernel.layers, layer_json)}};
   };
   if (!timing.profile.empty()) json["profile"] = list_of(timing.profile, kernel_json);
   return json;
@@ -137,15 +218,46 @@ std::string to_json(const Benchmark& result) {
   Json json{{"device", result.device}, {"shapes", result.shapes}};
   json.update(timing_json(result.timing));
   if (result.reference) json["reference"] = timing_json(*result.reference);
+  if (result.limits.int8_tops > 0) json["limits"]["int8_tops"] = result.limits.int8_tops;
+  if (result.limits.gigabytes_per_second > 0) json["limits"]["gb_per_s"] = result.limits.gigabytes_per_second;
   return dumped(json);
 }
 
 std::string to_json(const Inspection& result) {
-  return dumped({{"device", result.device},
-                 {"shapes", result.shapes},
-                 {"int8_mac_share", result.int8_mac_share},
-                 {"activation_bytes", result.activation_bytes},
-                 {"layers", list_of(result.layers, layer_json)}});
+  Json json{{"device", result.device},
+            {"shapes", result.shapes},
+            {"int8_mac_share", result.int8_mac_share},
+            {"activation_bytes", result.activation_bytes},
+            {"layers", list_of(result.layers, layer_json)}};
+  if (!result.target.empty())
+    json.update({{"target", result.target},
+                 {"accepted", result.accepted()},
+                 {"findings", list_of(result.findings, finding_json)}});
+  if (!result.not_compiled.empty()) json["not_compiled"] = result.not_compiled;
+  return dumped(json);
+}
+
+std::string to_json(const Comparison& result) {
+  const auto side_json = [](const ComparedSide& side) {
+    return Json{{"file", side.file}, {"device", side.device}};
+  };
+  Json json{{"passed", result.passed},
+            {"baseline", side_json(result.baseline)},
+            {"subject", side_json(result.subject)},
+            {"samples", result.samples},
+            {"checked_samples", result.checked_samples},
+            {"shapes", result.shapes}};
+  put(json, "atol", result.atol);
+  put(json, "rtol", result.rtol);
+  json["kernels_disagreeing"] = std::ranges::count(result.layers, true, &LayerComparison::kernel_disagrees);
+  json["outputs"] = Json::object();
+  for (const OutputComparison& output : result.outputs) {
+    json["sqnr_db"] = std::min(output.difference.sqnr_db, json.value("sqnr_db", output.difference.sqnr_db));
+    json["outputs"][output.name] = compared_output_json(output);
+  }
+  json["layers"] = list_of(result.layers, compared_layer_json);
+  json["files"] = result.files;
+  return dumped(json);
 }
 
 }  // namespace octavo

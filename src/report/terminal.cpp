@@ -2,37 +2,16 @@
 
 #include "base/text.h"
 #include "octavo/report.h"
+#include "report/figures.h"
 #include "report/table.h"
 #include "tensor/shape.h"
 
 namespace octavo {
 namespace {
 
+using report::figure;
+using report::share_text;
 using report::Table;
-
-std::string figure(const std::optional<double>& value, std::string_view unit) {
-  return value ? fmt::format("{:.2f}{}", *value, unit) : "";
-}
-
-std::string share_text(double share) {
-  return fmt::format("{:.1f}% of multiply-accumulates in INT8", 100 * share);
-}
-
-std::string count_text(int64_t count) {
-  const auto value = static_cast<double>(count);
-  if (count == 0) return "";
-  return value >= 1e9   ? fmt::format("{:.2f} G", value / 1e9)
-         : value >= 1e6 ? fmt::format("{:.1f} M", value / 1e6)
-                        : fmt::format("{:.1f} k", value / 1e3);
-}
-
-std::string tensors_text(const std::vector<TensorRecord>& tensors) {
-  std::vector<std::string> parts;
-  parts.reserve(tensors.size());
-  for (const TensorRecord& tensor : tensors)
-    parts.push_back(fmt::format("{} {}", name_of(tensor.type), format_shape(tensor.shape)));
-  return join_some(parts, 2);
-}
 
 std::string scores_table(const Evaluation& evaluation) {
   Table table({"output", ">top-1", ">top-5", ">reference top-1", ">agreement", ">SQNR", ">other shape"});
@@ -55,37 +34,6 @@ std::string trials_table(const std::vector<RecipeTrial>& trials) {
   }
   return fmt::format("{} recipes were tried on samples kept for selection{}:\n{}\n", trials.size(),
                      whole ? "" : ", and these were kept", table.text("  "));
-}
-
-std::string profile_table(const std::vector<KernelTime>& profile) {
-  double total = 0;
-  for (const KernelTime& kernel : profile) total += kernel.milliseconds;
-  Table table({"layer", "kind", "output", "tactic", ">ms", ">share", ">TOP/s", ">GB/s"});
-  for (const KernelTime& kernel : profile) {
-    double macs = 0, bytes = 0;
-    std::vector<std::string> kinds;
-    for (const LayerRecord& layer : kernel.layers) {
-      macs += static_cast<double>(layer.macs);
-      bytes += static_cast<double>(layer.bytes);
-      kinds.push_back(layer.kind);
-    }
-    const double seconds = kernel.milliseconds / 1e3;
-    table.add({kernel.layers[0].name, join(kinds, ", "), tensors_text(kernel.layers.back().outputs),
-               kernel.layers[0].tactic, fmt::format("{:.4f}", kernel.milliseconds),
-               fmt::format("{:.1f}%", 100 * kernel.milliseconds / total),
-               macs > 0 ? figure(2 * macs / seconds / 1e12, "") : "",
-               fmt::format("{:.0f}", bytes / seconds / 1e9)});
-  }
-  return table.text("  ") + fmt::format("  The kernels, each timed alone, sum to {:.4f} ms.\n", total);
-}
-
-void add_timing(Table& table, const std::string& title, const Timing& timing) {
-  const auto row = [&](const std::string& name, const Latency& latency, const std::string& throughput) {
-    const auto ms = [](double value) { return fmt::format("{:.4f}", value); };
-    table.add({name, ms(latency.mean), ms(latency.p50), ms(latency.p95), ms(latency.p99), throughput});
-  };
-  row(title, timing.latency_ms, fmt::format("{:.1f}", timing.throughput));
-  row("  with copies", timing.host_latency_ms, "");
 }
 
 }  // namespace
@@ -151,34 +99,6 @@ std::string to_text(const RunResult& result) {
 
 std::string to_text(const Evaluation& result) {
   return fmt::format("{} samples on {}\n{}", result.samples, result.device, scores_table(result));
-}
-
-std::string to_text(const Benchmark& result) {
-  std::string text = printable(fmt::format("{} on {}, {} calls\n", format_named_shapes(result.shapes),
-                                           result.device, result.timing.iterations));
-  if (!result.timing.profile.empty()) text += profile_table(result.timing.profile) + "\n";
-  if (result.reference && !result.reference->profile.empty())
-    text += "The reference:\n" + profile_table(result.reference->profile) + "\n";
-  Table table({"milliseconds", ">mean", ">p50", ">p95", ">p99", ">samples/s"});
-  add_timing(table, "model", result.timing);
-  if (result.reference) add_timing(table, "reference", *result.reference);
-  text += table.text("  ");
-  if (result.reference)
-    text += fmt::format("{:.2f} times the reference's speed.\n",
-                        result.reference->latency_ms.p50 / result.timing.latency_ms.p50);
-  return text;
-}
-
-std::string to_text(const Inspection& result) {
-  Table table({">step", "layer", "kind", "type", "output", "tactic", ">MACs", "note"});
-  for (const LayerRecord& layer : result.layers) {
-    table.add({std::to_string(layer.step), layer.name, layer.kind, layer.precision,
-               tensors_text(layer.outputs), layer.tactic, count_text(layer.macs), layer.reason});
-  }
-  return printable(fmt::format("{} on {}\n{}{} layers, {}, {:.1f} MiB of activations.\n",
-                               format_named_shapes(result.shapes), result.device, table.text("  "),
-                               result.layers.size(), share_text(result.int8_mac_share),
-                               static_cast<double>(result.activation_bytes) / (1 << 20)));
 }
 
 }  // namespace octavo

@@ -10,14 +10,38 @@
 namespace octavo::runtime {
 namespace {
 
-// Calls visit(stored offset, plain offset) for each element, in bytes.
-template <class Visit>
-void for_each_element(const Value& value, Visit visit) {
+// Calls visit(stored offset, plain offset, size) in bytes, until every element is covered.
+template <size_t kSize, class Visit>
+void for_each_piece_of(const Value& value, Visit visit) {
   const int64_t rows = value.rows(), channels = value.channels(), inner = value.inner_size();
-  const size_t size = size_of(value.type);
-  for (int64_t row = 0; row < rows; ++row) {
+  if (inner == 1 && channels > 0) {
+    for (int64_t row = 0; row < rows; ++row)
+      visit(row * value.pitch * kSize, row * channels * kSize, channels * kSize);
+    return;
+  }
+  // A few rows at a time, so that both sides of the transposition stay in the cache.
+  constexpr int64_t kRows = 16;
+  for (int64_t row = 0, count = 0; row < rows; row += count) {
+    count = std::min(kRows, inner - row % inner);
     const int64_t first = row / inner * channels * inner + row % inner;
-    for (int64_t c = 0; c < channels; ++c) visit((row * value.pitch + c) * size, (first + c * inner) * size);
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t i = 0; i < count; ++i)
+        visit(((row + i) * value.pitch + c) * kSize, (first + c * inner + i) * kSize, kSize);
+    }
+  }
+}
+
+template <class Visit>
+void for_each_piece(const Value& value, Visit visit) {
+  switch (size_of(value.type)) {
+    case 1:
+      return for_each_piece_of<1>(value, visit);
+    case 2:
+      return for_each_piece_of<2>(value, visit);
+    case 4:
+      return for_each_piece_of<4>(value, visit);
+    default:
+      return for_each_piece_of<8>(value, visit);
   }
 }
 
@@ -54,15 +78,15 @@ int64_t padded_pitch(DType type, int64_t channels) {
 Tensor to_plain(const Value& value, const std::byte* bytes) {
   Tensor tensor(value.type, value.shape);
   std::byte* plain = tensor.bytes().data();
-  const size_t size = size_of(value.type);
-  for_each_element(value, [&](size_t from, size_t to) { std::memcpy(plain + to, bytes + from, size); });
+  for_each_piece(value,
+                 [=](size_t from, size_t to, size_t size) { std::memcpy(plain + to, bytes + from, size); });
   return tensor;
 }
 
 void from_plain(const Value& value, const Tensor& tensor, std::byte* bytes) {
   const std::byte* plain = tensor.bytes().data();
-  const size_t size = size_of(value.type);
-  for_each_element(value, [&](size_t to, size_t from) { std::memcpy(bytes + to, plain + from, size); });
+  for_each_piece(value,
+                 [=](size_t to, size_t from, size_t size) { std::memcpy(bytes + to, plain + from, size); });
 }
 
 }  // namespace octavo::runtime

@@ -5,6 +5,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/onednn.h"
+#include "backends/cpu/peak.h"
 #include "backends/cpu/team.h"
 #include "base/error.h"
 #include "runtime/host_backend.h"
@@ -19,12 +20,14 @@ class CpuStream final : public runtime::HostStream {
   }
 };
 
-class CpuBackend final : public runtime::HostBackend {
+class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevice {
  public:
   explicit CpuBackend(const InstructionSet& set) : set_(set) {}
 
   std::string kind() const override { return "cpu"; }
   std::string description() const override { return fmt::format("{}, {}", processor_name(), set_.name); }
+
+  runtime::PeakRates peak_rates() const override { return measure_peak_rates(set_.name); }
 
   std::unique_ptr<runtime::Stream> open_stream() const override { return std::make_unique<CpuStream>(); }
 

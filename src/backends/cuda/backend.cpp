@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cuda/module.h"
+#include "backends/cuda/peak.h"
 #include "backends/cuda/tactics.h"
 #include "base/error.h"
 #include "octavo/version.h"
@@ -17,7 +18,7 @@ bool fits_kernel_indices(const runtime::Program& program, const runtime::Layer& 
   return std::ranges::all_of(layer.reads(), fits) && std::ranges::all_of(layer.writes(), fits);
 }
 
-class CudaBackend final : public runtime::Backend {
+class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
  public:
   explicit CudaBackend(int ordinal) : device_(ordinal) {}
 
@@ -26,6 +27,7 @@ class CudaBackend final : public runtime::Backend {
     return fmt::format("{}, {} SMs, sm_{} code", device_.name, device_.multiprocessors, device_.code_version);
   }
   bool is_host() const override { return false; }
+  runtime::PeakRates peak_rates() const override { return rated_peaks(device_); }
 
   runtime::Buffer allocate(size_t bytes) const override {
     device_.make_current();

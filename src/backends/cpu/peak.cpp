@@ -1,21 +1,18 @@
-#pragma once
+#include "backends/cpu/peak.h"
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <string_view>
+#include <cstring>
+#include <numeric>
+#include <vector>
 
+#include "base/parallel.h"
 #include "base/stopwatch.h"
 
-namespace octavo::bench {
+namespace octavo::cpu {
+namespace {
 
-struct Peak {
-  std::string_view instruction = "no instruction";
-  /// For one core.
-  double giga_macs = 0;
-};
-
-/// The best rate of a body of independent instructions that together do `macs`.
+// The best rate of a body of independent instructions that together do `macs`.
 template <class Body>
 double giga_macs_of(int64_t macs, const Body& body) {
   constexpr int kRounds = 20, kRepeats = 20'000;
@@ -36,17 +33,33 @@ double giga_macs_of(int64_t macs, const Body& body) {
                        "xmm10", "xmm11");                                                              \
   }
 
-/// For the instruction set that a CPU back end's description ends with.
-inline Peak measure_peak([[maybe_unused]] std::string_view description) {
+// Large enough that caches serve little of it.
+double measure_copy_gigabytes() {
+  constexpr size_t kPiece = size_t{1} << 20, kPieces = 128;
+  std::vector<char> memory(2 * kPieces * kPiece, 1);
+  double best = 0;
+  for (int round = 0; round < 3; ++round) {
+    const Stopwatch clock;
+    parallel_for(kPieces, [&](int64_t i) {
+      std::memcpy(&memory[(kPieces + i) * kPiece], &memory[i * kPiece], kPiece);
+    });
+    best = std::max(best, static_cast<double>(memory.size()) / clock.milliseconds() / 1e6);
+  }
+  return best;
+}
+
+}  // namespace
+
+Peak measure_peak([[maybe_unused]] std::string_view instruction_set) {
   Peak peak;
 #if defined(__x86_64__)
-  if (description.ends_with("avx2")) {
+  if (instruction_set.ends_with("avx2")) {
     peak = {"vpmaddubsw", giga_macs_of(12 * 32, OCTAVO_TWELVE("vpmaddubsw %%ymm14, %%ymm15, %%ymm"))};
-  } else if (description.ends_with("avx_vnni")) {
+  } else if (instruction_set.ends_with("avx_vnni")) {
     peak = {"vpdpbusd", giga_macs_of(12 * 32, OCTAVO_TWELVE("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm"))};
-  } else if (description.ends_with("avx512_vnni")) {
+  } else if (instruction_set.ends_with("avx512_vnni")) {
     peak = {"vpdpbusd", giga_macs_of(12 * 64, OCTAVO_TWELVE("vpdpbusd %%zmm14, %%zmm15, %%zmm"))};
-  } else if (description.ends_with("amx")) {
+  } else if (instruction_set.ends_with("amx")) {
     std::array<uint8_t, 64> configuration{1};
     for (int tile = 0; tile < 8; ++tile) configuration[16 + 2 * tile] = 64, configuration[48 + tile] = 16;
     asm volatile("ldtilecfg %0" : : "m"(configuration));
@@ -60,4 +73,11 @@ inline Peak measure_peak([[maybe_unused]] std::string_view description) {
   return peak;
 }
 
-}  // namespace octavo::bench
+runtime::PeakRates measure_peak_rates(std::string_view instruction_set) {
+  // All at once, because threads may share a core, and its clock falls under load.
+  std::vector<double> giga_macs(thread_count());
+  parallel_for(thread_count(), [&](int64_t i) { giga_macs[i] = measure_peak(instruction_set).giga_macs; });
+  return {2 * std::accumulate(giga_macs.begin(), giga_macs.end(), 0.0) / 1e3, measure_copy_gigabytes()};
+}
+
+}  // namespace octavo::cpu

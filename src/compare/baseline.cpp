@@ -1,0 +1,148 @@
+#include "compare/baseline.h"
+
+#include <algorithm>
+
+#include "compare/find_probes.h"
+
+namespace octavo::comparison {
+namespace {
+
+bool reads_memory_of(const runtime::Program& program, const runtime::Step& step, runtime::ValueId id) {
+  return std::ranges::any_of(step.reads,
+                             [&](runtime::ValueId read) { return program.owner(read) == program.owner(id); });
+}
+
+// The subject may hold a tensor several times: in float and in INT8, say.
+class Versions {
+ public:
+  Versions(const runtime::Plan& subject, std::span<const Probe> edges) : subject_(subject) {
+    for (const Probe& edge : edges) by_tensor_[edge.tensor].push_back(&edge);
+    for (const runtime::Step& step : subject.steps) {
+      for (const runtime::Layer& layer : subject.layers_of(step)) {
+        for (const std::string& node : layer.nodes) step_of_node_.emplace(node, &step);
+      }
+    }
+  }
+
+  std::span<const Probe* const> of(const std::string& tensor) const {
+    const auto found = by_tensor_.find(tensor);
+    return found == by_tensor_.end() ? std::span<const Probe* const>() : found->second;
+  }
+
+  /// The one that `edge` is a conversion of, or null.
+  const Probe* converted_to(const Probe& edge) const {
+    return read_by(subject_.steps[edge.step], edge.tensor, edge.step);
+  }
+
+  /// The one that the subject reads where it runs the nodes of `layer`, or null.
+  const Probe* read_for(const runtime::Layer& layer, const std::string& tensor) const {
+    for (const std::string& node : layer.nodes) {
+      const auto step = step_of_node_.find(node);
+      if (const Probe* version =
+              step == step_of_node_.end() ? nullptr : read_by(*step->second, tensor, INT64_MAX))
+        return version;
+    }
+    return nullptr;
+  }
+
+ private:
+  const Probe* read_by(const runtime::Step& step, const std::string& tensor, int64_t before) const {
+    for (const Probe* version : of(tensor)) {
+      if (version->step < before && reads_memory_of(subject_.program, step, version->id)) return version;
+    }
+    return nullptr;
+  }
+
+  const runtime::Plan& subject_;
+  std::map<std::string, std::vector<const Probe*>> by_tensor_;
+  std::map<std::string, const runtime::Step*> step_of_node_;
+};
+
+}  // namespace
+
+bool is_quantized(const Graph& model) { return std::ranges::count(model.nodes, kDequantize, &Node::op) > 0; }
+
+Baseline::Baseline(engine::ModelFile file, std::shared_ptr<engine::Device> device)
+    : engine_(std::make_shared<engine::Engine>(std::move(file.graph), std::move(device),
+                                               std::move(file.options))) {
+  for (const Port& input : engine_->graph().inputs) real_tensors_.insert(input.name);
+  for (const Node& node : engine_->graph().nodes) {
+    if (node.op != kQuantize && node.op != kDequantize)
+      real_tensors_.insert(node.outputs.begin(), node.outputs.end());
+  }
+}
+
+void Baseline::keep(const NamedShapes& shapes, const compiler::TensorNames& wanted, bool exactly) {
+  engine::EngineOptions options = engine_->options();
+  options.kept = wanted;
+  if (!exactly && is_quantized(engine_->graph())) {
+    for (const Probe& probe :
+         find_probes(*engine_, shapes, [&](const std::string& name) { return wanted.contains(name); }))
+      options.kept.erase(probe.tensor);
+  }
+  engine_ = std::make_shared<engine::Engine>(engine_->graph(), engine_->device(), std::move(options));
+  context_.emplace(engine_);
+}
+
+void Baseline::prepare(const NamedShapes& shapes, const compiler::TensorNames& wanted, bool exactly) {
+  if (!context_) keep(shapes, wanted, exactly);
+  plan_ = engine_->plan(shapes);
+  replay_.emplace(*context_, plan_, find_probes(*engine_, shapes, [&](const std::string& name) {
+    return wanted.contains(name);
+  }));
+}
+
+const Probe* Baseline::probe_of(const std::string& tensor) const {
+  const Probe* first = nullptr;
+  for (const Probe& probe : replay_->probes()) {
+    if (probe.tensor != tensor) continue;
+    if (probe.value.name == tensor) return &probe;
+    if (!first) first = &probe;
+  }
+  return first;
+}
+
+NamedTensors Baseline::measure(const data::Batch& batch, const Observation& subject,
+                               std::span<const Probe> edges, LayerMeters& meters, SavedTensors* saved) {
+  Replay& replay = *replay_;
+  const Versions versions(*subject.plan, edges);
+  const auto measuring = [&](auto measure_edge) {
+    return [&, measure_edge](const Probe& probe) {
+      if (&probe != probe_of(probe.tensor)) return;
+      const Tensor truth = probe.decode(replay.read_stored(probe));
+      for (const Probe* edge : versions.of(probe.tensor)) {
+        if (edge->step >= 0) measure_edge(*edge, truth, subject.real(*edge));
+      }
+    };
+  };
+  NamedTensors outputs = replay.run(
+      batch.inputs, {.complete = measuring([&](const Probe& edge, const Tensor& truth, const Tensor& actual) {
+                       meters.add_accumulated(edge, batch, truth, actual);
+                       if (saved) saved->add_pair(edge.tensor, batch, truth, actual);
+                     })});
+
+  std::map<const Probe*, const Probe*> holding;
+  const auto replace = [&](const Probe& probe, const Probe* version) {
+    if (version && version->shape == probe.shape && std::exchange(holding[&probe], version) != version)
+      replay.write(probe, subject.real(*version));
+  };
+  const auto before = [&](const runtime::Step& step) {
+    for (const auto& [probe, held] : holding) {
+      if (versions.of(probe->tensor).size() < 2 || !reads_memory_of(plan_->program, step, probe->id))
+        continue;
+      const Probe* read = versions.read_for(plan_->layers_of(step).front(), probe->tensor);
+      replace(*probe, read ? read : versions.of(probe->tensor).back());
+    }
+  };
+  const auto complete = measuring([&](const Probe& edge, const Tensor& truth, const Tensor& actual) {
+    const Probe* source = versions.converted_to(edge);
+    meters.add_isolated(edge, batch, source ? subject.real(*source) : truth, actual);
+  });
+  const auto settled = [&](const Probe& probe) {
+    if (const auto all = versions.of(probe.tensor); !all.empty()) replace(probe, all.front());
+  };
+  replay.run(batch.inputs, {before, complete, settled});
+  return outputs;
+}
+
+}  // namespace octavo::comparison

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/graph_facts.h"
+
+namespace octavo::compiler {
+
+/// The first half of compile(): the graph that is then fused, whose tensors give a Program's values their
+/// names.
+Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept = {});
+
+}  // namespace octavo::compiler

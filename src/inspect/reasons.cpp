@@ -1,0 +1,175 @@
+#include "inspect/reasons.h"
+
+#include <algorithm>
+
+#include "tensor/dtype.h"
+
+namespace octavo::inspection {
+namespace {
+
+using namespace runtime;
+
+struct Explanation {
+  std::string reason;
+  std::string cure;
+};
+
+// One layer among its neighbours.
+class Explainer {
+ public:
+  Explainer(const Layer& layer, const LayerRecord& record, std::span<const LayerRecord> records,
+            const LayerRecord* float_reader, bool quantized)
+      : layer_(layer),
+        record_(record),
+        records_(records),
+        float_reader_(float_reader),
+        quantized_(quantized) {}
+
+  Explanation operator()(const ConvLayer& conv) const {
+    if (!layer_.float_reason.empty()) return {layer_.float_reason, cure_for_product()};
+    // A transformer's stream is left in float on purpose: its outliers would take up the whole range.
+    const bool float_skip = conv.epilogue.operand != kNoValue && is_float(record_.inputs.back().type);
+    if (float_skip && record_.kind.starts_with("MatMul"))
+      return {"its product is INT8, and it adds that to a float residual stream"};
+    if (float_skip)
+      return {fmt::format("its skip input '{}' has no Q/DQ, so that is stored and read in float",
+                          record_.inputs.back().name),
+              "put Q/DQ on the skip input of the Add"};
+    return float_result();
+  }
+
+  Explanation operator()(const PoolLayer& /*pool*/) const {
+    if (!reads_float()) return float_result();
+    if (!quantized_) return unquantized();
+    return {"its input has no Q/DQ", "put Q/DQ on its input, if the accuracy allows"};
+  }
+
+  Explanation operator()(const NormLayer& /*norm*/) const {
+    return {writes_float() ? "its mean and variance need float"
+                           : "its mean and variance need float; it quantizes its result in the same pass"};
+  }
+
+  Explanation operator()(const AttentionLayer& /*attention*/) const {
+    return {
+        "Q, K, V and the scores have no Q/DQ: both products and the softmax are one float kernel, which "
+        "never stores the scores"};
+  }
+
+  Explanation operator()(const CopyLayer& /*copy*/) const {
+    if (!reads_float()) return {};
+    return {"it only moves data, and the tensors on both sides of it are float"};
+  }
+
+  Explanation operator()(const NodeLayer& node) const {
+    if (layer_.macs > 0)
+      return {"INT8 takes 1-D and 2-D convolutions, and an untransposed first input times a constant matrix"};
+    if (node.node.op == "QuantizeLinear" || node.node.op == "DequantizeLinear")
+      return {"only a Q or DQ with one constant scale and an 8-bit type fuses",
+              "quantize activations per tensor, to 8 bits"};
+    if (!reads_float() && !writes_float()) return {};
+    return {fmt::format("{} has no INT8 form, and is no part of a fused layer", node.node.op)};
+  }
+
+  Explanation operator()(const PointwiseLayer& /*pointwise*/) const {
+    const TensorRecord &input = record_.inputs[0], &output = record_.outputs[0];
+    const bool computes = record_.kind != "Pointwise";
+    if (input.name == output.name && layer_.nodes.empty())
+      return {fmt::format("it converts from {} to {} order, which {} needs", input.layout, output.layout,
+                          next_reader())};
+    if (!reads_float() && !computes) {
+      if (writes_float()) return {"it dequantizes" + float_need(), float_cure()};
+      return {"it copies or rescales between two 8-bit tensors", "give both the same scale, if they differ"};
+    }
+    if (input.producers.empty() && !writes_float()) return {"it quantizes the model's float input"};
+    std::string reason =
+        computes || writes_float() ? "it is a pass of its own" : "it quantizes in a pass of its own";
+    if (input.producers.empty()) return {reason + ", because it reads the model's input"};
+    const LayerRecord& producer = records_[input.producers.back()];
+    if (!reads_float() && producer.macs > 0)
+      return {fmt::format("{}, because a Q/DQ stands between it and '{}'", reason, producer.name),
+              "remove the Q/DQ from the output of that layer"};
+    return {
+        fmt::format("{}, because the epilogue of '{}' ({}) cannot take it, or its input has other readers",
+                    reason, producer.name, producer.kind)};
+  }
+
+ private:
+  static bool any_float(const std::vector<TensorRecord>& tensors) {
+    return std::ranges::any_of(tensors, [](const TensorRecord& tensor) { return is_float(tensor.type); });
+  }
+  bool reads_float() const { return !record_.inputs.empty() && is_float(record_.inputs[0].type); }
+  bool writes_float() const { return any_float(record_.outputs); }
+
+  static Explanation unquantized() { return {"the model has no Q/DQ", "run `octavo quantize`"}; }
+
+  std::string cure_for_product() const {
+    if (!quantized_) return unquantized().cure;
+    const std::string& reason = layer_.float_reason;
+    if (reason.starts_with("neither")) return "put Q/DQ on its input and its weights";
+    if (reason.starts_with("its input")) return "put Q/DQ with one 8-bit scale on its input";
+    if (reason.starts_with("its weights")) return "give its weights symmetric INT8 Q/DQ, by output channel";
+    return "";
+  }
+
+  std::string next_reader() const {
+    const int64_t position = &record_ - records_.data();
+    for (const LayerRecord& later : records_.subspan(position + 1)) {
+      for (const TensorRecord& input : later.inputs) {
+        if (std::ranges::count(input.producers, position) > 0) return fmt::format("'{}'", later.name);
+      }
+    }
+    return "the model's output";
+  }
+
+  std::string float_need() const {
+    return float_reader_
+               ? fmt::format(", because '{}' ({}) reads float", float_reader_->name, float_reader_->kind)
+               : ", because the model's output is float";
+  }
+
+  std::string float_cure() const {
+    const bool could_be_int8 = float_reader_ && (float_reader_->kind.starts_with("Conv") ||
+                                                 float_reader_->kind.starts_with("Depthwise"));
+    return could_be_int8 ? fmt::format("put Q/DQ on that input of '{}'", float_reader_->name) : "";
+  }
+
+  Explanation float_result() const {
+    return writes_float() ? Explanation{"it computes in INT8 and writes float" + float_need(), float_cure()}
+                          : Explanation{};
+  }
+
+  const Layer& layer_;
+  const LayerRecord& record_;
+  std::span<const LayerRecord> records_;
+  const LayerRecord* float_reader_;
+  bool quantized_;
+};
+
+}  // namespace
+
+void add_reasons(const Plan& plan, std::span<LayerRecord> records) {
+  const bool quantized = std::ranges::count(records, "int8", &LayerRecord::precision) > 0 ||
+                         std::ranges::any_of(plan.program.layers, [](const Layer& layer) {
+                           return !layer.float_reason.empty() && !layer.float_reason.starts_with("neither");
+                         });
+  std::vector<const LayerRecord*> float_readers(records.size());
+  for (const LayerRecord& record : records) {
+    for (const TensorRecord& input : record.inputs) {
+      for (const int64_t producer : input.producers) {
+        if (is_float(input.type) && !float_readers[producer]) float_readers[producer] = &record;
+      }
+    }
+  }
+  for (size_t i = 0; i < plan.program.layers.size(); ++i) {
+    const Layer& layer = plan.program.layers[i];
+    LayerRecord& record = records[i];
+    auto [reason, cure] =
+        std::visit(Explainer(layer, record, records, float_readers[i], quantized), layer.work);
+    if (plan.steps[record.step].is_fallback)
+      reason += fmt::format("{}it has no fast kernel on this device", reason.empty() ? "" : "; ");
+    record.reason = std::move(reason);
+    record.cure = std::move(cure);
+  }
+}
+
+}  // namespace octavo::inspection

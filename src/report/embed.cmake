@@ -1,0 +1,10 @@
+# cmake -DOUTPUT=FILE -P embed.cmake: writes the source that holds the page's files.
+set(page ${CMAKE_CURRENT_LIST_DIR}/page)
+file(READ ${page}/page.css page_css)
+file(READ ${page}/graph.css graph_css)
+foreach(script elements model charts verdict graph details table sections main)
+  file(READ ${page}/${script}.js text)
+  string(APPEND page_script "${text}\n")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/page_files.cpp.in ${OUTPUT} @ONLY)
+file(TOUCH ${OUTPUT})

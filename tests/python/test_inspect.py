@@ -1,0 +1,149 @@
+"""`inspect` says why a layer is not INT8, and what TensorRT would make of a file."""
+
+import json
+
+import numpy as np
+import pytest
+from faults import NETS, QdqFile, quantized
+from models import Net
+from onnxruntime import quantization
+
+
+def findings(octavo, *arguments, status=0):
+    record = octavo.json("inspect", *arguments, "--strict", status=status)
+    return {finding["rule"]: finding["nodes"] for finding in record["findings"]}
+
+
+@pytest.mark.parametrize("kind", NETS)
+def test_our_files_pass_and_every_float_layer_has_a_reason(octavo, kind):
+    quantized(octavo, kind)
+    assert findings(octavo, "int8.onnx") == {}
+    assert set(findings(octavo, "int8.onnx", "--target", "tensorrt:8.6", status=1)) == {"int8-weights"}
+    for model in ("int8.onnx", "float.onnx"):
+        for layer in octavo.json("inspect", model)["layers"]:
+            touches_float = any(tensor["type"] == "float32" for tensor in layer["inputs"] + layer["outputs"])
+            assert layer["reason"] or not touches_float, layer["name"]
+    quantized(octavo, kind, "--target", "tensorrt:8.6")
+    assert set(findings(octavo, "int8.onnx", "--target", "tensorrt:8.6")) <= {"extra-node"}
+
+
+def test_missing_skips_are_named(octavo, tmp_path):
+    file = quantized(octavo, "residual")
+    adds = file.unquantize_skips()
+    file.save(tmp_path / "bare.onnx")
+    assert findings(octavo, "bare.onnx") == {"float-skip": adds}
+    layers = octavo.json("inspect", "bare.onnx")["layers"]
+    assert {node for layer in layers if "skip input" in layer["cure"] for node in layer["nodes"]} >= set(adds)
+
+
+def test_a_transformer_with_qdq_only_on_its_linear_inputs(octavo, tmp_path):
+    file = quantized(octavo, "transformer")
+    linear = [node for node in file.graph.node if node.op_type == "MatMul" and "Dequantize" in node.input[1]]
+    for node, index in [(node, 1) for node in linear] + [(file.node("embed"), 0), (file.node("embed"), 1)]:
+        file.unquantize(node, index)
+    file.save(tmp_path / "bare.onnx")
+    assert findings(octavo, "bare.onnx") == {"float-layer": ["embed"], "float-weights": [node.name for node in linear]}
+    layers = {layer["name"]: layer for layer in octavo.json("inspect", "bare.onnx")["layers"]}
+    assert "weights have no Q/DQ" in layers["a/up"]["reason"] and "weights" in layers["a/up"]["cure"]
+    assert "neither" in layers["embed"]["reason"]
+
+
+def test_the_faults_of_onnx_runtimes_files(octavo, tmp_path):
+    quantized(octavo, "residual")
+
+    def quantize(name, **options):
+        batches = iter([{"x": np.load(tmp_path / "data.npy")}])
+        reader = type("Reader", (), {"get_next": lambda self: next(batches, None)})()
+        quantization.quantize_static(tmp_path / "float.onnx", tmp_path / name, reader, **options)
+        return name
+
+    default = quantize("default.onnx")
+    assert {"zero-point", "int32-bias", "output-qdq"} <= set(findings(octavo, default, status=1))
+    assert findings(octavo, default, "--target", "native") == {}
+    assert octavo.json("compare", "float.onnx", default, "--data", "data.npy")["layers"][0]["isolated_sqnr_db"] > 25
+    unsigned = quantize("unsigned.onnx", activation_type=quantization.QuantType.QUInt8)
+    assert "not-int8" in findings(octavo, unsigned, status=1)
+    integer = quantize("integer.onnx", quant_format=quantization.QuantFormat.QOperator)
+    assert "integer-operator" in findings(octavo, integer, status=1)
+
+
+def qdq(net, x, scale=0.1, **attributes):
+    zero = np.zeros(np.shape(scale), np.int8)
+    return net.op("DequantizeLinear", net.op("QuantizeLinear", x, scale, zero, **attributes), scale, zero, **attributes)
+
+
+def conv(net, x, op="Conv", axis=0, **attributes):
+    weights = np.ones((3, 3 // attributes.get("group", 1), 1, 1))
+    return net.op(op, x, qdq(net, weights, np.full(3, 0.1), axis=axis), **attributes)
+
+
+BROKEN = {
+    "scale": (1, lambda net: conv(net, qdq(net, "x", 0.0))),
+    "no-zero-point": (1, lambda net: net.op("DequantizeLinear", net.op("QuantizeLinear", "x", 0.1, np.int8(0)), 0.1)),
+    "activation-axis": (1, lambda net: conv(net, qdq(net, "x", np.full(3, 0.1), axis=1))),
+    "weight-axis": (1, lambda net: conv(net, qdq(net, "x"), "ConvTranspose")),
+    "grouped-transpose": (1, lambda net: conv(net, qdq(net, "x"), "ConvTranspose", group=3)),
+    "float-input": (0, lambda net: conv(net, "x")),
+    "output-qdq": (0, lambda net: net.op("Relu", qdq(net, conv(net, qdq(net, "x"))))),
+    "sibling-scales": (0, lambda net: net.op("Mul", conv(net, qdq(net, "x")), conv(net, qdq(net, "x", 0.2)))),
+    "concat-scales": (0, lambda net: net.op("Concat", qdq(net, "x"), qdq(net, net.op("Abs", "x"), 0.2), axis=1)),
+    "average-pool": (0, lambda net: conv(net, qdq(net, net.op("AveragePool", "x", kernel_shape=[2, 2])))),
+    "extra-node": (0, lambda net: conv(net, qdq(net, net.op("Mul", "x", np.ones((3, 1, 1)) / 2)))),
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN)
+def test_each_rule_alone(octavo, tmp_path, rule):
+    net, (status, build) = Net(), BROKEN[rule]
+    net.save(tmp_path / "net.onnx", build(net))
+    assert list(findings(octavo, "net.onnx", status=status)) == [rule]
+    octavo("inspect", "net.onnx")
+
+
+@pytest.mark.parametrize(("opset", "target", "rule"), [(11, "tensorrt", "old-opset"), (18, "tensorrt:8.6", "new-opset")])
+def test_opsets(octavo, tmp_path, opset, target, rule):
+    net = Net()
+    file = QdqFile(net.save(tmp_path / "net.onnx", qdq(net, "x")))
+    file.model.opset_import[0].version = opset
+    file.save(tmp_path / "net.onnx")
+    assert list(findings(octavo, "net.onnx", "--target", target, status=1)) == [rule]
+
+
+def test_trtexec_layers_and_profile(octavo, tmp_path):
+    def tensor(name, channels, kind):
+        return {"Name": name, "Dimensions": [2, channels, 8, 8], "Format/Datatype": kind}
+
+    x, q, y = tensor("x", 4, "Row major linear FP32"), tensor("q", 4, "Four wide Int8 format"), tensor("y", 6, "Half")
+    layers = [
+        {"Name": "Q", "LayerType": "Reformat", "Origin": "QDQ", "Inputs": [x], "Outputs": [q]},
+        {"Name": "w + conv + relu", "LayerType": "CaskConvolution", "Inputs": [q], "Outputs": [y], "TacticName": "t"},
+    ]
+    layers[1]["Weights"] = {"Type": "Int8", "Count": 6 * 4 * 9}
+    files = {
+        "layers": {"Layers": layers, "Bindings": ["x", "y"]},
+        "profile": [{"count": 3}, {"name": "w + conv + relu", "averageMs": 0.5, "medianMs": 0.25}],
+        "names": {"Layers": ["Q"]},
+        "odd": {"Layers": [{"Name": 3}]},
+    }
+    for name, contents in files.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(contents))
+
+    both = ("--trt-layers", "layers.json", "--trt-profile", "profile.json")
+    record = octavo.json("inspect", *both, "--report", "graph.svg")
+    first, second = record["layers"]
+    assert "float32 to int8" in first["reason"] and record["int8_mac_share"] == 1
+    assert (second["nodes"], second["ms"], second["macs"]) == (["w", "conv", "relu"], 0.25, 2 * 64 * 216)
+    assert second["bytes"] == 2 * 64 * (4 + 6 * 2) + 216 and second["inputs"][0]["producers"] == [0]
+    assert "CaskConvolution" in (tmp_path / "graph.svg").read_text()
+    assert "profilingVerbosity" in octavo("inspect", "--trt-layers", "names.json", status=2).stderr
+    for wrong in ("odd.json", "profile.json", "graph.svg"):
+        assert wrong in octavo("inspect", "--trt-layers", wrong, status=2).stderr
+
+
+def test_the_profile_counts_each_byte_once_and_gives_the_limits(octavo):
+    quantized(octavo, "transformer")
+    record = octavo.json("bench", "int8.onnx", "--profile", "--iterations", 1, "--warmup", 1, "--device", "cpu")
+    attention = next(kernel for kernel in record["profile"] if kernel["layers"][0]["kind"] == "Attention")
+    assert attention["bytes"] == 16 * 32 * (3 * 4 + 1)
+    assert attention["tops"] == pytest.approx(2 * attention["layers"][0]["macs"] / attention["ms"] / 1e9)
+    assert record["limits"]["gb_per_s"] > 0
