@@ -16,7 +16,7 @@ find_package(Threads REQUIRED)
 
 # The order is the architecture: a folder includes only the folders before it.
 set(OCTAVO_FOLDERS
-    base tensor graph data ops onnx passes runtime compiler
+    base tensor graph data ops onnx passes runtime compiler autodiff
     backends/reference backends/cpu backends/cuda
     engine inspect calibrate compare quantize report api)
 list(TRANSFORM OCTAVO_FOLDERS PREPEND src/ OUTPUT_VARIABLE folders)

@@ -116,8 +116,11 @@ std::optional<Group> lower_copy(const Node& node, const NodeSet& /*claimed*/, Pr
   if (!ops::only_moves_data(node) && node.op != "Pad") return std::nullopt;
   const bool joins = node.op == "Concat";
   const auto can_copy = [&](const std::string& output) {
-    return !output.empty() && facts.rank(output) > 0 && element_count(facts.shape(output)) > 0 &&
-           (joins || moved_by(node, output, dense_map(facts.shape(node.inputs[0])), facts));
+    if (output.empty() || facts.rank(output) == 0 || element_count(facts.shape(output)) == 0) return false;
+    if (joins) return true;
+    // The indices of a Gather need not separate by axis.
+    const auto moved = moved_by(node, output, dense_map(facts.shape(node.inputs[0])), facts);
+    return moved && regrouped(*moved, facts.shape(output));
   };
   if (!std::ranges::all_of(node.outputs, can_copy)) return std::nullopt;
   return Group{{&node}, &node, [&node, joins](ProgramBuilder& into, Layer layer) {

@@ -36,6 +36,7 @@ Lowering lower_concat;
 Lowering lower_norm;
 Lowering lower_attention;
 Lowering lower_copy;
+Lowering lower_training;
 
 /// Fuses and lays out a graph whose shapes are all static.
 runtime::Program lower(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept);

@@ -13,7 +13,7 @@ std::span<const Operator> all_operators();
 /// Null if there is none of that name.
 const Operator* find_operator(std::string_view name);
 
-/// The node's operator. Refuses an unknown one.
+/// The node's operator, which may also be a training primitive. Refuses an unknown one.
 const Operator& operator_of(const Node& node);
 
 /// Whether the node commutes with per-tensor quantization: see Role::Movement.

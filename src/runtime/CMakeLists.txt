@@ -1,1 +1,1 @@
-octavo_library(runtime PUBLIC octavo_graph)
+octavo_library(runtime PUBLIC octavo_ops)

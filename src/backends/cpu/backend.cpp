@@ -7,6 +7,7 @@
 #include "backends/cpu/onednn.h"
 #include "backends/cpu/peak.h"
 #include "backends/cpu/team.h"
+#include "backends/cpu/training/kernels.h"
 #include "base/error.h"
 #include "runtime/host_backend.h"
 
@@ -53,6 +54,7 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
     }
     if (const auto* node = layer.as<runtime::NodeLayer>()) {
       if (NodeKernelMaker* make = node_kernel_maker(program, *node)) return only("vector", make, node);
+      return training_tactics(*set_.routines, program, *node);
     }
     return {};
   }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "ops/training/opcode.h"
 #include "runtime/epilogue.h"
 
 namespace octavo::cpu {
@@ -161,6 +162,9 @@ struct Routines {
   /// The accumulators of a NormLayer for one row, and of an AttentionLayer for one tile.
   void (*normalise)(const float* row, int64_t length, bool centred, float epsilon, float* result);
   void (*attend)(const AttentionTile& tile);
+
+  /// One step of a formula on three readable operands, in whole vectors.
+  void (*compute_step)(ops::Opcode op, const float* const* operands, float* result, int64_t count);
 };
 
 extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx, kArmDot;

@@ -62,8 +62,11 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
   Tactics tactics(const runtime::Program& program, size_t position) const override {
     Tactics tactics;
     const Site site{device_, program, position};
-    if (site.layer<runtime::NodeLayer>() || !fits_kernel_indices(program, program.layers[position]))
-      return {};
+    if (!fits_kernel_indices(program, program.layers[position])) return {};
+    if (site.layer<runtime::NodeLayer>()) {
+      offer_training(site, tactics);
+      return tactics;
+    }
 #ifdef OCTAVO_HOPPER
     offer_pooled_stem(site, tactics);
 #endif

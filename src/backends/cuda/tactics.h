@@ -50,6 +50,8 @@ void offer_copy(const Site& site, Tactics& tactics);
 void offer_global_pool(const Site& site, Tactics& tactics);
 void offer_pool(const Site& site, Tactics& tactics);
 void offer_pointwise(const Site& site, Tactics& tactics);
+/// For a NodeLayer.
+void offer_training(const Site& site, Tactics& tactics);
 /// Puts a chain in front of the tactics so far where it is likely to beat them.
 void offer_chains(const Site& site, Tactics& tactics);
 

@@ -16,6 +16,10 @@ class NodeKernel final : public Kernel {
     const std::vector<Tensor> inputs = wrap(launch, layer_.inputs);
     std::vector<Tensor> outputs = wrap(launch, layer_.outputs);
     with_context(layer_.node.label(), [&] { op_.run(layer_.node, inputs, outputs); });
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (const ValueId id = layer_.outputs[i]; id != kNoValue && !program_[id].is_plain())
+        from_plain(program_[id], outputs[i], launch.address(id));
+    }
   }
 
  private:
@@ -23,9 +27,13 @@ class NodeKernel final : public Kernel {
     std::vector<Tensor> tensors;
     tensors.reserve(ids.size());
     for (const ValueId id : ids) {
-      tensors.push_back(id == kNoValue
-                            ? Tensor()
-                            : Tensor::wrap(program_[id].type, program_[id].shape, launch.address(id)));
+      if (id == kNoValue) {
+        tensors.emplace_back();
+      } else if (const Value& value = program_[id]; value.is_plain()) {
+        tensors.push_back(Tensor::wrap(value.type, value.shape, launch.address(id)));
+      } else {
+        tensors.push_back(to_plain(value, launch.address(id)));
+      }
     }
     return tensors;
   }

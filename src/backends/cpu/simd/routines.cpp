@@ -6,6 +6,7 @@
 
 #include "backends/cpu/simd/attention.h"
 #include "backends/cpu/simd/finish.h"
+#include "backends/cpu/simd/formula.h"
 #include "backends/cpu/simd/image.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
 #include "backends/cpu/simd/multiply_floats.h"
@@ -36,7 +37,8 @@ consteval Routines routines_with(Multiplier dense) {
           .softmax = softmax,
           .multiply_floats = multiply_floats,
           .normalise = normalise,
-          .attend = attend};
+          .attend = attend,
+          .compute_step = compute_step};
 }
 
 }  // namespace

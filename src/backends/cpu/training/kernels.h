@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "runtime/training/forms.h"
+
+namespace octavo::cpu {
+
+/// The ways to run a training primitive; none for any other node.
+std::vector<runtime::Tactic> training_tactics(const Routines& routines, const runtime::Program& program,
+                                              const runtime::NodeLayer& layer);
+
+NodeKernelMaker make_formula;
+NodeKernelMaker make_reduction;
+NodeKernelMaker make_pooling;
+NodeKernelMaker make_unpooling;
+NodeKernelMaker make_convolution;
+NodeKernelMaker make_batch_product;
+
+}  // namespace octavo::cpu

@@ -1,0 +1,109 @@
+#include "backends/cuda/training/library_calls.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace octavo::cuda {
+namespace {
+
+using ops::Convolution;
+using SharedCall = std::shared_ptr<const LibraryCall>;
+
+// With channels last, a 1x1 convolution is a product of matrices.
+std::optional<ops::BatchProduct> as_batch_product(const Convolution& form) {
+  const auto is_identity = [](const ops::Window& window) {
+    return window.kernel == 1 && window.stride == 1 && window.pad_begin == 0 && window.input == window.output;
+  };
+  if (form.groups != 1 || !is_identity(form.height) || !is_identity(form.width)) return std::nullopt;
+  const int64_t pixels = form.batch * form.height.input * form.width.input;
+  if (form.result == Convolution::Output) return {{1, pixels, form.filters, form.channels, false, true}};
+  if (form.result == Convolution::Input) return {{1, pixels, form.channels, form.filters, false, false}};
+  return {{1, form.filters, form.channels, pixels, true, false}};
+}
+
+std::vector<LibraryCall> candidate_calls(const Device& device, const Node& node) {
+  std::vector<LibraryCall> calls;
+  const bool convolves = node.op == Convolution::kOp;
+  if (const auto product = convolves ? as_batch_product(Convolution::of(node)) : ops::BatchProduct::of(node))
+    add_cublas_calls(device, *product, calls);
+#ifdef OCTAVO_CUDNN
+  if (convolves && calls.empty()) add_cudnn_calls(device, Convolution::of(node), calls);
+#endif
+  return calls;
+}
+
+std::shared_ptr<void> zeroed_memory(size_t bytes, Stream& stream) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes + runtime::kBufferAlignment), "timing a library's kernels");
+  const std::shared_ptr<void> owned(memory, cudaFree);
+  check(cudaMemsetAsync(memory, 0, bytes, stream.handle()), "timing a library's kernels");
+  return owned;
+}
+
+// The libraries' own order is a poor guide in FP32, which their heuristics were not made for.
+SharedCall fastest_call(const Site& site, std::vector<LibraryCall> calls) {
+  if (calls.empty()) return nullptr;
+  const runtime::NodeLayer& layer = *site.layer<runtime::NodeLayer>();
+  Stream stream(site.device);
+  const auto room_for = [&](runtime::ValueId id) {
+    return zeroed_memory(site.program[id].byte_size(), stream);
+  };
+  const auto left = room_for(layer.inputs[0]), right = room_for(layer.inputs[1]),
+             result = room_for(layer.outputs[0]);
+  const auto scratch =
+      zeroed_memory(std::ranges::max(calls, {}, &LibraryCall::scratch_bytes).scratch_bytes, stream);
+  std::vector<double> times;
+  for (const LibraryCall& call : calls) {
+    const auto run = [&] {
+      call.run(stream, {left.get(), right.get(), result.get()}, static_cast<std::byte*>(scratch.get()));
+    };
+    run();
+    times.push_back(std::min(stream.time(run), stream.time(run)));
+    log_verbose("{}: {} takes {:.3f} ms", layer.node.name, call.name, times.back());
+  }
+  return std::make_shared<LibraryCall>(std::move(calls[std::ranges::min_element(times) - times.begin()]));
+}
+
+// Layers of one form share their choice, for as long as one of them lives.
+SharedCall chosen_call(const Site& site) {
+  thread_local std::map<Shape, std::weak_ptr<const LibraryCall>> choices;
+  const Node& node = site.layer<runtime::NodeLayer>()->node;
+  Shape key{site.device.ordinal};
+  for (const auto& [name, attribute] : node.attributes)
+    std::ranges::copy(std::get<Shape>(attribute), std::back_inserter(key));
+  SharedCall call = choices[key].lock();
+  site.device.make_current();
+  if (!call) choices[key] = call = fastest_call(site, candidate_calls(site.device, node));
+  return call;
+}
+
+class LibraryKernel final : public runtime::Kernel {
+ public:
+  LibraryKernel(const Site& site, runtime::WeightCache& /*cache*/, SharedCall call)
+      : layer_(*site.layer<runtime::NodeLayer>()), call_(std::move(call)) {}
+
+  size_t workspace_bytes() const override { return call_->scratch_bytes; }
+
+  void run(const runtime::Launch& launch) const override {
+    call_->run(Stream::of(launch),
+               {launch.address(layer_.inputs[0]), launch.address(layer_.inputs[1]),
+                launch.address(layer_.outputs[0])},
+               launch.workspace);
+  }
+
+ private:
+  const runtime::NodeLayer& layer_;
+  SharedCall call_;
+};
+
+}  // namespace
+
+void offer_library_call(const Site& site, Tactics& tactics) {
+  if (const SharedCall call = chosen_call(site))
+    tactics.push_back(make_tactic<LibraryKernel>(call->name, 1, site, call));
+}
+
+}  // namespace octavo::cuda

@@ -1,0 +1,6 @@
+octavo_test(autodiff octavo_autodiff octavo_passes octavo_reference octavo_cpu octavo_cuda_loader)
+
+add_executable(gradient_driver driver/main.cpp gradient_graph.cpp)
+octavo_configure(gradient_driver)
+target_compile_options(gradient_driver PRIVATE -O0)
+target_link_libraries(gradient_driver PRIVATE octavo_autodiff octavo_engine octavo_data octavo_onnx octavo_passes)
