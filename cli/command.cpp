@@ -13,6 +13,12 @@ Option preprocess_option(std::string& preprocess) {
       &preprocess};
 }
 
+Option metric_option(std::vector<std::string>& metrics) {
+  return {"--metric", "[OUTPUT=]M",
+          "top1, psnr, miou or map; without labels, the float model's output is the truth",
+          [&metrics](const std::string& text) { metrics.push_back(text); }};
+}
+
 Option shapes_option(std::string names, std::string help, NamedShapes& shapes) {
   return {std::move(names), "S", std::move(help),
           [&shapes](const std::string& text) { shapes.merge(parse_named_shapes(text)); }};

@@ -52,7 +52,9 @@ Command eval_command() {
   Command command{"eval",
                   "Score a model against labels or a reference model",
                   {model_option(options->model),
-                   {"--labels", "L", "Lines of: file-name class-index", &options->labels},
+                   {"--labels", "L", "Lines of: file-name class-index; target images or masks; or COCO JSON",
+                    &options->labels},
+                   metric_option(options->metrics),
                    {"--reference", "FLOAT.onnx", "A model to compare with", &options->reference}},
                   [options](const DeviceOptions& device) {
                     options->device = device;

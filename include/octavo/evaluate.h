@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "octavo/data.h"
 #include "octavo/device.h"
@@ -13,11 +14,14 @@ struct EvaluateOptions {
   /// An ONNX file or an engine.
   std::string model;
   DataOptions data;
-  /// A file of class labels. Without it, class subfolders are the labels if they are as many as the classes.
+  /// A file of class labels, target images or masks, or COCO's JSON. Without it, class subfolders are the
+  /// labels if they are as many as the classes.
   std::string labels;
   /// A model to compare with, usually the float one. It gets the same input.
   std::string reference;
   DeviceOptions device;
+  /// Each is "[OUTPUT=]NAME", where NAME is "top1", "psnr", "miou" or "map".
+  std::vector<std::string> metrics;
 };
 
 /// What was measured of one output. A figure is absent where it does not apply.
@@ -37,12 +41,28 @@ struct OutputScores {
   int64_t mismatched_samples = 0;
 };
 
+/// One of the metrics that were asked for. PSNR is in dB, and the others are in percent.
+struct TaskScore {
+  std::string metric;
+  std::string output;
+  /// Whether the truth is the labels, and not the reference's output.
+  bool labelled = false;
+  double value = 0;
+  /// The reference model's own score.
+  std::optional<double> reference;
+  /// For "map": at an overlap of 0.5 alone; and the reference's confident detections that the model finds
+  /// too.
+  std::optional<double> map50;
+  std::optional<double> detections_kept;
+};
+
 struct Evaluation {
   int64_t samples = 0;
   std::string device;
   /// The first classifier's accuracy, and the lowest SQNR and spread of any output.
   OutputScores overall;
   std::map<std::string, OutputScores> outputs;
+  std::vector<TaskScore> metrics;
 };
 
 Evaluation evaluate(const EvaluateOptions& options);

@@ -44,6 +44,8 @@ struct QuantizeOptions {
   /// Write to `output` even if a check fails.
   bool force = false;
   DeviceOptions device;
+  /// What `max_drop` and the verdict measure, as EvaluateOptions has them. By default, top-1.
+  std::vector<std::string> metrics;
 };
 
 /// One recipe that was tried, on the samples kept for selection.

@@ -8,6 +8,7 @@
 namespace octavo {
 
 Evaluation evaluate(const EvaluateOptions& options) {
+  const comparison::Scoring scoring{comparison::parse_metrics(options.metrics, options.labels)};
   const auto device = engine::open_device(options.device);
   engine::Context model(engine::open_engine(options.model, device));
   std::optional<engine::Context> reference;
@@ -18,11 +19,12 @@ Evaluation evaluate(const EvaluateOptions& options) {
       data.preprocess, {&model.engine().graph(), reference ? &reference->engine().graph() : nullptr});
   const auto dataset = data::open_dataset({data.path, preprocess, options.labels, data.samples, data.seed},
                                           api::ports_for(model.engine()));
-  if (!reference && !dataset->label(0))
+  if (scoring.metrics.empty() && !reference && !dataset->label(0))
     fail_input("{}: there is nothing to score against; give --labels or --reference", data.path);
 
-  Evaluation result = comparison::evaluate_on(dataset, data.batch, model, reference ? &*reference : nullptr);
-  if (!result.overall.top1 && (!reference || !options.labels.empty())) {
+  Evaluation result =
+      comparison::evaluate_on(dataset, data.batch, model, reference ? &*reference : nullptr, {}, scoring);
+  if (scoring.metrics.empty() && !result.overall.top1 && (!reference || !options.labels.empty())) {
     const size_t names = dataset->class_names().size();
     if (names > 0)
       fail_input(

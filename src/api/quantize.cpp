@@ -34,6 +34,7 @@ class QuantizeJob {
     load_model();
     open_samples();
     place_qdq();
+    try_metrics();
     gather_ranges();
     Quantizer quantizer(model_, placement_, calibration_, cache_, settings_.target);
     Recipe recipe = choose_recipe(quantizer);
@@ -77,8 +78,11 @@ class QuantizeJob {
     if (!options_.validation.empty())
       validation_ = data::open_dataset({options_.validation, preprocess_, options_.labels, 0, data.seed},
                                        model_.inputs);
-    if (options_.max_drop && !validation_->label(0))
-      fail_input("{}: --max-drop needs labels; give --labels, or one subfolder a class", options_.validation);
+    if (options_.max_drop && settings_.metrics.empty() && !validation_->label(0))
+      fail_input(
+          "{}: --max-drop needs labels; give --labels, or one subfolder a class; or name a --metric, to take "
+          "the float model's output as the truth",
+          options_.validation);
     if (data.path.empty()) return;
     samples_ = data::open_dataset(
         {data.path, preprocess_, "",
@@ -117,6 +121,18 @@ class QuantizeJob {
         fail_input("--min-sqnr names '{}', but the outputs judged are {}", output,
                    join_some(placement_.judged));
     }
+  }
+
+  // A metric that does not fit the model or the labels should be refused before the search, not after it.
+  void try_metrics() const {
+    const Samples& samples = validation_ ? validation_ : samples_;
+    if (settings_.metrics.empty() || !samples) return;
+    comparison::TaskMeters meters(settings_.metrics, model_.outputs, *samples);
+    engine::Context context(std::make_shared<engine::Engine>(model_, device_));
+    const auto batch =
+        data::BatchReader(samples, comparison::batch_sizes(context.engine(), *samples, 1)).next();
+    const NamedTensors outputs = context.run(batch.value().inputs);
+    meters.add(*batch, outputs, outputs);
   }
 
   void gather_ranges() {
@@ -208,7 +224,7 @@ class QuantizeJob {
     if (validation_ && options_.validation == options_.data.path)
       warn("--val is the same as --data, so the verdict is on samples that were fitted on");
     if (auto warning = validation_ ? survey_.warning_about(seen) : std::nullopt) warn(std::move(*warning));
-    if (options_.max_drop && !result_.evaluation.overall.top1)
+    if (options_.max_drop && settings_.metrics.empty() && !result_.evaluation.overall.top1)
       fail_input("{}: its labels fit no output of the model, so --max-drop cannot be measured",
                  options_.validation);
     for (std::string& warning : doubts_about(result_, seen.classes())) warn(std::move(warning));
@@ -245,14 +261,21 @@ class QuantizeJob {
 
   Evaluation evaluate_against_float(const Graph& quantized, const Samples& samples,
                                     DataSurvey* survey) const {
+    std::vector<std::string> tensors;
+    if (!settings_.metrics.empty())
+      std::ranges::transform(model_.outputs, std::back_inserter(tensors), &Port::name);
+    for (const std::string& tensor : placement_.judged) {
+      if (std::ranges::count(tensors, tensor) == 0) tensors.push_back(tensor);
+    }
     const auto open = [&](const Graph& graph) {
-      return std::make_shared<engine::Engine>(with_outputs(graph, placement_.judged), device_);
+      return std::make_shared<engine::Engine>(with_outputs(graph, tensors), device_);
     };
     engine::Context candidate(open(quantized)), reference(open(model_));
     return comparison::evaluate_on(samples, options_.data.batch, candidate, &reference,
                                    [&](const data::Batch& batch, const NamedTensors& outputs) {
                                      if (survey) survey->add(batch, outputs);
-                                   });
+                                   },
+                                   {settings_.metrics, placement_.judged});
   }
 
   Judge& judge() {

@@ -40,6 +40,7 @@ QuantizeSettings::QuantizeSettings(const QuantizeOptions& options)
       steps(quantization::Steps::without(options.skip)),
       target(quantization::Target::parse(options.target)),
       requirements{options.min_sqnr_db, options.max_drop},
+      metrics(comparison::parse_metrics(options.metrics, options.labels)),
       calibrates(options.statistics.empty() && options.cache.empty()),
       chooses(options.cache.empty() && methods.size() != 1) {
   check_outputs(options);
@@ -51,6 +52,9 @@ QuantizeSettings::QuantizeSettings(const QuantizeOptions& options)
   }
   if (options.max_drop && (options.validation.empty() || !(*options.max_drop >= 0)))
     fail_input("--max-drop needs 0 or more points, and --val with labels to measure them on");
+  if (options.max_drop && options.labels.empty() &&
+      std::ranges::count(metrics, "psnr", &comparison::Metric::name) > 0)
+    fail_input("--max-drop of PSNR needs target images as --labels; against the float model, use --min-sqnr");
   if (!options.labels.empty() && options.validation.empty())
     fail_input("--labels are those of --val; give that too");
 }

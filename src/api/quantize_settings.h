@@ -19,6 +19,7 @@ struct QuantizeSettings {
   quantization::Steps steps;
   quantization::Target target;
   quantization::Requirements requirements;
+  std::vector<comparison::Metric> metrics;
   /// Whether ranges come from a pass over the data, and not from a file.
   bool calibrates;
   /// Whether there is more than one recipe to choose from.

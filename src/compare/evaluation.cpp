@@ -96,13 +96,19 @@ Evaluation EvaluationMeter::result() const {
 
 Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int64_t batch_size,
                        engine::Context& model, engine::Context* reference,
-                       const std::function<void(const data::Batch&, const NamedTensors&)>& visit) {
+                       const std::function<void(const data::Batch&, const NamedTensors&)>& visit,
+                       const Scoring& scoring) {
   const data::BatchSizes sizes = batch_sizes(model.engine(), *dataset, batch_size);
   if (reference) check_same_ports(model.engine(), reference->engine());
   const data::BatchSizes reference_sizes =
       reference ? batch_sizes(reference->engine(), *dataset, sizes.preferred) : sizes;
 
-  EvaluationMeter meter(model.engine().graph().outputs, *dataset);
+  std::vector<Port> outputs = model.engine().graph().outputs;
+  TaskMeters tasks(scoring.metrics, outputs, *dataset);
+  std::erase_if(outputs, [&](const Port& port) {
+    return !scoring.compared.empty() && std::ranges::count(scoring.compared, port.name) == 0;
+  });
+  EvaluationMeter meter(std::move(outputs), *dataset);
   Progress progress("Evaluating", dataset->size());
   data::BatchReader reader(dataset, sizes);
   while (const auto batch = reader.next()) {
@@ -110,10 +116,12 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
     const NamedTensors expected =
         reference ? run_in_pieces(*reference, *batch, reference_sizes) : NamedTensors{};
     meter.add(*batch, actual, expected);
+    tasks.add(*batch, actual, expected);
     if (visit) visit(*batch, expected);
     progress.advance(batch->count);
   }
   Evaluation evaluation = meter.result();
+  evaluation.metrics = tasks.scores();
   evaluation.device = model.engine().device()->label();
   return evaluation;
 }

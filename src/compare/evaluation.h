@@ -4,6 +4,7 @@
 
 #include "compare/batching.h"
 #include "compare/output_meter.h"
+#include "compare/task_meter.h"
 #include "engine/context.h"
 
 namespace octavo::comparison {
@@ -29,10 +30,18 @@ class EvaluationMeter {
   int64_t samples_ = 0;
 };
 
+/// What to measure besides each output's error.
+struct Scoring {
+  std::vector<Metric> metrics;
+  /// If not empty, only these outputs have their error measured.
+  std::vector<std::string> compared;
+};
+
 /// Runs `model`, and `reference` if there is one, over every sample once. `visit` sees each batch with the
 /// outputs of the reference.
 Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int64_t batch_size,
                        engine::Context& model, engine::Context* reference,
-                       const std::function<void(const data::Batch&, const NamedTensors&)>& visit = {});
+                       const std::function<void(const data::Batch&, const NamedTensors&)>& visit = {},
+                       const Scoring& scoring = {});
 
 }  // namespace octavo::comparison

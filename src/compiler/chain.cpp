@@ -1,6 +1,7 @@
 #include "compiler/chain.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace octavo::compiler {
 namespace {
@@ -22,6 +23,7 @@ class ChainFollower {
   Chain follow() && {
     const bool reads_memory = first_ != nullptr;
     chain_.affine = take_affines();
+    if (!reads_memory) take_transpose_before_add();
     take_operand("Add", Combine::Add, false);
     take_activation();
     take_operand("Add", Combine::AddAfterActivation, false);
@@ -58,6 +60,25 @@ class ChainFollower {
       total.then(*affine);
     }
     return total;
+  }
+
+  // A layer that works channels-last may have its result transposed back before the residual Add, as in
+  // ConvNeXt. The rows and the channels stay as they are in memory, so the chain goes on under the other
+  // axis.
+  void take_transpose_before_add() {
+    const Node* node = candidate();
+    const int64_t axis = node && node->op == "Transpose"
+                             ? axis_after_transpose(facts_.shape(tensor_), chain_.axis, *node)
+                             : -1;
+    if (axis != 1) return;
+    ChainFollower beyond = *this;
+    beyond.chain_.axis = axis;
+    if (!beyond.take({&node, 1})) return;
+    beyond.chain_.affine.then(beyond.take_affines());
+    beyond.take_operand("Add", Combine::Add, false);
+    if (beyond.chain_.combine == Combine::None) return;
+    chain_ = std::move(beyond.chain_);
+    tensor_ = std::move(beyond.tensor_);
   }
 
   void take_operand(std::string_view op, Combine combine, bool allow_gate) {
@@ -129,6 +150,15 @@ class ChainFollower {
 };
 
 }  // namespace
+
+int64_t axis_after_transpose(const Shape& shape, int64_t channel_axis, const Node& node) {
+  std::vector<int64_t> reversed(shape.size());
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  std::vector<int64_t> order = node.integers("perm", reversed);
+  const int64_t axis = std::ranges::find(order, channel_axis) - order.begin();
+  std::erase_if(order, [&](int64_t from) { return from == channel_axis || shape[from] == 1; });
+  return std::ranges::is_sorted(order) ? axis : -1;
+}
 
 Chain follow_chain(const GraphFacts& facts, const NodeSet& claimed, const std::string& tensor, int64_t axis) {
   return ChainFollower(facts, claimed, nullptr, tensor, axis).follow();

@@ -30,6 +30,9 @@ struct Chain {
   const Node* last_common = nullptr;
 };
 
+/// Where a Transpose puts the channels, if it leaves the rows in their order; otherwise -1.
+int64_t axis_after_transpose(const Shape& shape, int64_t channel_axis, const Node& node);
+
 /// The longest chain after `tensor`, which the layer itself computes. It takes no node in `claimed`.
 Chain follow_chain(const GraphFacts& facts, const NodeSet& claimed, const std::string& tensor, int64_t axis);
 

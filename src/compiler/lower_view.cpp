@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "compiler/lowering.h"
 #include "ops/registry.h"
@@ -16,16 +15,6 @@ int64_t axis_after_reshape(const Value& source, const Shape& shape) {
     if (shape[axis] == source.channels() && strides[axis] == source.inner_size()) return axis;
   }
   return -1;
-}
-
-// Where a transposition puts the channels, if it leaves the rows in their order; otherwise -1.
-int64_t axis_after_transpose(const Value& source, const Node& node) {
-  std::vector<int64_t> reversed(source.shape.size());
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  std::vector<int64_t> order = node.integers("perm", reversed);
-  const int64_t axis = std::ranges::find(order, source.channel_axis) - order.begin();
-  std::erase_if(order, [&](int64_t from) { return from == source.channel_axis || source.shape[from] == 1; });
-  return std::ranges::is_sorted(order) ? axis : -1;
 }
 
 void define_relabelled(ProgramBuilder& builder, const std::string& tensor, ValueId source, int64_t axis) {
@@ -59,7 +48,7 @@ std::optional<Group> lower_view(const Node& node, const NodeSet& /*claimed*/, Pr
   const Value& source = builder[builder.stored(node.inputs[0])];
   const bool convertible =
       !source.shape.empty() && source.byte_size() > 0 && (type == DType::Float32 || is_8_bit(type));
-  const int64_t axis = convertible ? axis_after_transpose(source, node) : -1;
+  const int64_t axis = convertible ? axis_after_transpose(source.shape, source.channel_axis, node) : -1;
   if (axis < 0) return std::nullopt;
   return Group{{&node}, &node, [&node, axis](ProgramBuilder& into, const runtime::Layer&) {
                  define_relabelled(into, node.outputs[0], into.itself(node.inputs[0]), axis);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "graph/order.h"
+#include "graph/qdq.h"
 #include "tensor/shape.h"
 
 namespace octavo::compiler {
@@ -21,16 +22,25 @@ std::optional<Graph> split_tail(Graph& graph, const ops::TypeMap& types) {
 
   Graph tail{.constants = graph.constants, .opset = graph.opset};
   std::unordered_set<std::string> late, passed;
+  // Both parts get each DQ of constants, so that weights stay weights wherever they are read.
+  std::unordered_set<std::string> weights;
+  const auto is_fixed = [&](const std::string& tensor) { return tensor.empty() || graph.constant(tensor); };
   std::vector<Node> head;
   for (Node& node : graph.nodes) {
     bool is_late = !has_static_outputs(node, types);
     node.for_each_read([&](const std::string& tensor) { is_late = is_late || late.contains(tensor); });
+    if (node.op == kDequantize && std::ranges::all_of(node.inputs, is_fixed)) {
+      weights.insert(node.outputs[0]);
+      tail.nodes.push_back(node);
+    }
     if (!is_late) {
       head.push_back(std::move(node));
       continue;
     }
     node.for_each_read([&](const std::string& tensor) {
-      if (late.contains(tensor) || graph.constant(tensor) || !passed.insert(tensor).second) return;
+      if (late.contains(tensor) || is_fixed(tensor) || weights.contains(tensor) ||
+          !passed.insert(tensor).second)
+        return;
       tail.inputs.push_back({tensor, types.at(tensor).type, types.at(tensor).shape});
     });
     late.insert(node.outputs.begin(), node.outputs.end());

@@ -8,6 +8,8 @@ bool is_image(Bytes file);
 
 Image decode_jpeg(Bytes file);
 Image decode_png(Bytes file);
+/// Height x width; absent if the file is in colour and has no palette.
+Tensor decode_png_indices(Bytes file);
 Image decode_webp(Bytes file);
 Image decode_bmp(Bytes file);
 

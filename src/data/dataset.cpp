@@ -32,6 +32,34 @@ class LabelledDataset final : public Dataset {
   Labels labels_;
 };
 
+class AnnotatedDataset final : public Dataset {
+ public:
+  AnnotatedDataset(DatasetPointer samples, const std::string& path, std::span<const std::string> names)
+      : samples_(std::move(samples)) {
+    if (kind_of_labels(path) == LabelKind::Targets) {
+      targets_ = open_targets(path, names);
+    } else {
+      coco_ = read_coco_labels(path, names);
+    }
+  }
+
+  int64_t size() const override { return samples_->size(); }
+  Sample load(int64_t index) const override { return samples_->load(index); }
+  std::string name(int64_t index) const override { return samples_->name(index); }
+  std::optional<TargetFile> target(int64_t index) const override {
+    return targets_ ? std::optional(targets_->load(index)) : std::nullopt;
+  }
+  const ImageObjects* objects(int64_t index) const override {
+    return targets_ ? nullptr : &coco_.images.at(index);
+  }
+  std::vector<int64_t> categories() const override { return coco_.categories; }
+
+ private:
+  DatasetPointer samples_;
+  std::unique_ptr<const Targets> targets_;
+  CocoLabels coco_;
+};
+
 class Subset final : public Dataset {
  public:
   Subset(DatasetPointer whole, std::vector<int64_t> indices)
@@ -42,6 +70,11 @@ class Subset final : public Dataset {
   std::string name(int64_t index) const override { return whole_->name(indices_.at(index)); }
   std::optional<int64_t> label(int64_t index) const override { return whole_->label(indices_.at(index)); }
   std::vector<std::string> class_names() const override { return whole_->class_names(); }
+  std::optional<TargetFile> target(int64_t index) const override {
+    return whole_->target(indices_.at(index));
+  }
+  const ImageObjects* objects(int64_t index) const override { return whole_->objects(indices_.at(index)); }
+  std::vector<int64_t> categories() const override { return whole_->categories(); }
   bool is_random() const override { return whole_->is_random(); }
 
  private:
@@ -65,6 +98,8 @@ DatasetPointer add_labels(DatasetPointer samples, const Listing& listing, const 
   if (file.empty() && listing.subfolders.empty()) return samples;
   std::vector<std::string> names(samples->size());
   for (int64_t i = 0; i < samples->size(); ++i) names[i] = samples->name(i);
+  if (kind_of_labels(spec.labels) != LabelKind::Classes)
+    return std::make_shared<AnnotatedDataset>(samples, spec.labels, names);
   if (!file.empty())
     return std::make_shared<LabelledDataset>(samples, read_labels(file, names, listing.ordered));
 

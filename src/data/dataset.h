@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "data/annotations.h"
 #include "data/preprocess.h"
 #include "octavo/port.h"
 
@@ -16,7 +17,7 @@ struct DataSpec {
   /// A folder of images or arrays, a text list of them, one such file, or "random".
   std::string path;
   std::optional<Preprocess> preprocess;
-  /// A file of class labels. Without one, class subfolders give the labels.
+  /// Class labels, targets or COCO's JSON. Without any, class subfolders give the labels.
   std::string labels;
   /// The size of a seeded random subset, or 0 for all. For "random", 0 means kDefaultRandomSamples.
   int64_t samples = 0;
@@ -30,6 +31,8 @@ struct SampleInfo {
   /// The size of the image file, upright; 0 for arrays.
   int64_t source_height = 0;
   int64_t source_width = 0;
+  /// Absent for arrays.
+  std::optional<Frame> frame;
 };
 
 struct Sample : SampleInfo {
@@ -51,6 +54,11 @@ class Dataset {
   /// Not empty when the labels came from names (of subfolders, or in a label file), numbered in sorted order.
   /// Such labels are the model's only if it has as many classes, which the caller must check.
   virtual std::vector<std::string> class_names() const { return {}; }
+  /// Labels of other kinds, which again all samples have or none.
+  virtual std::optional<TargetFile> target(int64_t /*index*/) const { return std::nullopt; }
+  virtual const ImageObjects* objects(int64_t /*index*/) const { return nullptr; }
+  /// The ids that objects may have, ascending.
+  virtual std::vector<int64_t> categories() const { return {}; }
   virtual bool is_random() const { return false; }
 };
 

@@ -45,16 +45,31 @@ struct Extent {
   bool single;
 };
 
+// What one step does to an image.
+Frame moved(const Step& step, const Image& image) {
+  Frame frame{{image.height(), image.height()}, {image.width(), image.width()}};
+  step.move(frame);
+  return frame;
+}
+
+Window window_of(const Frame& frame) {
+  return {std::lrint(-frame.rows.offset), std::lrint(-frame.columns.offset), frame.rows.extent,
+          frame.columns.extent};
+}
+
 class ResizeStep final : public Step {
  public:
   explicit ResizeStep(StepArguments arguments)
       : size_(arguments[0]), filter_(arguments.size() > 1 ? parse_filter(arguments[1]) : Filter::Bilinear) {}
 
   Image apply(const Image& image) const override {
-    if (!size_.single) return resize(image, size_.height, size_.width, filter_);
-    const int64_t shorter = std::min(image.height(), image.width());
-    return resize(image, image.height() * size_.height / shorter, image.width() * size_.width / shorter,
-                  filter_);
+    const Frame frame = moved(*this, image);
+    return resize(image, frame.rows.extent, frame.columns.extent, filter_);
+  }
+  void move(Frame& frame) const override {
+    const int64_t shorter = std::min(frame.rows.extent, frame.columns.extent);
+    frame.rows.resize(size_.single ? frame.rows.extent * size_.height / shorter : size_.height);
+    frame.columns.resize(size_.single ? frame.columns.extent * size_.width / shorter : size_.width);
   }
   std::string_view name() const override { return "resize"; }
   std::string arguments() const override { return fmt::format("{}:{}", size_.text(), filter_name(filter_)); }
@@ -71,9 +86,10 @@ class CropStep final : public Step {
       fail_input("only 'floor' may follow the size, not '{}'", arguments[1]);
   }
 
-  Image apply(const Image& image) const override {
-    const int64_t top = offset(image.height() - size_.height), left = offset(image.width() - size_.width);
-    return cut(image, {top, left, size_.height, size_.width}, 0);
+  Image apply(const Image& image) const override { return cut(image, window_of(moved(*this, image)), 0); }
+  void move(Frame& frame) const override {
+    frame.rows.cut(offset(frame.rows.extent - size_.height), size_.height);
+    frame.columns.cut(offset(frame.columns.extent - size_.width), size_.width);
   }
   std::string_view name() const override { return "crop"; }
   std::string arguments() const override { return size_.text() + (floor_ ? ":floor" : ""); }
@@ -104,15 +120,21 @@ class LetterboxStep final : public Step {
   }
 
   Image apply(const Image& image) const override {
-    const double factor = std::min(static_cast<double>(size_.height) / static_cast<double>(image.height()),
-                                   static_cast<double>(size_.width) / static_cast<double>(image.width()));
-    const auto scaled = [&](int64_t side) {
-      return std::max(std::lrint(static_cast<double>(side) * factor), 1L);
+    const Frame frame = moved(*this, image);
+    const auto scaled = [](const FrameAxis& axis) {
+      return std::lrint(static_cast<double>(axis.source) * axis.scale);
     };
-    const int64_t height = scaled(image.height()), width = scaled(image.width());
-    const int64_t top = centred_ ? (height - size_.height) / 2 : 0;
-    const int64_t left = centred_ ? (width - size_.width) / 2 : 0;
-    return cut(resize(image, height, width, filter_), {top, left, size_.height, size_.width}, fill_);
+    return cut(resize(image, scaled(frame.rows), scaled(frame.columns), filter_), window_of(frame), fill_);
+  }
+  void move(Frame& frame) const override {
+    const double factor =
+        std::min(static_cast<double>(size_.height) / static_cast<double>(frame.rows.extent),
+                 static_cast<double>(size_.width) / static_cast<double>(frame.columns.extent));
+    for (const auto& [axis, size] :
+         {std::pair(&frame.rows, size_.height), std::pair(&frame.columns, size_.width)}) {
+      axis->resize(std::max(std::lrint(static_cast<double>(axis->extent) * factor), 1L));
+      axis->cut(centred_ ? (axis->extent - size) / 2 : 0, size);
+    }
   }
   std::string_view name() const override { return "letterbox"; }
   std::string arguments() const override {
@@ -132,8 +154,9 @@ class PadStep final : public Step {
   explicit PadStep(StepArguments arguments)
       : multiple_(parse_side(arguments[0])), fill_(arguments.size() > 1 ? parse_fill(arguments[1]) : 0) {}
 
-  Image apply(const Image& image) const override {
-    return cut(image, {0, 0, round_up(image.height(), multiple_), round_up(image.width(), multiple_)}, fill_);
+  Image apply(const Image& image) const override { return cut(image, window_of(moved(*this, image)), fill_); }
+  void move(Frame& frame) const override {
+    for (FrameAxis* axis : {&frame.rows, &frame.columns}) axis->cut(0, round_up(axis->extent, multiple_));
   }
   std::string_view name() const override { return "pad"; }
   std::string arguments() const override {

@@ -2,6 +2,7 @@
 
 #include "data/byte_view.h"
 #include "data/codecs.h"
+#include "tensor/convert.h"
 
 namespace octavo::data {
 namespace {
@@ -41,6 +42,20 @@ Image decode_image(Bytes file) {
 Image read_image(const std::string& path) {
   const MappedFile file(path);
   return with_context(path, [&] { return decode_image(file.bytes()); });
+}
+
+Tensor read_mask(const std::string& path) {
+  const MappedFile file(path);
+  return with_context(path, [&] {
+    if (Tensor indices =
+            find_decoder(file.bytes()) == decode_png ? decode_png_indices(file.bytes()) : Tensor())
+      return indices;
+    const Image image = decode_image(file.bytes());
+    const Tensor planes = transpose(image.pixels, Shape{2, 0, 1});
+    if (image.channels() == 3 && !identical(planes.slice(0, 2), planes.slice(1, 3)))
+      fail_input("is in colour, but a mask holds class indices; save it as a grey or a palette PNG");
+    return planes.slice(0, 1).reshaped({image.height(), image.width()});
+  });
 }
 
 }  // namespace octavo::data

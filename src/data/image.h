@@ -31,6 +31,10 @@ Image decode_image(Bytes file);
 /// Errors name the path.
 Image read_image(const std::string& path);
 
+/// Height x width class indices: a PNG file's palette indices or grey levels as they are stored, or the
+/// levels of any other grey image.
+Tensor read_mask(const std::string& path);
+
 /// The bytes of a PNG file, for a uint8 image.
 std::string encode_png(const Image& image);
 /// Writes a uint8 image, atomically.

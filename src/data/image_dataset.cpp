@@ -19,7 +19,9 @@ class ImageDataset final : public Dataset {
     return with_context(path, [&] {
       const Tensor input = image_for_port(image, preprocess_, port_);
       check_finite(input, port_);
-      return Sample{{path, image.height(), image.width()}, {{port_.name, input}}};
+      return Sample{
+          {path, image.height(), image.width(), preprocess_.frame_of(image.height(), image.width())},
+          {{port_.name, input}}};
     });
   }
 

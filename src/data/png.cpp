@@ -32,6 +32,25 @@ struct PngReader {
     rest = rest.subspan(count);
   }
 
+  void read_header() const {
+    if (!info) fail_device("out of memory for a PNG decoder");
+    png_read_info(png, info);
+  }
+
+  Image read_pixels(DType type) const {
+    png_set_strip_alpha(png);
+    png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    Image image(png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info),
+                type);
+    auto* pixels = reinterpret_cast<png_bytep>(image.pixels.bytes().data());
+    std::vector<png_bytep> rows(image.height());
+    for (size_t y = 0; y < rows.size(); ++y) rows[y] = pixels + y * png_get_rowbytes(png, info);
+    png_read_image(png, rows.data());
+    png_read_end(png, info);
+    return image;
+  }
+
   Bytes unread;
   png_structp png;
   png_infop info;
@@ -41,28 +60,27 @@ struct PngReader {
 
 Image decode_png(Bytes file) {
   PngReader reader(file);
-  png_structp png = reader.png;
-  png_infop info = reader.info;
-  if (!info) fail_device("out of memory for a PNG decoder");
-  png_read_info(png, info);
-  png_set_expand(png);
-  png_set_strip_16(png);
-  png_set_strip_alpha(png);
-  png_set_interlace_handling(png);
-  png_read_update_info(png, info);
-
-  Image image(png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info));
-  std::vector<png_bytep> rows(image.height());
-  for (size_t y = 0; y < rows.size(); ++y) {
-    rows[y] = &image.pixels.values<uint8_t>()[y * png_get_rowbytes(png, info)];
-  }
-  png_read_image(png, rows.data());
-  png_read_end(png, info);
+  reader.read_header();
+  png_set_expand(reader.png);
+  png_set_strip_16(reader.png);
+  const Image image = reader.read_pixels(DType::UInt8);
 
   png_uint_32 exif_size = 0;
   png_bytep exif = nullptr;
-  png_get_eXIf_1(png, info, &exif_size, &exif);
+  png_get_eXIf_1(reader.png, reader.info, &exif_size, &exif);
   return upright(image, std::as_bytes(std::span(exif, exif_size)));
+}
+
+Tensor decode_png_indices(Bytes file) {
+  PngReader reader(file);
+  reader.read_header();
+  const int colours = png_get_color_type(reader.png, reader.info);
+  if (colours == PNG_COLOR_TYPE_RGB || colours == PNG_COLOR_TYPE_RGB_ALPHA) return {};
+  png_set_packing(reader.png);
+  png_set_swap(reader.png);
+  const Image image =
+      reader.read_pixels(png_get_bit_depth(reader.png, reader.info) == 16 ? DType::UInt16 : DType::UInt8);
+  return image.pixels.reshaped({image.height(), image.width()});
 }
 
 std::string encode_png(const Image& image) {

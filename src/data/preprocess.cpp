@@ -97,6 +97,12 @@ std::string Preprocess::to_string() const {
   return join(parts, ",");
 }
 
+Frame Preprocess::frame_of(int64_t height, int64_t width) const {
+  Frame frame{{height, height}, {width, width}};
+  for (const StepPointer& step : steps_) step->move(frame);
+  return frame;
+}
+
 Tensor Preprocess::apply(const Image& image) const {
   Image result = to_rgb(image);
   for (const StepPointer& step : steps_)

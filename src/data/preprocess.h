@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/frame.h"
 #include "data/image.h"
 
 namespace octavo::data {
@@ -24,6 +25,8 @@ class Preprocess {
 
   /// Float32, channels x height x width. Grey images count as RGB; only the `gray` step leaves one channel.
   Tensor apply(const Image& image) const;
+  /// Where apply() puts an image of that size.
+  Frame frame_of(int64_t height, int64_t width) const;
 
  private:
   Preprocess() = default;

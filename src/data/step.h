@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "data/frame.h"
 #include "data/image.h"
 
 namespace octavo::data {
@@ -14,6 +15,8 @@ class Step {
   virtual ~Step() = default;
   /// Leaves the pixels of `image` as they are.
   virtual Image apply(const Image& image) const = 0;
+  /// Does to a frame what apply() does to an image.
+  virtual void move(Frame& /*frame*/) const {}
   /// What follows "name=" in canonical form; empty for a step without arguments.
   virtual std::string arguments() const { return {}; }
   virtual std::string_view name() const = 0;

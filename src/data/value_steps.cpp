@@ -93,6 +93,7 @@ class BgrStep final : public Step {
     });
     return result;
   }
+  void move(Frame& frame) const override { frame.is_bgr = !frame.is_bgr; }
   std::string_view name() const override { return "bgr"; }
 };
 

@@ -1,9 +1,9 @@
 #include "engine/context.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
-#include "ops/evaluate.h"
 
 namespace octavo::engine {
 
@@ -31,6 +31,7 @@ void Context::select_plan(const NamedTensors& inputs) {
   NamedShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
   shapes_.reset();
+  tail_is_current_ = false;
   executor_.select(engine_->plan(shapes));
   shapes_ = std::move(shapes);
 }
@@ -55,7 +56,12 @@ void Context::download(NamedTensors& outputs) {
 
   NamedTensors passed;
   for (const Port& input : plan.tail->inputs) passed[input.name] = outputs.at(input.name);
-  for (auto& [name, tensor] : ops::evaluate(*plan.tail, passed)) outputs[name] = std::move(tensor);
+  // While the last plan's tail lives, this one finds their weights already packed.
+  const std::unique_ptr<Tail> previous =
+      tail_is_current_ ? nullptr
+                       : std::exchange(tail_, std::make_unique<Tail>(*plan.tail, engine_->device()));
+  tail_is_current_ = true;
+  for (auto& [name, tensor] : tail_->run(passed)) outputs[name] = std::move(tensor);
   const auto& ports = engine_->graph().outputs;
   std::erase_if(outputs,
                 [&](const auto& entry) { return std::ranges::count(ports, entry.first, &Port::name) == 0; });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "engine/tail.h"
 #include "runtime/executor.h"
 
 namespace octavo::engine {
@@ -29,6 +30,9 @@ class Context {
   std::shared_ptr<Engine> engine_;
   runtime::Executor executor_;
   std::optional<NamedShapes> shapes_;
+  /// Of the selected plan if `tail_is_current_`.
+  std::unique_ptr<Tail> tail_;
+  bool tail_is_current_ = false;
 };
 
 }  // namespace octavo::engine

@@ -113,7 +113,7 @@ class Recorder {
                          .precision = "as written",
                          .tactic = "reference",
                          .step = step_position++,
-                         .reason = "its shapes depend on the data, so it runs on the host after the plan"};
+                         .reason = "its shapes depend on the data, so it runs after the plan"};
       node.for_each_read([&](const std::string& tensor) {
         if (known.contains(tensor)) record.inputs.push_back(known[tensor]);
       });

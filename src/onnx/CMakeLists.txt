@@ -8,6 +8,15 @@ string(REPLACE "package onnx;" "package octavo.onnx.proto;" schema "${schema}")
 if(NOT schema MATCHES "\noption optimize_for")
   string(APPEND schema "\noption optimize_for = LITE_RUNTIME;\n")
 endif()
+# Fields of functions that came after the schema of older systems.
+if(NOT schema MATCHES "attribute_proto = 11;")
+  string(REPLACE "message FunctionProto {" "message FunctionProto { repeated AttributeProto attribute_proto = 11;"
+         schema "${schema}")
+endif()
+if(NOT schema MATCHES "overload = 13;")
+  string(REPLACE "message FunctionProto {" "message FunctionProto { optional string overload = 13;" schema "${schema}")
+  string(REPLACE "message NodeProto {" "message NodeProto { optional string overload = 8;" schema "${schema}")
+endif()
 file(CONFIGURE OUTPUT ${generated}/octavo_onnx.proto CONTENT "@schema@" @ONLY)
 add_custom_command(
   OUTPUT ${generated}/octavo_onnx.pb.cc ${generated}/octavo_onnx.pb.h

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "graph/verify.h"
+#include "onnx/functions.h"
 #include "onnx/outline.h"
 #include "onnx/read_graph.h"
 #include "ops/infer.h"
@@ -110,6 +111,7 @@ void reconcile_output(Port& port, const ops::TensorType& inferred) {
 }
 
 Graph import_message(proto::ModelProto model, const DataFolder& folder) {
+  inline_functions(model);
   const int64_t opset = opset_of(model);
   check_supported(model.graph());
   Graph graph = read_graph(*model.mutable_graph(), folder, std::max(opset, kBaseOpset));
@@ -144,7 +146,8 @@ Graph load_model(const std::string& path) {
 FileOutline outline_file(const std::string& path) {
   const MappedFile file(path);
   return with_context(path, [&] {
-    const proto::ModelProto model = parse_message(file.bytes());
+    proto::ModelProto model = parse_message(file.bytes());
+    inline_functions(model);
     FileOutline outline{opset_of(model)};
     find_unsupported(model.graph(), outline.unsupported);
     return outline;

@@ -26,6 +26,12 @@ std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs) {
 }
 
 NamedTensors evaluate(const Graph& graph, const NamedTensors& inputs) {
+  return evaluate(graph, inputs, [](const Node& node, std::span<const Tensor> arguments) {
+    return evaluate(node, arguments);
+  });
+}
+
+NamedTensors evaluate(const Graph& graph, const NamedTensors& inputs, const NodeRunner& run_node) {
   for (const Port& port : graph.inputs) {
     const auto found = inputs.find(port.name);
     const std::string what = fmt::format("input '{}'", port.name);
@@ -45,7 +51,7 @@ NamedTensors evaluate(const Graph& graph, const NamedTensors& inputs) {
     arguments.reserve(node.inputs.size() + node.captures.size());
     for (const std::string& name : node.inputs) arguments.push_back(name.empty() ? Tensor() : live[name]);
     for (const std::string& name : node.captures) arguments.push_back(live[name]);
-    std::vector<Tensor> results = evaluate(node, arguments);
+    std::vector<Tensor> results = run_node(node, arguments);
     for (size_t i = 0; i < results.size(); ++i) live[node.outputs[i]] = std::move(results[i]);
     node.for_each_read([&](const std::string& name) {
       if (last_reader[name] == &node) live.erase(name);

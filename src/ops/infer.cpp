@@ -36,7 +36,8 @@ void check_signature(const Node& node, const Operator& op) {
   if (!op.infer) fail_input("this operator can only be imported");
   check_arity(node.inputs, op.inputs, "input");
   check_arity(node.outputs, op.outputs, "output");
-  const size_t required = op.inputs.most == kVariadic ? node.inputs.size() : op.inputs.least;
+  const size_t required =
+      op.inputs.most == kVariadic && op.inputs.least > 0 ? node.inputs.size() : op.inputs.least;
   for (size_t i = 0; i < required; ++i) {
     if (!node.has_input(i)) fail_input("input {} may not be left out", i);
   }
@@ -115,7 +116,7 @@ Types infer_node(const Node& node, InputTypes inputs) {
   const Operator& op = operator_of(node);
   try {
     check_signature(node, op);
-    if (!is_accepted(op.accepts, inputs[0]->type))
+    if (node.has_input(0) && !is_accepted(op.accepts, inputs[0]->type))
       fail_input("{} is not supported", name_of(inputs[0]->type));
     Types results = op.infer(node, inputs);
     if (!results.empty()) results.resize(node.outputs.size());

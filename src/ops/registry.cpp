@@ -19,7 +19,9 @@ namespace octavo::ops {
   FAMILY(conv) \
   FAMILY(einsum) \
   FAMILY(gather) \
+  FAMILY(local_norm) \
   FAMILY(logic) \
+  FAMILY(loop) \
   FAMILY(matmul) \
   FAMILY(normalization) \
   FAMILY(pad) \

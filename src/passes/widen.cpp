@@ -30,8 +30,8 @@ void widen_contents(Graph& graph) {
     for (auto& [name, attribute] : node.attributes) widen_attribute(name, attribute);
     edit_subgraphs(node, widen_contents);
   }
-  for (Port& output : graph.outputs) {
-    if (is_float(output.type)) output.type = DType::Float32;
+  for (auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (Port& port : *ports) port.type = is_float(port.type) ? DType::Float32 : port.type;
   }
 }
 

@@ -5,6 +5,26 @@
 #include <algorithm>
 
 namespace octavo::quantization {
+namespace {
+
+// One sentence for each metric that fell too far. With none named, it is top-1.
+std::vector<std::string> drops_beyond(const Evaluation& evaluation, double max_drop) {
+  constexpr double kRoundingSlack = 1e-9;
+  std::vector<TaskScore> scores = evaluation.metrics;
+  if (const OutputScores& overall = evaluation.overall; scores.empty() && overall.top1)
+    scores.push_back({.metric = "top-1", .value = *overall.top1, .reference = overall.reference_top1});
+  std::vector<std::string> drops;
+  for (const TaskScore& score : scores) {
+    if (!score.reference || *score.reference - score.value <= max_drop + kRoundingSlack) continue;
+    const bool in_db = score.metric == "psnr";
+    drops.push_back(fmt::format("{0} fell from {1:.2f}{3} to {2:.2f}{3}, by more than {4} {5}", score.metric,
+                                *score.reference, score.value, in_db ? " dB" : "%", max_drop,
+                                in_db ? "dB" : "points"));
+  }
+  return drops;
+}
+
+}  // namespace
 
 std::optional<double> Requirements::target_for(const std::string& output) const {
   for (const std::string& key : {output, std::string()}) {
@@ -21,9 +41,7 @@ bool Requirements::meets_sqnr_targets(const Evaluation& evaluation, double margi
 }
 
 bool Requirements::meets_max_drop(const Evaluation& evaluation) const {
-  const OutputScores& scores = evaluation.overall;
-  constexpr double kRoundingSlack = 1e-9;
-  return !max_drop || !scores.top1 || *scores.reference_top1 - *scores.top1 <= *max_drop + kRoundingSlack;
+  return !max_drop || drops_beyond(evaluation, *max_drop).empty();
 }
 
 std::vector<std::string> Requirements::failures(const Evaluation& evaluation) const {
@@ -41,10 +59,7 @@ std::vector<std::string> Requirements::failures(const Evaluation& evaluation) co
           100 * *scores.spread));
     }
   }
-  if (!meets_max_drop(evaluation)) {
-    found.push_back(fmt::format("top-1 fell from {:.2f}% to {:.2f}%, by more than {} points",
-                                *evaluation.overall.reference_top1, *evaluation.overall.top1, *max_drop));
-  }
+  if (max_drop) std::ranges::move(drops_beyond(evaluation, *max_drop), std::back_inserter(found));
   return found;
 }
 

@@ -38,11 +38,24 @@ Json scores_json(const OutputScores& scores) {
   return json;
 }
 
+Json metric_json(const TaskScore& score) {
+  Json json{{score.metric, score.value}};
+  put(json, ("reference_" + score.metric).c_str(), score.reference);
+  put(json, "map50", score.map50);
+  put(json, "detections_kept", score.detections_kept);
+  return json;
+}
+
 Json evaluation_json(const Evaluation& evaluation) {
   Json json{{"samples", evaluation.samples}, {"device", evaluation.device}};
   json.update(scores_json(evaluation.overall));
   json["outputs"] = Json::object();
   for (const auto& [name, scores] : evaluation.outputs) json["outputs"][name] = scores_json(scores);
+  // Backwards, so that the first of a kind stands for the model.
+  for (auto score = evaluation.metrics.rbegin(); score != evaluation.metrics.rend(); ++score) {
+    json.update(metric_json(*score));
+    json["outputs"][score->output].update(metric_json(*score));
+  }
   return json;
 }
 

@@ -13,6 +13,17 @@ using report::figure;
 using report::share_text;
 using report::Table;
 
+std::string metrics_table(const std::vector<TaskScore>& scores) {
+  Table table({"metric", "output", "truth", ">score", ">reference", ">at IoU 0.5", ">detections kept"});
+  for (const TaskScore& score : scores) {
+    const char* unit = score.metric == "psnr" ? " dB" : "%";
+    table.add({score.metric, score.output, score.labelled ? "labels" : "reference", figure(score.value, unit),
+               figure(score.reference, unit), figure(score.map50, unit),
+               figure(score.detections_kept, unit)});
+  }
+  return table.text("  ");
+}
+
 std::string scores_table(const Evaluation& evaluation) {
   Table table({"output", ">top-1", ">top-5", ">reference top-1", ">agreement", ">SQNR", ">other shape"});
   for (const auto& [name, scores] : evaluation.outputs) {
@@ -20,7 +31,7 @@ std::string scores_table(const Evaluation& evaluation) {
                figure(scores.agreement, "%"), figure(scores.sqnr_db, " dB"),
                scores.mismatched_samples > 0 ? fmt::format("{} samples", scores.mismatched_samples) : ""});
   }
-  return table.text("  ");
+  return table.text("  ") + (evaluation.metrics.empty() ? "" : metrics_table(evaluation.metrics));
 }
 
 // A short list is shown whole, and a search as the steps that it kept.

@@ -14,7 +14,7 @@ constexpr std::string_view kIntroduction = R"(# Operators
 
 Octavo imports ONNX opsets from 7 on, and upgrades those below 13 to 13. A model with other operators is refused
 with a list of them all, and so is a node with an attribute that its operator does not read. `Constant` nodes
-become constants.
+become constants, and a model's own functions are inlined.
 
 - **Types** are those of the first input. Floats are FP32, FP16 and FP64, and arithmetic on all three is FP32.
   Integers have 8 to 64 bits, signed or not, and arithmetic on them is INT64. There are no strings, sequences,

@@ -31,11 +31,11 @@ class Net:
         biases = 0.1 * self.rng.standard_normal(outputs) + bias
         return self.op("Conv", x, weights, biases, name=name, pads=[kernel // 2] * 4, **attributes)
 
-    def save(self, path, output, shape=("batch", 3, 16, 16)):
+    def save(self, path, output, shape=("batch", 3, 16, 16), opset=17):
         self.nodes.append(helper.make_node("Identity", [output], ["y"]))
         inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)]
         graph = helper.make_graph(self.nodes, "net", inputs, [onnx.ValueInfoProto(name="y")], self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
         helper.set_model_props(model, {"author": "someone"})
         onnx.save(onnx.shape_inference.infer_shapes(model), path)
         return path
