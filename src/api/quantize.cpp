@@ -14,6 +14,7 @@
 #include "onnx/export.h"
 #include "passes/pipeline.h"
 #include "quantize/data_survey.h"
+#include "quantize/half_remainder.h"
 #include "quantize/mixed_precision.h"
 #include "quantize/sample_split.h"
 #include "quantize/stored_ranges.h"
@@ -28,7 +29,10 @@ using Samples = std::shared_ptr<const data::Dataset>;
 class QuantizeJob {
  public:
   explicit QuantizeJob(const QuantizeOptions& options)
-      : options_(options), settings_(options), device_(engine::open_device(options.device)) {}
+      : options_(options), settings_(options), device_(engine::open_device(options.device)) {
+    // The float model is the truth, and must not overflow itself.
+    if (settings_.writes_fp16) device_->float_type = engine::FloatType::Auto;
+  }
 
   QuantizeResult run() && {
     load_model();
@@ -41,6 +45,7 @@ class QuantizeJob {
     if (!options_.output.empty()) {
       if (settings_.has_accuracy_target()) recipe = meet_target(quantizer, recipe);
       Candidate candidate = quantizer.apply(recipe);
+      if (settings_.writes_fp16) narrow(candidate);
       describe(candidate.graph, recipe);
       verify(candidate.graph);
       if (!result_.passed()) explain_failure(quantizer, recipe);
@@ -142,15 +147,22 @@ class QuantizeJob {
       cache_ = load_cache(options_.cache, model_, placement_);
     } else if (!options_.statistics.empty()) {
       calibration_.statistics = load_statistics(options_.statistics, hash_, placement_, detail);
-      if (!options_.save_cache.empty() && calibration_.statistics.tensors.size() == placement_.sites.size()) {
+      const bool only_sites = calibration_.statistics.tensors.size() == placement_.sites.size();
+      if (only_sites && settings_.writes_fp16)
+        fail_input(
+            "--float-type fp16 needs the range of every tensor; give it when saving the statistics too");
+      if (only_sites && !options_.save_cache.empty()) {
         warn(
             "these statistics hold only the tensors that Octavo quantizes, and TensorRT wants all in a "
             "cache; give --save-cache when saving them too");
       }
     } else {
+      std::optional<calibrate::Detail> others;
+      if (settings_.writes_fp16) others = calibrate::Detail::Extremes;
+      if (!options_.save_cache.empty() || (others && saves)) others = detail;
       const CalibrationRequest request{
           detail, settings_.methods.empty() && settings_.steps.compensated_rounding && split_.selection,
-          !options_.save_cache.empty(), options_.data.batch};
+          others, options_.data.batch};
       calibration_ = calibrate_on(
           split_.fitting, model_, placement_, device_, request,
           [&](const data::Batch& batch, const NamedTensors& outputs) { survey_.add(batch, outputs); });
@@ -200,6 +212,12 @@ class QuantizeJob {
       return !required.max_drop ||
              required.meets_max_drop(evaluate_against_float(candidate, validation_, nullptr));
     });
+  }
+
+  void narrow(Candidate& candidate) {
+    const std::vector<std::string> kept = type_remainder_as_fp16(candidate, model_, calibration_.statistics);
+    if (!kept.empty())
+      warn(fmt::format("these tensors could overflow FP16, so their nodes stay FP32: {}", join_some(kept)));
   }
 
   void describe(const Graph& quantized, const Recipe& recipe) {

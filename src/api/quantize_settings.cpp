@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/same_file.h"
+#include "engine/device.h"
+#include "passes/narrow.h"
 
 namespace octavo::api {
 namespace {
@@ -42,8 +44,17 @@ QuantizeSettings::QuantizeSettings(const QuantizeOptions& options)
       requirements{options.min_sqnr_db, options.max_drop},
       metrics(comparison::parse_metrics(options.metrics, options.labels)),
       calibrates(options.statistics.empty() && options.cache.empty()),
-      chooses(options.cache.empty() && methods.size() != 1) {
+      chooses(options.cache.empty() && methods.size() != 1),
+      writes_fp16(engine::parse_float_type(options.device.float_type) == engine::FloatType::Fp16) {
   check_outputs(options);
+  if (writes_fp16 && target.newest_opset > 0 && target.newest_opset < passes::kHalfQdqOpset) {
+    fail_input("--float-type fp16 needs opset {}, and target {} reads up to {}", passes::kHalfQdqOpset,
+               target.name, target.newest_opset);
+  }
+  if (writes_fp16 && !options.cache.empty())
+    fail_input(
+        "--float-type fp16 checks for overflow, which a cache's clipped ranges would hide; give --data or "
+        "--stats");
   if (options.data.path.empty() && calibrates) fail_input("give --data, the samples to calibrate on");
   if (!options.cache.empty() && (!options.statistics.empty() || !methods.empty() ||
                                  !options.save_statistics.empty() || !options.save_cache.empty())) {

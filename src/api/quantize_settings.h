@@ -24,6 +24,8 @@ struct QuantizeSettings {
   bool calibrates;
   /// Whether there is more than one recipe to choose from.
   bool chooses;
+  /// Whether what is not INT8 is typed FP16.
+  bool writes_fp16;
 };
 
 /// "model.int8.onnx" becomes "model.int8.rejected.onnx".

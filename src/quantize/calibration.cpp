@@ -31,10 +31,19 @@ runtime::ConvGeometry geometry_for(const Product& product, const Value& input) {
   return geometry;
 }
 
+bool are_finite(const calibrate::Rows& rows) {
+  bool finite = true;
+  for (int64_t row = 0; row < rows.samples * rows.rows_per_sample; ++row) {
+    for (const float value : std::span(rows.data + row * rows.pitch, rows.columns))
+      finite &= std::isfinite(value);
+  }
+  return finite;
+}
+
 class Recorder {
  public:
   Recorder(const Placement& placement, const CalibrationRequest& request, int64_t sample_count)
-      : placement_(placement), detail_(request.detail) {
+      : placement_(placement), request_(request) {
     for (const Site& site : placement.sites) sites_[site.tensor] = &site;
     // Enough for a stable estimate of a block's moments, and no more: they cost as much as the model itself.
     constexpr int64_t kPatches = 4096, kMostTaps = 128;
@@ -63,8 +72,15 @@ class Recorder {
     const calibrate::Rows rows{reinterpret_cast<const float*>(bytes), divides ? batch.count : 1,
                                value.rows() / (divides ? comparison::rows_of(batch) : 1), value.channels(),
                                value.pitch};
+    // A mask is infinite by design.
+    if (!site && (unbounded_.contains(value.name) || !are_finite(rows))) {
+      result.statistics.tensors.erase(*unbounded_.insert(value.name).first);
+      return;
+    }
     with_context(fmt::format("near sample {}, tensor '{}'", batch.samples[0].name, value.name), [&] {
-      result.statistics.tensors.try_emplace(value.name, site ? site->channels : 1, detail_)
+      result.statistics.tensors
+          .try_emplace(value.name, site ? site->channels : 1,
+                       site ? request_.detail : request_.others.value_or(request_.detail))
           .first->second.add(rows);
     });
     if (!site) return;
@@ -79,7 +95,8 @@ class Recorder {
 
  private:
   const Placement& placement_;
-  calibrate::Detail detail_;
+  const CalibrationRequest& request_;
+  std::set<std::string> unbounded_;
   std::map<std::string, const Site*> sites_;
 };
 
@@ -99,7 +116,7 @@ Calibration calibrate_on(const std::shared_ptr<const data::Dataset>& samples, co
                          const CalibrationRequest& request, const BatchVisitor& visit) {
   engine::Context context(std::make_shared<engine::Engine>(
       model, device,
-      engine::EngineOptions{.kept = tensors_to_observe(model, placement, request.all_tensors)}));
+      engine::EngineOptions{.kept = tensors_to_observe(model, placement, request.others.has_value())}));
   Recorder recorder(placement, request, samples->size());
   Progress progress("Calibrating", samples->size());
   data::BatchReader reader(samples, comparison::batch_sizes(context.engine(), *samples, request.batch));

@@ -19,8 +19,8 @@ struct Calibration {
 struct CalibrationRequest {
   calibrate::Detail detail = calibrate::Detail::Extremes;
   bool moments = false;
-  /// Every float tensor and not the sites alone, as a TensorRT cache needs.
-  bool all_tensors = false;
+  /// If set, the other float tensors are recorded too, except those with values that are not finite.
+  std::optional<calibrate::Detail> others;
   int64_t batch = 0;
 };
 

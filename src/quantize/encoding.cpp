@@ -35,7 +35,9 @@ class SiteEncoder {
         others_take_offset_ = others_take_offset_ && reader.joins_bias;
       }
     }
-    if (site_.source && question.source_active && std::ranges::count(question.active, false) == 0) {
+    const bool all_active = std::ranges::count(question.active, false) == 0;
+    if (site_.norm && all_active && !has_others_) norm_ = &*site_.norm;
+    if (site_.source && question.source_active && all_active) {
       source_ = &placement.products[site_.source->product];
       if (site_.source->activation) activation_ = &graph.nodes[*site_.source->activation];
       const auto is_constant = [&](const std::string& bound) {
@@ -100,6 +102,7 @@ class SiteEncoder {
   // A positive factor passes through a ReLU. An offset does not, but one that all channels share moves its
   // corner, which makes it a Clip.
   bool can_fold(bool scales, bool shifts, bool uniform_offset) const {
+    if (norm_) return !shifts || (norm_->offset && padding_ == Product::Padding::None);
     if (!source_) return false;
     const std::string_view op = activation_ ? std::string_view(activation_->op) : "";
     if (scales &&
@@ -117,7 +120,8 @@ class SiteEncoder {
   Product::Padding padding_ = Product::Padding::None;
   bool has_others_ = false;
   bool others_take_offset_ = true;
-  // Null if nothing can be folded.
+  // Both are null if nothing can be folded.
+  const NormSource* norm_ = nullptr;
   const Product* source_ = nullptr;
   const Node* activation_ = nullptr;
 };

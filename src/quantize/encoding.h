@@ -17,7 +17,7 @@ struct Encoding {
   std::vector<float> offset;
   /// Its zero point is 0 unless the target allows others.
   calibrate::Grid grid;
-  /// The product before the site applies the map, so that no node has to.
+  /// The product or normalisation before the site applies the map, so that no node has to.
   bool folded = false;
 
   bool scales() const;

@@ -5,6 +5,7 @@
 #include "compiler/compile.h"
 #include "compiler/split_tail.h"
 #include "ops/registry.h"
+#include "quantize/norm_source.h"
 #include "tensor/dtype.h"
 
 namespace octavo::quantization {
@@ -32,9 +33,12 @@ class Placer {
       if (node.op == "AveragePool") add_pool(node);
     }
     for (Site& site : placement_.sites) {
+      const auto reads_values = [](const Node* node) { return node->op != "Shape" && node->op != "Size"; };
       site.has_float_readers =
-          index_.is_output(site.tensor) || index_.consumers(site.tensor).size() > site.readers.size();
+          index_.is_output(site.tensor) ||
+          std::ranges::count_if(index_.consumers(site.tensor), reads_values) > std::ssize(site.readers);
       site.source = source_of(site);
+      if (!site.source) site.norm = norm_source_of(site, index_);
     }
     return std::move(placement_);
   }

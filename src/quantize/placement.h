@@ -73,6 +73,13 @@ struct Source {
   std::vector<std::string> tensors;
 };
 
+/// The gain and offset of a normalisation whose result is a site. A map of the site can be folded into those.
+struct NormSource {
+  Edge gain;
+  /// It may be an optional input that the node lacks so far.
+  std::optional<Edge> offset;
+};
+
 /// A float tensor that is quantized.
 struct Site {
   std::string tensor;
@@ -81,9 +88,10 @@ struct Site {
   int64_t channels = 1;
   int64_t rank = 0;
   std::vector<Reader> readers;
-  /// Whether anything else reads it too.
+  /// Whether anything else reads its values too.
   bool has_float_readers = false;
   std::optional<Source> source;
+  std::optional<NormSource> norm;
 };
 
 /// Where Q/DQ can go in a float model, by TensorRT's rules. It depends on the graph's structure alone.

@@ -94,6 +94,26 @@ void QdqWriter::record_folded(const Site& site, const Encoding& encoding) {
   }
 }
 
+void QdqWriter::fold_into_norm(const Site& site, const Encoding& encoding) {
+  const NormSource& norm = site.norm.value();
+  const Shape shape = result_.graph.constant(node(norm.gain.node).inputs[norm.gain.input])->shape();
+  const auto map_constant = [&](Edge edge, const std::string& suffix, const std::vector<float>& offset) {
+    Node& reader = node(edge.node);
+    std::vector<float> values = reader.has_input(edge.input)
+                                    ? to_floats(*result_.graph.constant(reader.inputs[edge.input]))
+                                    : std::vector(site.channels, 0.0f);
+    for (size_t c = 0; c < values.size(); ++c) values[c] = values[c] * encoding.factor[c] + offset[c];
+    reader.inputs.resize(std::max(reader.inputs.size(), edge.input + 1));
+    reader.inputs[edge.input] = add_constant(reader.name + suffix, make_tensor(shape, values));
+  };
+  const std::vector zeros(site.channels, 0.0f);
+  map_constant(norm.gain, "/gain", zeros);
+  if (norm.offset) map_constant(*norm.offset, "/offset", encoding.offset);
+  if (const std::string& scaled = node(norm.gain.node).outputs[0]; scaled != site.tensor)
+    result_.rewritten.push_back({scaled, scaled, site.axis, encoding.factor, zeros});
+  result_.rewritten.push_back({site.tensor, site.tensor, site.axis, encoding.factor, encoding.offset});
+}
+
 void QdqWriter::set_weights(const Product& product, const Tensor& values, const std::vector<float>& scales) {
   const std::string stem = node(product.node).inputs[1];
   const Tensor scale = product.has_channel_scales() ? make_vector(scales) : make_scalar(scales[0]);

@@ -24,6 +24,7 @@ class QdqWriter {
                      const Placement& placement);
   /// For a map that the product before the site applies: fits the activation between them to it.
   void record_folded(const Site& site, const Encoding& encoding);
+  void fold_into_norm(const Site& site, const Encoding& encoding);
   void set_weights(const Product& product, const Tensor& values, const std::vector<float>& scales);
   void set_bias(const Product& product, const std::vector<double>& bias);
   void count_extra_node() { ++result_.extra_nodes; }

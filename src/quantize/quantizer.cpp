@@ -42,7 +42,9 @@ void Quantizer::apply_site(size_t id, const Recipe& recipe, QdqWriter& writer, s
     if (reader.kind == Reader::Kind::Product) duties[reader.product].input = &own;
     if (reader.kind == Reader::Kind::Skip) duties[reader.product].skip = &own;
   }
-  if (encoding.products.folded) {
+  if (encoding.products.folded && site.norm) {
+    writer.fold_into_norm(site, encoding.products);
+  } else if (encoding.products.folded) {
     duties[site.source->product].output = &encoding.products;
     writer.record_folded(site, encoding.products);
   }

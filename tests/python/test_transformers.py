@@ -1,0 +1,113 @@
+"""What quantize does for transformers: smoothing inside LayerNorm, and a remainder in FP16."""
+
+import numpy as np
+import pytest
+from models import Net, literal, samples, sqnr
+
+import onnx
+
+WIDTH, TOKENS, HEADS = 32, 12, 2
+QUANTIZE = ("quantize", "float.onnx", "--data", "x.npy", "-o", "int8.onnx")
+
+
+def block(path, opset, uneven=1.0, stream=1.0):
+    """One block. The gains of its norms differ `uneven`-fold, and its residual stream is `stream` times larger."""
+    net = Net()
+    gain = np.geomspace(1, uneven, WIDTH)
+
+    def norm(x):
+        offset = 0.3 * gain * net.rng.standard_normal(WIDTH)
+        if opset >= 17:
+            return net.op("LayerNormalization", x, gain, offset, epsilon=1e-12)
+        centred = net.op("Sub", x, net.op("ReduceMean", x, axes=[-1]))
+        variance = net.op("ReduceMean", net.op("Pow", centred, 2.0), axes=[-1])
+        unit = net.op("Div", centred, net.op("Sqrt", net.op("Add", variance, 1e-12)))
+        return net.op("Add", net.op("Mul", unit, gain), offset)
+
+    def linear(x, outputs=WIDTH, scale=1.0):
+        weights = net.rng.standard_normal((WIDTH, outputs)) / np.sqrt(WIDTH) * np.reshape(scale, (-1, 1))
+        return net.op("Add", net.op("MatMul", x, weights), 0.1 * net.rng.standard_normal(outputs))
+
+    x = net.op("Mul", "x", stream, name="stream")
+    normed = norm(x)
+    packed = net.op("Reshape", linear(normed, 3 * WIDTH, 1 / gain), [0, TOKENS, 3 * HEADS, -1])
+    net.op("Split", net.op("Transpose", packed, perm=[0, 2, 1, 3]), axis=1)
+    net.nodes[-1].output[:] = ["q", "k", "v"]
+    scores = net.op("Mul", net.op("MatMul", "q", net.op("Transpose", "k", perm=[0, 1, 3, 2])), 0.25)
+    mixed = net.op("Transpose", net.op("MatMul", net.op("Softmax", scores), "v"), perm=[0, 2, 1, 3])
+    x = net.op("Add", x, linear(net.op("Reshape", mixed, net.op("Shape", normed))))
+    y = linear(net.op("Relu", linear(norm(x), scale=1 / gain)))
+    return net.save(path, y, ("batch", TOKENS, WIDTH), opset)
+
+
+def literal_sqnr(folder):
+    x = samples(folder / "fresh.npy", 32, seed=9, shape=(TOKENS, WIDTH))
+    return sqnr(literal(folder / "float.onnx", x), literal(folder / "int8.onnx", x))
+
+
+def types_of(path):
+    model = onnx.load(path)
+    onnx.checker.check_model(model, full_check=True)
+    return {
+        info.name: info.type.tensor_type.elem_type for info in onnx.shape_inference.infer_shapes(model).graph.value_info
+    }
+
+
+@pytest.fixture(autouse=True)
+def tokens(tmp_path):
+    samples(tmp_path / "x.npy", shape=(TOKENS, WIDTH))
+
+
+@pytest.mark.parametrize("opset", [13, 17])
+def test_smoothing_folds_into_the_norm(octavo, tmp_path, opset):
+    source = onnx.load(block(tmp_path / "float.onnx", opset, uneven=200))
+    assert octavo.json(*QUANTIZE, "--method", "mse", "--force")["sqnr_db"] < 15
+    assert "smoothing" in octavo.json(*QUANTIZE)["recipe"]
+    assert literal_sqnr(tmp_path) > 25
+    added = {
+        node.op_type
+        for node in onnx.load(tmp_path / "int8.onnx").graph.node
+        if node not in source.graph.node and node.name not in {node.name for node in source.graph.node}
+    }
+    assert added == {"QuantizeLinear", "DequantizeLinear"}
+
+
+@pytest.mark.parametrize("opset", [13, 17])
+def test_an_fp16_remainder_is_typed_in_the_file_and_fuses_alike(octavo, tmp_path, opset):
+    block(tmp_path / "float.onnx", opset)
+    wide = octavo.json(*QUANTIZE, "--method", "max")
+    layers = [layer["kind"] for layer in octavo.json("inspect", "int8.onnx")["layers"]]
+    narrow = octavo.json(*QUANTIZE, "--method", "max", "--float-type", "fp16")
+    assert narrow["warnings"] == [] and narrow["int8_mac_share"] == wide["int8_mac_share"]
+    assert narrow["sqnr_db"] == pytest.approx(wide["sqnr_db"], abs=0.5)
+    assert literal_sqnr(tmp_path) > wide["sqnr_db"] - 1.5
+    assert [layer["kind"] for layer in octavo.json("inspect", "int8.onnx")["layers"]] == layers
+
+    types, model = types_of(tmp_path / "int8.onnx"), onnx.load(tmp_path / "int8.onnx")
+    assert model.opset_import[0].version == 19
+    producers = {node.output[0]: node.op_type for node in model.graph.node}
+    for node in model.graph.node:
+        if node.op_type in ("MatMul", "Softmax", "LayerNormalization"):
+            assert types[node.output[0]] == onnx.TensorProto.FLOAT16
+        if node.op_type in ("Pow", "Sqrt"):
+            assert types[node.output[0]] == onnx.TensorProto.FLOAT
+        if node.op_type == "Cast":
+            assert producers.get(node.input[0]) != "DequantizeLinear"
+
+
+def test_what_would_overflow_fp16_stays_fp32_and_is_named(octavo, tmp_path):
+    block(tmp_path / "float.onnx", 17, stream=3e4)
+    record = octavo.json(*QUANTIZE, "--method", "max", "--float-type", "fp16")
+    assert any("overflow FP16" in warning and "stream_out" in warning for warning in record["warnings"])
+    types = types_of(tmp_path / "int8.onnx")
+    assert types["stream_out"] == onnx.TensorProto.FLOAT and types["q"] == onnx.TensorProto.FLOAT16
+    assert literal_sqnr(tmp_path) > 30
+
+
+def test_fp16_is_refused_where_it_cannot_be_checked_or_read(octavo, tmp_path):
+    block(tmp_path / "float.onnx", 17)
+    assert "opset 19" in octavo(*QUANTIZE, "--float-type", "fp16", "--target", "tensorrt:8.6", status=2).stderr
+    octavo("quantize", "float.onnx", "--data", "x.npy", "--save-stats", "sites.stats")
+    assert "every tensor" in octavo(*QUANTIZE, "--float-type", "fp16", "--stats", "sites.stats", status=2).stderr
+    octavo("quantize", "float.onnx", "--data", "x.npy", "--save-stats", "all.stats", "--float-type", "fp16")
+    assert octavo.json(*QUANTIZE, "--float-type", "fp16", "--stats", "all.stats")["passed"]
