@@ -8,7 +8,8 @@ namespace octavo {
 struct DeviceOptions {
   /// "auto", "cpu", "cuda", "cuda:N" or "reference".
   std::string name = "auto";
-  /// Float layers compute in FP32, except that "auto" lets attention on CUDA use FP16; "fp32" does not.
+  /// For the float layers on CUDA: "fp32", "fp16", or "auto", which follows the file except that attention
+  /// is FP16. The CPU computes them in FP32. `quantize` writes them in this type, and takes "auto" as FP32.
   std::string float_type = "auto";
 };
 

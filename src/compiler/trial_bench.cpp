@@ -22,7 +22,7 @@ std::vector<Tensor> make_noise() {
   for (int8_t& value : signed_bytes.values<int8_t>()) value = static_cast<int8_t>(random.integer(-24, 24));
   std::ranges::transform(signed_bytes.values<int8_t>(), rectified.values<int8_t>().begin(),
                          [](int8_t value) { return std::max<int8_t>(value, 0); });
-  return {floats, signed_bytes, rectified};
+  return {floats, signed_bytes, rectified, cast(floats, DType::Float16)};
 }
 
 }  // namespace
@@ -36,7 +36,11 @@ TrialBench::TrialBench(const Program& program, Target& target)
 
 void TrialBench::fill(ValueId owner) {
   const Value& value = (*program_)[owner];
-  const Bytes noise = noise_[is_float(value.type) ? 0 : value.non_negative ? 2 : 1].bytes();
+  const size_t kind = value.type == DType::Float16 ? 3
+                      : is_float(value.type)       ? 0
+                      : value.non_negative         ? 2
+                                                   : 1;
+  const Bytes noise = noise_[kind].bytes();
   for (size_t done = 0; done < value.byte_size(); done += noise.size()) {
     stream_->upload(addresses_[owner] + done, noise.first(std::min(noise.size(), value.byte_size() - done)));
   }

@@ -58,11 +58,17 @@ std::string Device::label() const {
 
 std::string Device::cache_key() const { return fmt::format("Octavo {} on {}", version(), label()); }
 
+FloatType parse_float_type(std::string_view name) {
+  if (name == "auto") return FloatType::Auto;
+  if (name == "fp32") return FloatType::Fp32;
+  if (name != "fp16") fail_input("'{}' is not a float type; use auto, fp32 or fp16", name);
+  return FloatType::Fp16;
+}
+
 std::shared_ptr<Device> open_device(const DeviceOptions& options) {
-  if (options.float_type != "auto" && options.float_type != "fp32")
-    fail_input("the float type '{}' is not available; use auto or fp32", options.float_type);
+  const FloatType float_type = parse_float_type(options.float_type);
   auto device = std::make_shared<Device>(open_named(options.name));
-  device->allows_half = options.float_type == "auto";
+  device->float_type = float_type;
   return device;
 }
 

@@ -8,6 +8,8 @@
 
 namespace octavo::engine {
 
+enum class FloatType { Auto, Fp32, Fp16 };
+
 /// A back end and the reference one behind it. Engines that share a Device share their packed weights, and
 /// must then make their plans on one thread.
 struct Device {
@@ -21,11 +23,13 @@ struct Device {
 
   compiler::Target target;
   compiler::Target fallback;
-  bool allows_half = true;
+  FloatType float_type = FloatType::Auto;
 };
 
-/// Where the machine has a GPU that "auto" cannot use,
-/// it says why and takes the CPU.
+/// Refuses anything but "auto", "fp32" and "fp16".
+FloatType parse_float_type(std::string_view name);
+
+/// Where the machine has a GPU that "auto" cannot use, it says why and takes the CPU.
 std::shared_ptr<Device> open_device(const DeviceOptions& options);
 
 }  // namespace octavo::engine

@@ -6,16 +6,32 @@
 #include "engine/shapes.h"
 
 namespace octavo::engine {
+namespace {
+
+// A file that is typed FP16 keeps some tensors FP32 for a reason, so it is followed even under "fp16".
+compiler::HalfPolicy half_policy(const Graph& model, const Device& device) {
+  if (device.float_type == FloatType::Fp32 || !device.backend().stores_halves()) return {};
+  compiler::HalfPolicy policy{.attention = true};
+  policy.follow(model);
+  policy.everything = device.float_type == FloatType::Fp16 && policy.tensors.empty();
+  return policy;
+}
+
+}  // namespace
 
 Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options)
-    : graph_(compiler::prepare(std::move(model))), device_(std::move(device)), options_(std::move(options)) {}
+    : halves_(half_policy(model, *device)),
+      graph_(compiler::prepare(std::move(model))),
+      device_(std::move(device)),
+      options_(std::move(options)) {}
 
 compiler::Compiled Engine::compile(const NamedShapes& shapes) const {
   compiler::Compiled compiled = compiler::compile(graph_, shapes, options_.kept);
   for (runtime::Layer& layer : compiled.program.layers) {
     if (auto* attention = std::get_if<runtime::AttentionLayer>(&layer.work))
-      attention->allows_half = device_->allows_half;
+      attention->allows_half = halves_.attention;
   }
+  compiler::store_as_halves(compiled.program, halves_);
   return compiled;
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "compiler/half_values.h"
 #include "compiler/tune.h"
 #include "engine/device.h"
 #include "octavo/shape_range.h"
@@ -40,6 +41,7 @@ class Engine {
   compiler::Compiled compile(const NamedShapes& shapes) const;
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
+  compiler::HalfPolicy halves_;
   Graph graph_;
   std::shared_ptr<Device> device_;
   EngineOptions options_;

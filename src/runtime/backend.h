@@ -84,6 +84,8 @@ class Backend {
   virtual std::string description() const = 0;
   /// Whether the host can use its buffers directly.
   virtual bool is_host() const = 0;
+  /// Whether its kernels read and write FP16. On other back ends every float value is FP32.
+  virtual bool stores_halves() const { return false; }
 
   virtual Buffer allocate(size_t bytes) const = 0;
   /// A read-only buffer holding `bytes`, ready on return. If `owner` is set it keeps them alive, aligned and

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
+#include "tensor/half_bits.h"
 #include "tensor/rounding.h"
 
 namespace octavo::runtime {
@@ -40,8 +41,8 @@ struct Activation {
 /// How a second tensor joins the result.
 enum class Combine : int32_t { None, Add, AddAfterActivation, MultiplyAfterActivation };
 
-/// What a kernel reads or writes.
-enum class Element : int32_t { Float32, Int8, UInt8 };
+/// What a kernel reads or writes. Float16 occurs only on a back end that stores_halves().
+enum class Element : int32_t { Float32, Int8, UInt8, Float16 };
 
 struct OperandArgs {
   const void* data = nullptr;
@@ -125,6 +126,8 @@ OCTAVO_HOST_DEVICE float activate(float y, const Activation& activation, float s
 OCTAVO_HOST_DEVICE float load_centred(const OperandArgs& operand, int64_t row, int64_t channel) {
   const int64_t at = row * operand.pitch + channel;
   if (operand.element == Element::Float32) return static_cast<const float*>(operand.data)[at];
+  if (operand.element == Element::Float16)
+    return float_of_half_bits(static_cast<const uint16_t*>(operand.data)[at]);
   const int32_t stored = operand.element == Element::Int8 ? static_cast<const int8_t*>(operand.data)[at]
                                                           : static_cast<const uint8_t*>(operand.data)[at];
   return static_cast<float>(stored - operand.zero_point);
@@ -137,6 +140,8 @@ OCTAVO_HOST_DEVICE void store_output(const OutputArgs& output, float y, int64_t 
   const int64_t at = row * output.pitch + channel;
   if (output.element == Element::Float32) {
     static_cast<float*>(output.data)[at] = scaled;
+  } else if (output.element == Element::Float16) {
+    static_cast<uint16_t*>(output.data)[at] = half_bits_of(scaled);
   } else if (output.element == Element::Int8) {
     static_cast<int8_t*>(output.data)[at] = round_to_int8(scaled, output.zero_point);
   } else {

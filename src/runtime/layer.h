@@ -86,8 +86,9 @@ ConvWeights view_weights(Tensor tensor, WeightOrder order, const ConvGeometry& g
 
 /// A convolution, a transposed one, or a matrix product (a 1x1 convolution whose width is its rows).
 /// The accumulator is the sum of stored input times weight over the taps inside the image. With Int8 weights
-/// the input is 8-bit and the sum is exact in INT32; its zero point is already in the epilogue's bias. The
-/// input and an 8-bit output have at least padded_pitch.
+/// the input is 8-bit and the sum is exact in INT32; its zero point is already in the epilogue's bias. With
+/// an FP16 input a kernel may round the weights and the finished sum to FP16. The input and an 8-bit output
+/// have at least padded_pitch.
 struct ConvLayer {
   ValueId input = kNoValue;
   ConvGeometry geometry;
@@ -155,7 +156,7 @@ struct AttentionLayer {
   };
   static constexpr size_t kMostMasks = 2;
 
-  /// Q, K, V, and then the masks.
+  /// Q, K and V, which have one type, and then the masks, which are FP32.
   std::vector<ValueId> inputs;
   int64_t sequences = 1, heads = 1, queries = 1, keys = 1, head_size = 1;
   Operand query, key, value;

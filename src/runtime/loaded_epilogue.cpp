@@ -40,6 +40,7 @@ class ArrayBundle {
 
 Element element_of(DType type) {
   if (type == DType::Float32) return Element::Float32;
+  if (type == DType::Float16) return Element::Float16;
   if (type == DType::Int8) return Element::Int8;
   if (type != DType::UInt8) fail_internal("a fused layer cannot compute on {}", name_of(type));
   return Element::UInt8;

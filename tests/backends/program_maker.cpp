@@ -155,17 +155,18 @@ ValueId ProgramMaker::norm(ValueId input, bool centred, const EpilogueForm& form
   return program.layers.back().writes()[0];
 }
 
-ValueId ProgramMaker::attention(AttentionLayer layer, size_t masks, const EpilogueForm& form) {
+ValueId ProgramMaker::attention(AttentionLayer layer, size_t masks, const EpilogueForm& form, DType type,
+                                bool shuffles_tokens) {
   const int64_t width = layer.heads * layer.head_size,
                 rows = layer.sequences * std::max(layer.queries, layer.keys);
-  const ValueId packed = input(plain_value("qkv", DType::Float32, {rows, 3 * width}));
+  const ValueId packed = input(plain_value("qkv", type, {rows, 3 * width}));
   // Exact in FP16, so that a kernel on tensor cores differs only in how it rounds the softmax's weights.
-  data[packed] = cast(cast(data[packed], DType::Float16), DType::Float32);
+  data[packed] = cast(cast(data[packed], DType::Float16), type);
   const auto shuffled = [&](int64_t length, int64_t step, int64_t first) {
     std::vector<int64_t> offsets;
     for (int64_t i = 0; i < layer.sequences * length; ++i) {
       offsets.push_back(first + i * step);
-      std::swap(offsets[i], offsets[random.integer(0, i)]);
+      if (shuffles_tokens) std::swap(offsets[i], offsets[random.integer(0, i)]);
     }
     return offsets;
   };

@@ -64,8 +64,9 @@ class ProgramMaker {
                const EpilogueForm& epilogue);
   ValueId pointwise(ValueId input, int64_t channel_axis, const EpilogueForm& epilogue);
   ValueId norm(ValueId input, bool centred, const EpilogueForm& epilogue);
-  /// Gives the layer, which has its sizes, new inputs with Q, K and V packed in one, and shuffled tokens.
-  ValueId attention(runtime::AttentionLayer layer, size_t masks, const EpilogueForm& epilogue);
+  /// Gives the layer, which has its sizes, new inputs with Q, K and V packed in one of the given type.
+  ValueId attention(runtime::AttentionLayer layer, size_t masks, const EpilogueForm& epilogue,
+                    DType type = DType::Float32, bool shuffles_tokens = true);
   /// Makes the last layer's epilogue a plain copy, as that of a max pool between equal scales is.
   void make_last_a_copy();
 

@@ -115,10 +115,11 @@ AssertionResult every_tactic_agrees(const Backend& backend, ProgramMaker& maker)
           std::ranges::all_of(std::span(program.layers).subspan(position, tactic.layer_count),
                               [&](const Layer& covered) { return is_exact(program, covered); });
       // FP16 has 11 bits.
-      const double tolerance = tactic.name.find("fp16") == std::string::npos ? 1e-4 : 4e-3;
+      const bool rounds_factors = tactic.name.find("fp16") != std::string::npos;
       Contents results;
       AssertionResult outcome = run_tactic(backend, program, position, tactic, expected, results);
       for (const auto& [id, actual] : results) {
+        const double tolerance = rounds_factors ? 4e-3 : actual.type() == DType::Float16 ? 1e-3 : 1e-4;
         if (outcome) outcome = agrees(actual, expected.at(id), exact, tolerance);
       }
       if (!outcome) return outcome << "\n  tactic " << tactic.name << " on " << layer;

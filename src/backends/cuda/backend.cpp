@@ -28,6 +28,7 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
   }
   bool is_host() const override { return false; }
   runtime::PeakRates peak_rates() const override { return rated_peaks(device_); }
+  bool stores_halves() const override { return true; }
 
   runtime::Buffer allocate(size_t bytes) const override {
     device_.make_current();
@@ -75,6 +76,7 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
 #ifdef OCTAVO_HOPPER
     offer_wgmma_conv(site, tactics);
     offer_chains(site, tactics);
+    offer_wgmma_attention(site, tactics);
 #endif
     offer_mma_conv(site, tactics);
     offer_cublas(site, tactics);

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "runtime/weight_cache.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
 
 bool has_byte_vectors(const runtime::Value& value) {
-  return value.type != DType::Float32 && value.pitch % 16 == 0 && value.channels() > 4;
+  return is_8_bit(value.type) && value.pitch % 16 == 0 && value.channels() > 4;
 }
 
 // Whether any operand is one for each row, and may as well be added before the activation.
@@ -69,24 +70,27 @@ EpilogueKind kind_of(const runtime::Program& program, const runtime::Epilogue& e
   const bool has_operand = epilogue.combine != runtime::Combine::None;
   if (has_byte_vectors(value) && !has_operand && epilogue.outputs.size() == 1 && epilogue.row_class.empty())
     return EpilogueKind::Activate;
-  const bool whole_quads = value.channels() % 4 == 0 && value.pitch % 4 == 0 &&
-                           (!has_operand || program[epilogue.operand].pitch % 4 == 0);
-  return value.type == DType::Float32 && whole_quads && is_simple(program, epilogue) ? EpilogueKind::Float
-                                                                                     : EpilogueKind::General;
+  const runtime::Value& operand = has_operand ? program[epilogue.operand] : value;
+  const bool is_half = value.type == DType::Float16;
+  const bool whole_vectors = (value.channels() | value.pitch | operand.pitch) % (is_half ? 8 : 4) == 0;
+  if (is_8_bit(value.type) || !whole_vectors || !is_simple(program, epilogue) ||
+      is_half != (operand.type == DType::Float16))
+    return EpilogueKind::General;
+  return is_half ? EpilogueKind::Half : EpilogueKind::Float;
 }
 
 LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const runtime::Epilogue& epilogue,
-                                       runtime::WeightCache& cache, bool force_general)
+                                       runtime::WeightCache& cache, EpilogueKind kind)
     : epilogue_(epilogue) {
   const std::optional<Saturation> saturation = saturation_of(program, epilogue);
-  if (!saturation || force_general) {
+  if (!saturation || kind != EpilogueKind::Requantize) {
     general_.emplace(program, epilogue, cache);
     const auto is_float = [&](runtime::ValueId id) {
-      return id != runtime::kNoValue && program[id].type == DType::Float32;
+      return id != runtime::kNoValue && !is_8_bit(program[id].type);
     };
     if (is_float(epilogue.operand) ||
         std::ranges::any_of(epilogue.outputs, is_float, &runtime::Epilogue::Output::value))
-      quad_step_ = 16;
+      quad_step_ = kind == EpilogueKind::Half ? kHalfOrder : 16;
   }
   scales_ = load_scale_pairs(epilogue.multiplier, epilogue.bias, quad_step_, cache);
   if (const runtime::Epilogue::Output& output = epilogue.outputs[0]; !output.channel_scale.empty())

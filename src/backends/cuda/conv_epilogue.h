@@ -13,12 +13,12 @@ std::optional<Saturation> saturation_of(const runtime::Program& program, const r
 /// The most specialised kind that can do the work of `epilogue`.
 EpilogueKind kind_of(const runtime::Program& program, const runtime::Epilogue& epilogue);
 
-/// The epilogue of an INT8 convolution on the device: a Requantization if it can be, and else the general
-/// one.
+/// The epilogue of an INT8 convolution on the device: for a kernel of the given kind. One that cannot be a
+/// Requantization is the general one.
 class LoadedConvEpilogue {
  public:
   LoadedConvEpilogue(const runtime::Program& program, const runtime::Epilogue& epilogue,
-                     runtime::WeightCache& cache, bool force_general = false);
+                     runtime::WeightCache& cache, EpilogueKind kind = EpilogueKind::Requantize);
 
   bool is_general() const { return general_.has_value(); }
   int quad_step() const { return quad_step_; }

@@ -31,25 +31,26 @@ class FloatConv final : public runtime::Kernel {
  public:
   FloatConv(const Site& site, runtime::WeightCache& cache)
       : conv_(*site.conv(DType::Float32)),
-        pitch_(site.program[conv_.input].pitch),
+        input_(runtime::operand_args(site.program[conv_.input])),
         epilogue_(site.program, conv_.epilogue, cache) {
     for (const ConvProblem& problem : conv_problems(conv_.geometry))
       phases_.emplace_back(problem.shape, pack_outputs_last(conv_, problem, cache));
   }
 
   void run(const runtime::Launch& launch) const override {
+    runtime::OperandArgs input = input_;
+    input.data = launch.address(conv_.input);
     for (const auto& [shape, weights] : phases_) {
       const int quads = ceil_div(shape.columns, 4);
-      Stream::of(launch).launch(float_conv_kernel(),
-                                grid_for_items(int64_t{quads} * ceil_div(shape.rows, kFloatConvRows)),
-                                FloatConvArgs{shape, launch.address<float>(conv_.input), pitch_,
-                                              weights.data<float>(), Divisor(quads), epilogue_.bind(launch)});
+      Stream::of(launch).launch(
+          float_conv_kernel(), grid_for_items(int64_t{quads} * ceil_div(shape.rows, kFloatConvRows)),
+          FloatConvArgs{shape, input, weights.data<float>(), Divisor(quads), epilogue_.bind(launch)});
     }
   }
 
  private:
   const runtime::ConvLayer& conv_;
-  int64_t pitch_;
+  runtime::OperandArgs input_;
   runtime::LoadedEpilogue epilogue_;
   std::vector<std::pair<ConvShape, runtime::Buffer>> phases_;
 };

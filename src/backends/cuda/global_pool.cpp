@@ -37,8 +37,7 @@ class GlobalPool final : public runtime::Kernel {
     GlobalPoolArgs args = args_;
     args.input.data = launch.address(pool_.input);
     args.epilogue = epilogue_.bind(launch);
-    Stream::of(launch).launch(global_pool_kernel(args.input.element != runtime::Element::Float32), grid_,
-                              args);
+    Stream::of(launch).launch(global_pool_kernel(args.input.element), grid_, args);
   }
 
  private:

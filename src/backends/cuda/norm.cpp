@@ -11,7 +11,7 @@ class Norm final : public runtime::Kernel {
   Norm(const Site& site, runtime::WeightCache& cache)
       : layer_(*site.layer<runtime::NormLayer>()), epilogue_(site.program, layer_.epilogue, cache) {
     const runtime::Value& input = site.program[layer_.input];
-    args_ = {.pitch = input.pitch,
+    args_ = {.input = runtime::operand_args(input),
              .rows = static_cast<int>(input.rows()),
              .channels = static_cast<int>(input.channels()),
              .centred = layer_.centred,
@@ -23,7 +23,7 @@ class Norm final : public runtime::Kernel {
   void run(const runtime::Launch& launch) const override {
     Stream& stream = Stream::of(launch);
     NormArgs args = args_;
-    args.input = launch.address<const float>(layer_.input);
+    args.input.data = launch.address(layer_.input);
     args.backwards = stream.next_sweep_is_backwards();
     args.epilogue = epilogue_.bind(launch);
     stream.launch(norm_kernel(runs()), grid_for_items(int64_t{args.rows} << args.log_lanes), args);

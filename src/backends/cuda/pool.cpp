@@ -3,6 +3,7 @@
 #include "backends/cuda/conv_problem.h"
 #include "backends/cuda/tactics.h"
 #include "runtime/loaded_epilogue.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
@@ -12,7 +13,7 @@ class Pool final : public runtime::Kernel {
   Pool(const Site& site, runtime::WeightCache& cache)
       : pool_(*site.layer<runtime::PoolLayer>()), epilogue_(site.program, pool_.epilogue, cache) {
     const runtime::Value& input = site.program[pool_.input];
-    const bool bytes = input.type != DType::Float32, is_max = pool_.kind == runtime::PoolLayer::Kind::Max;
+    const bool bytes = is_8_bit(input.type), is_max = pool_.kind == runtime::PoolLayer::Kind::Max;
     const int64_t taps = pool_.height.kernel * pool_.width.kernel;
     kernel_ = pool_kernel(bytes, is_max);
     const int64_t runs = ceil_div(input.channels(), bytes ? 16 : 4);

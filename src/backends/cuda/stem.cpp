@@ -44,7 +44,8 @@ class Stem final : public runtime::Kernel {
       : layers_(layers),
         output_pitch_(static_cast<int>(site.program[layers.output()].pitch)),
         epilogue_(site.program, layers.conv->epilogue, cache,
-                  layers.conv->epilogue.combine != runtime::Combine::None),
+                  layers.conv->epilogue.combine == runtime::Combine::None ? EpilogueKind::Requantize
+                                                                          : EpilogueKind::General),
         weights_(pack_panels(*layers.conv, conv_problems(layers.conv->geometry, 4)[0], epilogue_.quad_step(),
                              cache)),
         args_(plan_stem(site, layers)) {

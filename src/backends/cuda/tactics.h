@@ -45,6 +45,7 @@ void offer_cublas(const Site& site, Tactics& tactics);
 void offer_cudnn(const Site& site, Tactics& tactics);
 void offer_float_conv(const Site& site, Tactics& tactics);
 void offer_norm(const Site& site, Tactics& tactics);
+void offer_wgmma_attention(const Site& site, Tactics& tactics);
 void offer_attention(const Site& site, Tactics& tactics);
 void offer_copy(const Site& site, Tactics& tactics);
 void offer_global_pool(const Site& site, Tactics& tactics);

@@ -1,6 +1,8 @@
 #include "backends/cuda/weights.h"
 
 #include "base/error.h"
+#include "tensor/convert.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
@@ -60,21 +62,23 @@ runtime::Buffer pack_panels(const runtime::ConvLayer& conv, const ConvProblem& p
   });
 }
 
-runtime::Buffer pack_channels_last(const runtime::ConvLayer& conv, bool inputs_first,
+runtime::Buffer pack_channels_last(const runtime::ConvLayer& conv, bool inputs_first, DType type,
                                    runtime::WeightCache& cache) {
-  return cache.packed(fmt::format("cuda channels last 1 {}", inputs_first), conv.weights.digest, [&] {
+  const std::string format = fmt::format("cuda channels last 1 {} {}", inputs_first, name_of(type));
+  return cache.packed(format, conv.weights.digest, [&] {
     const runtime::ConvGeometry& g = conv.geometry;
     const int64_t outer = inputs_first ? g.group_inputs() : g.group_outputs();
     const int64_t inner = inputs_first ? g.group_outputs() : g.group_inputs();
     const float* weights = conv.weights.tensor.values<float>().data();
-    std::vector<std::byte> bytes(g.groups * outer * g.taps() * inner * sizeof(float));
-    auto* next = reinterpret_cast<float*>(bytes.data());
+    Tensor ordered(DType::Float32, {g.groups * outer * g.taps() * inner});
+    float* next = ordered.values<float>().data();
     for (int64_t line = 0; line < g.groups * outer * g.taps(); ++line) {
       const int64_t tap = line % g.taps(), o = line / g.taps() % outer, group = line / g.taps() / outer;
       for (int64_t i = 0; i < inner; ++i)
         *next++ = weights[conv.weights.index(group, inputs_first ? i : o, inputs_first ? o : i, tap)];
     }
-    return bytes;
+    const Tensor typed = cast(ordered, type);
+    return std::vector(typed.bytes().begin(), typed.bytes().end());
   });
 }
 

@@ -34,7 +34,7 @@ runtime::Buffer pack_panels(const runtime::ConvLayer& conv, const ConvProblem& p
 
 /// Float weights as [output channel][tap][input of the group], or with `inputs_first` as
 /// [input channel][tap][output of the group].
-runtime::Buffer pack_channels_last(const runtime::ConvLayer& conv, bool inputs_first,
+runtime::Buffer pack_channels_last(const runtime::ConvLayer& conv, bool inputs_first, DType type,
                                    runtime::WeightCache& cache);
 
 }  // namespace octavo::cuda

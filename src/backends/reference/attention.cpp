@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/reference/float_input.h"
 #include "backends/reference/kernels.h"
 #include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
@@ -13,16 +14,18 @@ using namespace runtime;
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Program& program, const AttentionLayer& layer, WeightCache& cache)
-      : layer_(layer), epilogue_(program, layer.epilogue, cache) {}
+      : program_(program), layer_(layer), epilogue_(program, layer.epilogue, cache) {}
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
+    Inputs inputs;
+    for (const ValueId id : layer_.inputs) inputs.emplace_back(program_[id], launch.address(id));
     parallel_for(layer_.sequences * layer_.queries, [&](int64_t token) {
       for (int64_t head = 0; head < layer_.heads; ++head) {
-        const std::vector<double> weights = weights_of(launch, token, head);
+        const std::vector<double> weights = weights_of(inputs, token, head);
         std::vector<double> sums(layer_.head_size);
         for (int64_t key = 0; key < layer_.keys; ++key) {
-          const float* value = vector_of(launch, 2, layer_.value, first_key(token) + key, head);
+          const float* value = vector_of(inputs, 2, layer_.value, first_key(token) + key, head);
           for (int64_t i = 0; i < layer_.head_size; ++i) sums[i] += weights[key] * value[i];
         }
         for (int64_t i = 0; i < layer_.head_size; ++i)
@@ -33,26 +36,27 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
+  using Inputs = std::vector<FloatInput>;
+
   int64_t first_key(int64_t token) const { return token / layer_.queries * layer_.keys; }
 
-  const float* vector_of(const Launch& launch, size_t input, const AttentionLayer::Operand& operand,
-                         int64_t token, int64_t head) const {
-    return launch.address<const float>(layer_.inputs[input]) + operand.tokens[token] +
-           head * operand.head_stride;
+  static const float* vector_of(const Inputs& inputs, size_t input, const AttentionLayer::Operand& operand,
+                                int64_t token, int64_t head) {
+    return inputs[input].data() + operand.tokens[token] + head * operand.head_stride;
   }
 
-  std::vector<double> weights_of(const Launch& launch, int64_t token, int64_t head) const {
-    const float* query = vector_of(launch, 0, layer_.query, token, head);
+  std::vector<double> weights_of(const Inputs& inputs, int64_t token, int64_t head) const {
+    const float* query = vector_of(inputs, 0, layer_.query, token, head);
     std::vector<double> scores(layer_.keys);
     for (int64_t key = 0; key < layer_.keys; ++key) {
-      const float* other = vector_of(launch, 1, layer_.key, first_key(token) + key, head);
+      const float* other = vector_of(inputs, 1, layer_.key, first_key(token) + key, head);
       auto score =
           static_cast<float>(layer_.scale * std::inner_product(query, query + layer_.head_size, other, 0.0));
       for (size_t i = 0; i < layer_.masks.size(); ++i) {
         const AttentionLayer::Mask& mask = layer_.masks[i];
         const int64_t start = mask.heads[token / layer_.queries * layer_.heads + head] +
                               token % layer_.queries * mask.query_stride;
-        score += launch.address<const float>(layer_.inputs[3 + i])[start + key];
+        score += inputs[3 + i].data()[start + key];
       }
       scores[key] = score;
     }
@@ -64,6 +68,7 @@ class AttentionKernel final : public Kernel {
     return scores;
   }
 
+  const Program& program_;
   const AttentionLayer& layer_;
   LoadedEpilogue epilogue_;
 };

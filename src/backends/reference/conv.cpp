@@ -1,3 +1,4 @@
+#include "backends/reference/float_input.h"
 #include "backends/reference/kernels.h"
 #include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
@@ -28,14 +29,16 @@ class ConvKernel final : public Kernel {
  public:
   ConvKernel(const Program& program, const ConvLayer& conv, WeightCache& cache)
       : conv_(conv),
-        pitch_(program[conv.input].pitch),
+        input_(program[conv.input]),
         weights_(inputs_innermost<Weight>(conv)),
         epilogue_(program, conv.epilogue, cache) {}
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
-    parallel_for(conv_.geometry.output_rows(),
-                 [&](int64_t row) { run_pixel(launch.address<Input>(conv_.input), epilogue, row); });
+    const FloatInput floats(input_, launch.address(conv_.input));
+    const Input* input = launch.address<Input>(conv_.input);
+    if constexpr (std::is_same_v<Input, float>) input = floats.data();
+    parallel_for(conv_.geometry.output_rows(), [&](int64_t row) { run_pixel(input, epilogue, row); });
   }
 
  private:
@@ -51,7 +54,8 @@ class ConvKernel final : public Kernel {
       const int64_t source_y = (g.height.*source)(y, tap / g.width.kernel);
       const int64_t source_x = (g.width.*source)(x, tap % g.width.kernel);
       if (source_y < 0 || source_x < 0) continue;
-      const Input* pixel = input + ((image * g.height.input + source_y) * g.width.input + source_x) * pitch_;
+      const Input* pixel =
+          input + ((image * g.height.input + source_y) * g.width.input + source_x) * input_.pitch;
       for (int64_t k = 0; k < g.output_channels; ++k) {
         const Input* group = pixel + k / outputs * inputs;
         const Weight* weights = &weights_[(k * g.taps() + tap) * inputs];
@@ -66,7 +70,7 @@ class ConvKernel final : public Kernel {
   }
 
   const ConvLayer& conv_;
-  int64_t pitch_;
+  const Value& input_;
   std::vector<Weight> weights_;
   LoadedEpilogue epilogue_;
 };

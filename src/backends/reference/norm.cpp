@@ -1,3 +1,4 @@
+#include "backends/reference/float_input.h"
 #include "backends/reference/kernels.h"
 #include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
@@ -15,8 +16,9 @@ class NormKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
     const int64_t channels = input_.channels();
+    const FloatInput input(input_, launch.address(layer_.input));
     parallel_for(input_.rows(), [&](int64_t row) {
-      const std::span values(launch.address<const float>(layer_.input) + row * input_.pitch, channels);
+      const std::span values(input.data() + row * input_.pitch, channels);
       double sum = 0, squares = 0;
       for (const float value : values) sum += value;
       const double mean = layer_.centred ? sum / static_cast<double>(channels) : 0;

@@ -102,6 +102,16 @@ OCTAVO_DEVICE void load_box(uint32_t target, const CUtensorMap& map, int column,
       : "memory");
 }
 
+/// One box of a map that map_heads made. Tokens past the last read as zero.
+OCTAVO_DEVICE void load_tokens(uint32_t target, const CUtensorMap& map, int token, int head, int sequence,
+                               Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(target),
+      "l"(&map), "r"(0), "r"(token), "r"(head), "r"(sequence), "r"(done.address)
+      : "memory");
+}
+
 OCTAVO_DEVICE void prefetch_box(const CUtensorMap& map, int column, int row) {
   asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row)
                : "memory");

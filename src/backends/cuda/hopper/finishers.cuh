@@ -86,6 +86,13 @@ struct RequantizeStep {
   }
 };
 
+OCTAVO_DEVICE void apply_any_clamp(const runtime::Activation& activation, float (&values)[2][16]) {
+  if (activation.kind != runtime::ActivationKind::Clamp) return;
+  for_each_value(values, [&](float& value, int, int) {
+    value = fminf(fmaxf(value, activation.alpha), activation.beta);
+  });
+}
+
 struct FloatStep {
   /// Four quads in each of two rows. A quad of bytes is only the first word.
   struct Operand {
@@ -136,10 +143,7 @@ struct FloatStep {
         });
       });
     }
-    if (args.activation.kind == runtime::ActivationKind::Clamp)
-      for_each_value(values, [&](float& value, int, int) {
-        value = fminf(fmaxf(value, args.activation.alpha), args.activation.beta);
-      });
+    apply_any_clamp(args.activation, values);
 #pragma unroll
     for (int quad = 0; quad < 8; ++quad) {
       if (at.rows[quad / 4] == kNoRow || channel_of(column, quad) >= columns) continue;
@@ -151,8 +155,66 @@ struct FloatStep {
   }
 };
 
+struct HalfStep {
+  /// Two runs of 8 channels in each of two rows.
+  struct Operand {
+    uint4 runs[4];
+  };
+
+  static OCTAVO_DEVICE int channel_of(int column, int run) {
+    return column + lane_index() % 4 * 8 + run % 2 * 32;
+  }
+  static OCTAVO_DEVICE bool exists(const FragmentRows& at, int column, int columns, int run) {
+    return at.rows[run / 2] != kNoRow && channel_of(column, run) < columns;
+  }
+
+  static OCTAVO_DEVICE Operand fetch(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
+                                     int columns) {
+    const runtime::OperandArgs& from = epilogue.general.args.operand;
+    Operand operand{};
+    if (epilogue.general.args.combine == runtime::Combine::None) return operand;
+#pragma unroll
+    for (int run = 0; run < 4; ++run) {
+      if (exists(at, column, columns, run))
+        operand.runs[run] = load_streaming(static_cast<const uint16_t*>(from.data) +
+                                           at.rows[run / 2] * from.pitch + channel_of(column, run));
+    }
+    return operand;
+  }
+
+  static OCTAVO_DEVICE void finish(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
+                                   int columns, const int* sums, const ScalePair* scales,
+                                   const Operand& operand) {
+    const runtime::EpilogueArgs& args = epilogue.general.args;
+    float values[2][16];
+    convert_sums(sums, values);
+    apply_scales(scales, values);
+    if (args.combine != runtime::Combine::None) {
+      for_each_value(values, [&](float& value, int half, int i) {
+        const uint32_t pair = word_of(operand.runs[2 * half + i / 8], i % 8 / 2);
+        value = fmaf(unpack_half(pair, i % 2), args.operand.scale, value);
+      });
+    }
+    apply_any_clamp(args.activation, values);
+    const runtime::OutputArgs& to = args.outputs[0];
+#pragma unroll
+    for (int run = 0; run < 4; ++run) {
+      const float* v = values[run / 2] + run % 2 * 8;
+      store_if(exists(at, column, columns, run),
+               static_cast<uint16_t*>(to.data) + at.rows[run / 2] * to.pitch + channel_of(column, run),
+               {pack_halves(v[0], v[1]), pack_halves(v[2], v[3]), pack_halves(v[4], v[5]),
+                pack_halves(v[6], v[7])});
+    }
+  }
+};
+
 template <EpilogueKind kKind, class Tile>
 struct Finisher;
+
+template <class Tile>
+struct Finisher<EpilogueKind::Half, Tile> : UnrolledFinisher<Tile, HalfStep> {
+  using UnrolledFinisher<Tile, HalfStep>::UnrolledFinisher;
+};
 
 template <class Tile>
 struct Finisher<EpilogueKind::Requantize, Tile> : UnrolledFinisher<Tile, RequantizeStep> {

@@ -24,6 +24,24 @@ CUtensorMapSwizzle swizzle_of(int bytes) {
                        : CU_TENSOR_MAP_SWIZZLE_32B;
 }
 
+// The innermost axis comes first.
+template <size_t kRank>
+CUtensorMap map_bytes(std::string_view name, const void* address, const std::array<int64_t, kRank>& sizes,
+                      const std::array<int64_t, kRank - 1>& strides, const std::array<int, kRank>& box,
+                      CUtensorMapSwizzle swizzle) {
+  static const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
+  CUtensorMap map;
+  const CUresult status = encode(
+      &map, CU_TENSOR_MAP_DATA_TYPE_UINT8, kRank, const_cast<void*>(address),
+      reinterpret_cast<const cuuint64_t*>(sizes.data()), reinterpret_cast<const cuuint64_t*>(strides.data()),
+      reinterpret_cast<const cuuint32_t*>(box.data()), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (status != CUDA_SUCCESS)
+    fail_device("the driver cannot map {}: error {}", name, static_cast<int>(status));
+  return map;
+}
+
 // Where the last window starts, counted from the last input.
 int upper_corner(const Axis& axis) { return axis.origin(axis.output.value() - 1) - (axis.input - 1); }
 
@@ -33,20 +51,18 @@ bool has_mappable_rows(const runtime::Value& value) { return value.pitch % 16 ==
 
 CUtensorMap map_matrix(const runtime::Value& value, const void* address, int box_rows, int box_columns,
                        bool swizzled) {
-  static const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
-  const std::array sizes{static_cast<cuuint64_t>(value.channels()), static_cast<cuuint64_t>(value.rows())};
-  const cuuint64_t pitch = value.pitch;
-  const std::array box{static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
-  const std::array<cuuint32_t, 2> steps{1, 1};
-  CUtensorMap map;
-  const CUresult status =
-      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, const_cast<void*>(address), sizes.data(), &pitch,
-             box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             swizzled ? swizzle_of(box_columns) : CU_TENSOR_MAP_SWIZZLE_NONE,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS)
-    fail_device("the driver cannot map {}: error {}", value.name, static_cast<int>(status));
-  return map;
+  return map_bytes<2>(value.name, address, {value.channels(), value.rows()}, {value.pitch},
+                      {box_columns, box_rows},
+                      swizzled ? swizzle_of(box_columns) : CU_TENSOR_MAP_SWIZZLE_NONE);
+}
+
+CUtensorMap map_heads(const void* address, const HeadLayout& layout, int box_tokens) {
+  const auto& [first, sizes, strides] = layout;
+  const auto row_bytes = static_cast<int>(2 * sizes[0]);
+  return map_bytes<4>("an operand of attention", static_cast<const uint16_t*>(address) + first,
+                      {row_bytes, sizes[1], sizes[2], sizes[3]},
+                      {2 * strides[0], 2 * strides[1], 2 * strides[2]}, {row_bytes, box_tokens, 1, 1},
+                      swizzle_of(row_bytes));
 }
 
 bool has_mappable_windows(const ConvShape& shape) {

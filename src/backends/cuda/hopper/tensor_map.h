@@ -2,6 +2,8 @@
 
 #include <cuda.h>
 
+#include <array>
+
 #include "backends/cuda/kernels/conv.h"
 #include "runtime/value.h"
 
@@ -14,6 +16,17 @@ bool has_mappable_rows(const runtime::Value& value);
 /// that width.
 CUtensorMap map_matrix(const runtime::Value& value, const void* address, int box_rows, int box_columns,
                        bool swizzled = true);
+
+/// Where an operand of attention lies, in FP16 elements.
+struct HeadLayout {
+  int64_t first = 0;
+  /// Channels, tokens, heads and sequences; and the strides of the last three.
+  std::array<int64_t, 4> sizes{};
+  std::array<int64_t, 3> strides{};
+};
+
+/// In swizzled boxes of whole vectors.
+CUtensorMap map_heads(const void* address, const HeadLayout& layout, int box_tokens);
 
 /// Whether the strides, padding and dilation fit the fields of an im2col map.
 bool has_mappable_windows(const ConvShape& shape);

@@ -38,7 +38,14 @@ OCTAVO_DEVICE void pin(int (&sums)[kCount]) {
   for (int& sum : sums) asm volatile("" : "+r"(sum));
 }
 
+template <int kCount>
+OCTAVO_DEVICE void pin(float (&sums)[kCount]) {
+#pragma unroll
+  for (float& sum : sums) asm volatile("" : "+f"(sum));
+}
+
 // clang-format off
+#define OCTAVO_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define OCTAVO_NAMES_32 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
@@ -82,6 +89,28 @@ OCTAVO_DEVICE void wgmma(int* sums, const uint4& a, SharedMatrix weights, bool a
   OCTAVO_WGMMA(64, 32, "%32", "{%34, %35, %36, %37}, %33", "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));
   OCTAVO_WGMMA(128, 64, "%64", "{%66, %67, %68, %69}, %65", "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));
   OCTAVO_WGMMA(256, 128, "%128", "{%130, %131, %132, %133}, %129", "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));
+}
+
+#define OCTAVO_REALS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define OCTAVO_REALS_8(i) OCTAVO_REALS_4(i), OCTAVO_REALS_4(i + 4)
+#define OCTAVO_REALS_32(i) \
+  OCTAVO_REALS_8(i), OCTAVO_REALS_8(i + 8), OCTAVO_REALS_8(i + 16), OCTAVO_REALS_8(i + 24)
+#define OCTAVO_WGMMA_HALVES(columns, count, flag, operands, transposed)                              \
+  if constexpr (kColumns == columns)                                                                 \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag                                            \
+               ", 0;\n"                                                                              \
+               "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" OCTAVO_NAMES_##count \
+               "}, " operands ", add, 1, 1, " transposed "; }"                                       \
+               : OCTAVO_REALS_##count(0)                                                             \
+               : "r"(int{accumulate}), "l"(b.descriptor()), "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w),  \
+                 "n"(int{kTransposed}))
+
+/// 64 rows by 16 or 64 columns by 16 halves of depth, with FP32 sums. A row of `b` is a column's depth, or if
+/// kTransposed, 64 columns at one depth.
+template <int kColumns, bool kTransposed>
+OCTAVO_DEVICE void wgmma_halves(float* sums, const uint4& a, SharedMatrix b, bool accumulate) {
+  OCTAVO_WGMMA_HALVES(16, 8, "%8", "{%10, %11, %12, %13}, %9", "%14");
+  OCTAVO_WGMMA_HALVES(64, 32, "%32", "{%34, %35, %36, %37}, %33", "%38");
 }
 
 }  // namespace octavo::cuda

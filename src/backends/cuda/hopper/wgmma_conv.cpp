@@ -34,9 +34,10 @@ int slab_for(const runtime::ConvGeometry& geometry) {
 }
 
 KernelEntry<WgmmaConvArgs> kernel_for(EpilogueKind kind, int tile) {
-  constexpr std::array kFinders{
-      wgmma_conv_kernel<EpilogueKind::Requantize>, wgmma_conv_kernel<EpilogueKind::Activate>,
-      wgmma_conv_kernel<EpilogueKind::Float>, wgmma_conv_kernel<EpilogueKind::General>};
+  constexpr std::array kFinders{wgmma_conv_kernel<EpilogueKind::Requantize>,
+                                wgmma_conv_kernel<EpilogueKind::Activate>,
+                                wgmma_conv_kernel<EpilogueKind::Float>, wgmma_conv_kernel<EpilogueKind::Half>,
+                                wgmma_conv_kernel<EpilogueKind::General>};
   return kFinders[static_cast<int>(kind)](tile);
 }
 
@@ -91,7 +92,7 @@ double estimate_cycles(const Device& device, const ConvShape& shape, WgmmaChoice
   const double products =
       ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, tile.stage_bytes() / 44.0);
   // One warpgroup's latency, by EpilogueKind. The others hide it from the second tile on, as far as they can.
-  constexpr std::array kCyclesPerFragment{300, 1200, 4000, 4000};
+  constexpr std::array kCyclesPerFragment{300, 1200, 4000, 600, 4000};
   const int fragments = tile.slices * tile.columns / kFragmentColumns;
   const double epilogue =
       400 + 1000 * (choice.log_splits > 0) + fragments * kCyclesPerFragment[static_cast<int>(kind)];
@@ -107,7 +108,7 @@ class WgmmaConv final : public runtime::Kernel {
       : program_(site.program),
         conv_(*site.conv(DType::Int8)),
         tile_(kWgmmaTiles[choice.tile]),
-        epilogue_(program_, conv_.epilogue, cache),
+        epilogue_(program_, conv_.epilogue, cache, kind_of(program_, conv_.epilogue)),
         kernel_(kernel_for(kind_of(program_, conv_.epilogue), choice.tile)) {
     site.device.allow_all_shared_memory(kernel_.address);
     const int slab = slab_for(conv_.geometry);

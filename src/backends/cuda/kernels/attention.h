@@ -8,13 +8,12 @@ namespace octavo::cuda {
 /// A runtime::AttentionLayer with its addresses filled in.
 struct AttentionArgs {
   struct Operand {
-    const float* data = nullptr;
+    const void* data = nullptr;
     const int64_t* tokens = nullptr;
     int64_t head_stride = 0;
 
-    OCTAVO_HOST_DEVICE const float* at(int token, int head) const {
-      return data + tokens[token] + head * head_stride;
-    }
+    /// In elements.
+    OCTAVO_HOST_DEVICE int64_t at(int token, int head) const { return tokens[token] + head * head_stride; }
   };
   struct Mask {
     const float* data = nullptr;
@@ -28,6 +27,7 @@ struct AttentionArgs {
   };
 
   Operand query, key, value;
+  bool reads_halves = false;
   Mask masks[2];
   int mask_count = 0;
   Divisor heads;
@@ -56,7 +56,7 @@ OCTAVO_HOST_DEVICE constexpr int padded_head(int size) {
 /// A key or a value in shared memory. The extra 16 bytes spread the rows of a matrix over all banks.
 OCTAVO_HOST_DEVICE constexpr int resident_row_bytes(int size) { return 2 * padded_head(size) + 16; }
 
-/// FP16 products on tensor cores. Vectors must be aligned to, and a multiple of, four floats.
+/// FP16 products on tensor cores. Vectors must be aligned to, and a multiple of, four elements.
 KernelEntry<AttentionArgs> half_attention_kernel(int head_size);
 /// FP32 throughout, for any layer. A warp takes one query.
 KernelEntry<AttentionArgs> float_attention_kernel();

@@ -96,8 +96,10 @@ enum class EpilogueKind {
   Requantize,
   /// Any activation and output scale, to one 8-bit output, with no operand.
   Activate,
-  /// An optional residual and an optional clamp, to one float output.
+  /// An optional residual that is not FP16 and an optional clamp, to one FP32 output.
   Float,
+  /// An optional FP16 residual and an optional clamp, to one FP16 output.
+  Half,
   General,
 };
 
@@ -111,9 +113,14 @@ struct GeneralEpilogue {
   const ScalePair* output_scales = nullptr;
 };
 
+/// In place of a quad_step, for EpilogueKind::Half: a thread holds two runs of 8 channels, 32 apart.
+inline constexpr int kHalfOrder = 0;
+
 /// The channel that a column of the packed weights computes.
 inline int channel_of_column(int column, int quad_step) {
   const int thread = column % 8 / 2, index = column % kFragmentColumns / 8 * 2 + column % 2;
+  if (quad_step == kHalfOrder)
+    return column - column % kFragmentColumns + index / 8 * 32 + thread * 8 + index % 8;
   const int first = column / kFragmentColumns * kFragmentColumns + thread * (quad_step == 4 ? 16 : 4);
   return first + index / 4 * quad_step + index % 4;
 }

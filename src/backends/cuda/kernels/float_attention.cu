@@ -14,15 +14,19 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps) void float_attention(
   const int query = part * kMostAttentionWarps + warp_index(), lane = lane_index();
   if (query >= args.queries) return;
   const int token = sequence * args.queries + query, channel = blockIdx.y * 32 + lane;
-  const float* own = args.query.at(token, head);
+  const int64_t own = args.query.at(token, head);
+  const auto element = [&](const AttentionArgs::Operand& operand, int64_t at) {
+    return load_real(operand.data, args.reads_halves, at);
+  };
 
   float top = -0x1.fffffep127f, total = 0, result = 0;
   for (int first = 0; first < args.keys; first += 32) {
     float score = -INFINITY;
     if (first + lane < args.keys) {
-      const float* key = args.key.at(sequence * args.keys + first + lane, head);
+      const int64_t key = args.key.at(sequence * args.keys + first + lane, head);
       score = 0;
-      for (int i = 0; i < args.head_size; ++i) score = fmaf(own[i], key[i], score);
+      for (int i = 0; i < args.head_size; ++i)
+        score = fmaf(element(args.query, own + i), element(args.key, key + i), score);
       score *= args.scale;
       for (int m = 0; m < args.mask_count; ++m) score += args.masks[m].at(number, query)[first + lane];
     }
@@ -35,7 +39,9 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps) void float_attention(
       const float weight = __shfl_sync(~0u, own_weight, i);
       total += weight;
       if (channel < args.head_size)
-        result = fmaf(weight, args.value.at(sequence * args.keys + first + i, head)[channel], result);
+        result =
+            fmaf(weight, element(args.value, args.value.at(sequence * args.keys + first + i, head) + channel),
+                 result);
     }
   }
   if (channel < args.head_size)

@@ -21,20 +21,21 @@ __global__ __launch_bounds__(kItemThreads) void float_conv(const __grid_constant
     first_inputs[c] =
         shape.group_outputs.divide(min(4 * quad + c, shape.columns - 1)).quotient * shape.group_inputs;
   const bool one_group = first_inputs[0] == first_inputs[3];
+  const bool halves = args.input.element == runtime::Element::Float16;
 
   float sums[kFloatConvRows][4] = {};
   const float4* weights = reinterpret_cast<const float4*>(args.weights) + quad;
   for (int tap = 0; tap < shape.taps(); ++tap) {
     const auto [tap_y, tap_x] = shape.kernel_width.divide(tap);
-    const float* pixels[kFloatConvRows];
+    int64_t pixels[kFloatConvRows];
 #pragma unroll
     for (int r = 0; r < kFloatConvRows; ++r) {
       const Pixel at = pixel_of(min(first_row + r, shape.rows - 1), height, width);
       const int y = height.origin(at.y) + tap_y * height.dilation,
                 x = width.origin(at.x) + tap_x * width.dilation;
       pixels[r] = height.contains(y) && width.contains(x)
-                      ? args.input + ((at.image * height.input + y) * width.input + x) * args.input_pitch
-                      : nullptr;
+                      ? ((at.image * height.input + y) * width.input + x) * args.input.pitch
+                      : -1;
     }
 #pragma unroll 2
     for (int input = 0; input < shape.group_inputs; ++input, weights += args.quads.value()) {
@@ -45,7 +46,8 @@ __global__ __launch_bounds__(kItemThreads) void float_conv(const __grid_constant
         float element = 0;
 #pragma unroll
         for (int c = 0; c < 4; ++c) {
-          if (pixels[r] && (c == 0 || !one_group)) element = pixels[r][first_inputs[c] + input];
+          if (pixels[r] >= 0 && (c == 0 || !one_group))
+            element = load_real(args.input.data, halves, pixels[r] + first_inputs[c] + input);
           sums[r][c] = fmaf(element, factors[c], sums[r][c]);
         }
       }

@@ -9,8 +9,7 @@ inline constexpr int kFloatConvRows = 4;
 /// A thread makes one quad of channels in kFloatConvRows consecutive rows.
 struct FloatConvArgs {
   ConvShape shape;
-  const float* input = nullptr;
-  int64_t input_pitch = 0;
+  runtime::OperandArgs input;
   /// [tap][input of the group][4 * quads]
   const float* weights = nullptr;
   Divisor quads;

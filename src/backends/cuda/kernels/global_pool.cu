@@ -8,6 +8,11 @@ OCTAVO_DEVICE void add_quad(const runtime::OperandArgs&, const float4& quad, flo
   sums[0] += quad.x, sums[1] += quad.y, sums[2] += quad.z, sums[3] += quad.w;
 }
 
+OCTAVO_DEVICE void add_quad(const runtime::OperandArgs&, const uint2& halves, float (&sums)[4]) {
+#pragma unroll
+  for (int c = 0; c < 4; ++c) sums[c] += unpack_half(c < 2 ? halves.x : halves.y, c % 2);
+}
+
 OCTAVO_DEVICE void add_quad(const runtime::OperandArgs& input, uint32_t quad, int (&sums)[4]) {
 #pragma unroll
   for (int c = 0; c < 4; ++c)
@@ -56,8 +61,9 @@ __global__ __launch_bounds__(kGlobalPoolMostThreads) void global_pool(
 
 }  // namespace
 
-KernelEntry<GlobalPoolArgs> global_pool_kernel(bool bytes) {
-  return bytes ? global_pool<uint32_t, int> : global_pool<float4, float>;
+KernelEntry<GlobalPoolArgs> global_pool_kernel(runtime::Element input) {
+  if (input == runtime::Element::Float16) return global_pool<uint2, float>;
+  return input == runtime::Element::Float32 ? global_pool<float4, float> : global_pool<uint32_t, int>;
 }
 
 }  // namespace octavo::cuda

@@ -18,6 +18,6 @@ struct GlobalPoolArgs {
   runtime::EpilogueArgs epilogue;
 };
 
-KernelEntry<GlobalPoolArgs> global_pool_kernel(bool bytes);
+KernelEntry<GlobalPoolArgs> global_pool_kernel(runtime::Element input);
 
 }  // namespace octavo::cuda

@@ -6,18 +6,6 @@
 
 namespace octavo::cuda {
 
-OCTAVO_DEVICE uint32_t pack_halves(float low, float high) {
-  uint32_t pair;
-#if __CUDA_ARCH__ >= 800
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-#else
-  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
-      : "=r"(pair)
-      : "f"(low), "f"(high));
-#endif
-  return pair;
-}
-
 /// As load_matrices, with each 8 x 8 matrix of halves transposed.
 OCTAVO_DEVICE uint4 load_transposed_matrices(uint32_t row_address) {
   uint4 v;

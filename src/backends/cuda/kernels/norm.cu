@@ -24,7 +24,7 @@ __global__ __launch_bounds__(kItemThreads) void normalise(const __grid_constant_
   float values[kRuns][kNormRun]{};
 #pragma unroll
   for (int r = 0; r < kRuns; ++r) {
-    if (run_at(r).has(0)) load_floats(args.input + row * args.pitch, args.pitch, run_at(r), values[r]);
+    if (run_at(r).has(0)) load_reals(args.input, run_at(r), values[r]);
   }
   float sum = 0, squares = 0;
 #pragma unroll

@@ -11,8 +11,7 @@ inline constexpr int kMostNormChannels = 4096;
 
 /// Neighbouring lanes of a warp hold one row in their registers.
 struct NormArgs {
-  const float* input = nullptr;
-  int64_t pitch = 0;
+  runtime::OperandArgs input;
   int rows = 0, channels = 0;
   int log_lanes = 5;
   bool centred = true;

@@ -10,7 +10,10 @@ OCTAVO_DEVICE void gather_run(const PointwiseArgs& args, int64_t start, const Ru
   const Element* first = static_cast<const Element*>(args.input.data) + start;
   const float zero = sizeof(Element) == 1 ? args.input.zero_point : 0;
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] = run.has(i) ? first[i * args.channel_stride] - zero : 0;
+  for (int i = 0; i < kCount; ++i) {
+    const Element stored = run.has(i) ? first[i * args.channel_stride] : Element{};
+    values[i] = sizeof(Element) == 2 ? unpack_half(stored, 0) : stored - zero;
+  }
 }
 
 template <int kCount>
@@ -31,6 +34,8 @@ __global__ __launch_bounds__(kItemThreads) void pointwise(const __grid_constant_
     load_run(args.input, run, values);
   } else if (args.input.element == runtime::Element::Float32) {
     gather_run<float>(args, start, run, values);
+  } else if (args.input.element == runtime::Element::Float16) {
+    gather_run<uint16_t>(args, start, run, values);
   } else if (args.input.element == runtime::Element::Int8) {
     gather_run<int8_t>(args, start, run, values);
   } else {

@@ -16,7 +16,7 @@ struct FloatPool {
 
   static OCTAVO_DEVICE Word identity() { return kMax ? -INFINITY : 0; }
   static OCTAVO_DEVICE void load(const runtime::OperandArgs& input, const Run& run, Tap& tap) {
-    load_floats(static_cast<const float*>(input.data) + run.row * input.pitch, input.pitch, run, tap);
+    load_reals(input, run, tap);
   }
   static OCTAVO_DEVICE Word widen(const runtime::OperandArgs&, const Tap& tap, int word) { return tap[word]; }
   static OCTAVO_DEVICE Word join(Word a, Word b) { return kMax ? fmaxf(a, b) : a + b; }

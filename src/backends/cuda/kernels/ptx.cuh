@@ -147,6 +147,30 @@ OCTAVO_DEVICE uint32_t pack_bytes(float a, float b, float c, float d) {
   return shift_in(shift_in(0, c, d), a, b);
 }
 
+OCTAVO_DEVICE uint32_t pack_halves(float low, float high) {
+  uint32_t pair;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+      : "=r"(pair)
+      : "f"(low), "f"(high));
+#endif
+  return pair;
+}
+
+/// The low or the high half of `pair`.
+OCTAVO_DEVICE float unpack_half(uint32_t pair, int index) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(pair >> 16 * index)));
+  return value;
+}
+
+OCTAVO_DEVICE float load_real(const void* data, bool is_half, int64_t index) {
+  return is_half ? unpack_half(static_cast<const uint16_t*>(data)[index], 0)
+                 : static_cast<const float*>(data)[index];
+}
+
 /// 2^23 plus a small number. Conversion instructions are several times slower.
 OCTAVO_DEVICE float biased(int number) { return __int_as_float(0x4b000000 + number); }
 

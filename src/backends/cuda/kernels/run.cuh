@@ -50,6 +50,35 @@ OCTAVO_DEVICE void load_floats(const float* row, int64_t pitch, const Run& run, 
   }
 }
 
+template <int kCount>
+OCTAVO_DEVICE void load_halves(const uint16_t* row, int64_t pitch, const Run& run, float (&values)[kCount]) {
+  if (pitch % 4 == 0) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      const uint2 quad = *reinterpret_cast<const uint2*>(row + run.channel_of(run.has(i) ? i : 0));
+#pragma unroll
+      for (int e = 0; e < 4; ++e) values[i + e] = unpack_half(e < 2 ? quad.x : quad.y, e % 2);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      values[i] = unpack_half(row[min(run.channel_of(i), run.channels - 1)], 0);
+  }
+}
+
+/// From a value of either float type.
+template <int kCount>
+OCTAVO_DEVICE void load_reals(const runtime::OperandArgs& from, const Run& run, float (&values)[kCount]) {
+  const int64_t start = run.row * from.pitch;
+  if (from.element == runtime::Element::Float16)
+    return load_halves(static_cast<const uint16_t*>(from.data) + start, from.pitch, run, values);
+  load_floats(static_cast<const float*>(from.data) + start, from.pitch, run, values);
+}
+
+OCTAVO_DEVICE bool is_real(runtime::Element element) {
+  return element == runtime::Element::Float32 || element == runtime::Element::Float16;
+}
+
 template <int kQuads>
 OCTAVO_DEVICE void load_bytes(const uint8_t* row, int64_t pitch, const Run& run, uint32_t (&words)[kQuads]) {
   if (kQuads == 4 && run.is_byte_vector(pitch)) {
@@ -78,11 +107,9 @@ OCTAVO_DEVICE int unsigned_zero(const runtime::OperandArgs& from) {
 /// The elements less their zero point, as runtime::load_centred gives them.
 template <int kCount>
 OCTAVO_DEVICE void load_run(const runtime::OperandArgs& from, const Run& run, float (&values)[kCount]) {
-  const int64_t start = run.row * from.pitch;
-  if (from.element == runtime::Element::Float32)
-    return load_floats(static_cast<const float*>(from.data) + start, from.pitch, run, values);
+  if (is_real(from.element)) return load_reals(from, run, values);
   uint32_t words[kCount / 4];
-  load_bytes(static_cast<const uint8_t*>(from.data) + start, from.pitch, run, words);
+  load_bytes(static_cast<const uint8_t*>(from.data) + run.row * from.pitch, from.pitch, run, words);
 #pragma unroll
   for (int i = 0; i < kCount; ++i)
     values[i] = biased_byte(words[i / 4] ^ sign_flip(from), i % 4) - biased(unsigned_zero(from));
@@ -100,6 +127,24 @@ OCTAVO_DEVICE void store_floats(float* row, int64_t pitch, const Run& run, const
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if (run.has(i)) row[run.channel_of(i)] = values[i];
+    }
+  }
+}
+
+template <int kCount>
+OCTAVO_DEVICE void store_halves(uint16_t* row, int64_t pitch, const Run& run, const float (&values)[kCount]) {
+  uint32_t pairs[kCount / 2];
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) pairs[i / 2] = pack_halves(values[i], values[i + 1]);
+  if ((pitch | run.channels) % 4 == 0) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      if (run.has(i)) *reinterpret_cast<uint2*>(row + run.channel_of(i)) = {pairs[i / 2], pairs[i / 2 + 1]};
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (run.has(i)) row[run.channel_of(i)] = pairs[i / 2] >> i % 2 * 16;
     }
   }
 }
@@ -175,12 +220,16 @@ OCTAVO_DEVICE void store_runs(const runtime::OutputArgs& to, const Runs<kRows>& 
   } else {
     for_each_value(values, [&](float& value, int r, int i) { value = results[r][i] * to.scale; });
   }
-  if (to.element == runtime::Element::Float32) {
+  if (is_real(to.element)) {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (runs.rows[r] != kNoRow)
-        store_floats(static_cast<float*>(to.data) + runs.rows[r] * to.pitch, to.pitch, runs.at_row(0),
-                     values[r]);
+      if (runs.rows[r] == kNoRow) continue;
+      const int64_t start = runs.rows[r] * to.pitch;
+      if (to.element == runtime::Element::Float16) {
+        store_halves(static_cast<uint16_t*>(to.data) + start, to.pitch, runs.at_row(0), values[r]);
+      } else {
+        store_floats(static_cast<float*>(to.data) + start, to.pitch, runs.at_row(0), values[r]);
+      }
     }
     return;
   }

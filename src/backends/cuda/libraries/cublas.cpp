@@ -9,17 +9,18 @@ class CublasProduct final : public LibraryConv {
   CublasProduct(const Site& site, runtime::WeightCache& cache)
       : LibraryConv(site, cache), handle_(cublas_handle(site.device)) {
     const runtime::ConvGeometry& g = conv.geometry;
-    const auto describe = [](cublasLtMatrixLayoutOpaque_t& layout, int64_t rows, int64_t columns,
-                             int64_t pitch) {
-      check_cublas(cublas().cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, CUDA_R_32F, rows,
-                                                              columns, pitch));
+    const bool is_half = type == DType::Float16;
+    const auto describe = [&](cublasLtMatrixLayoutOpaque_t& layout, int64_t rows, int64_t columns,
+                              int64_t pitch) {
+      check_cublas(cublas().cublasLtMatrixLayoutInit_internal(
+          &layout, sizeof layout, is_half ? CUDA_R_16F : CUDA_R_32F, rows, columns, pitch));
     };
     describe(weights_, g.input_channels, g.output_channels, g.input_channels);
     describe(input_, g.input_channels, g.output_rows(), input_pitch);
     describe(sums_, g.output_channels, g.output_rows(), g.output_channels);
     // The pedantic type rules out TF32 and emulation, whatever the environment asks for.
-    check_cublas(cublas().cublasLtMatmulDescInit_internal(&product_, sizeof product_,
-                                                          CUBLAS_COMPUTE_32F_PEDANTIC, CUDA_R_32F));
+    check_cublas(cublas().cublasLtMatmulDescInit_internal(
+        &product_, sizeof product_, is_half ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_PEDANTIC, CUDA_R_32F));
     const cublasOperation_t transpose = CUBLAS_OP_T;
     check_cublas(cublas().cublasLtMatmulDescSetAttribute(&product_, CUBLASLT_MATMUL_DESC_TRANSA, &transpose,
                                                          sizeof transpose));

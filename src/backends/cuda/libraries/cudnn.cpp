@@ -7,10 +7,11 @@ namespace {
 
 enum TensorId : int64_t { kInputId, kWeightsId, kSumsId };
 
-Descriptor describe_tensor(TensorId id, int64_t count, int64_t channels, int64_t height, int64_t width,
-                           int64_t pitch) {
+Descriptor describe_tensor(TensorId id, DType type, int64_t count, int64_t channels, int64_t height,
+                           int64_t width, int64_t pitch) {
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+           {type == DType::Float16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT})
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {count, channels, height, width})
       .set(CUDNN_ATTR_TENSOR_STRIDES, {height * width * pitch, 1, width * pitch, pitch})
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
@@ -29,7 +30,7 @@ int64_t end_padding(const runtime::Window& window, bool transposed) {
 }
 
 // A transposed convolution is the gradient of an ordinary one with respect to its input.
-Descriptor describe_operation(const runtime::ConvGeometry& g, int64_t input_pitch) {
+Descriptor describe_operation(const runtime::ConvGeometry& g, DType type, int64_t input_pitch) {
   Descriptor window(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
   window.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, {CUDNN_CROSS_CORRELATION})
@@ -43,10 +44,10 @@ Descriptor describe_operation(const runtime::ConvGeometry& g, int64_t input_pitc
   const int64_t outer = g.transposed ? g.input_channels : g.output_channels;
   const int64_t inner = g.transposed ? g.group_outputs() : g.group_inputs();
   const Descriptor input =
-      describe_tensor(kInputId, g.batch, g.input_channels, g.height.input, g.width.input, input_pitch);
+      describe_tensor(kInputId, type, g.batch, g.input_channels, g.height.input, g.width.input, input_pitch);
   const Descriptor weights =
-      describe_tensor(kWeightsId, outer, inner, g.height.kernel, g.width.kernel, inner);
-  const Descriptor sums = describe_tensor(kSumsId, g.batch, g.output_channels, g.height.output,
+      describe_tensor(kWeightsId, type, outer, inner, g.height.kernel, g.width.kernel, inner);
+  const Descriptor sums = describe_tensor(kSumsId, type, g.batch, g.output_channels, g.height.output,
                                           g.width.output, g.output_channels);
   if (g.transposed) {
     return Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR)
@@ -68,10 +69,13 @@ Descriptor describe_operation(const runtime::ConvGeometry& g, int64_t input_pitc
       .finalize();
 }
 
-// Whether the engine sums FP32 products in a fixed order: on tensor cores FP32 would mean TF32.
-bool is_plain_fp32(const Descriptor& configuration) {
+// Whether the engine sums in FP32 and in a fixed order. On tensor cores FP32 would mean TF32.
+bool sums_plainly(const Descriptor& configuration, DType type) {
   const auto notes = numerical_notes(configuration);
-  return notes && std::ranges::count(*notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) == std::ssize(*notes);
+  return notes && std::ranges::all_of(*notes, [&](cudnnBackendNumericalNote_t note) {
+           return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
+                  (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && type == DType::Float16);
+         });
 }
 
 class CudnnConv final : public LibraryConv {
@@ -79,7 +83,7 @@ class CudnnConv final : public LibraryConv {
   CudnnConv(const Site& site, runtime::WeightCache& cache)
       : LibraryConv(site, cache), planner_(planning_handle(site.device)) {
     Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, describe_operation(conv.geometry, input_pitch))
+    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, describe_operation(conv.geometry, type, input_pitch))
         .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {planner_.get()})
         .finalize();
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -92,7 +96,7 @@ class CudnnConv final : public LibraryConv {
  private:
   void choose_plan(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
     for (const Descriptor& candidate : suggested_engines(graph, mode)) {
-      if (is_plain_fp32(candidate)) plan_ = plan_engine(candidate, planner_.get());
+      if (sums_plainly(candidate, type)) plan_ = plan_engine(candidate, planner_.get());
       if (!plan_) continue;
       scratch_bytes = plan_->scratch_bytes;
       return;

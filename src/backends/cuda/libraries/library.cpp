@@ -10,7 +10,7 @@ namespace {
 
 runtime::Value sums_of(const runtime::Program& program, const runtime::ConvLayer& conv) {
   const runtime::Value& output = program[conv.epilogue.outputs[0].value];
-  return runtime::channel_value("sums", DType::Float32, output.shape, output.channel_axis);
+  return runtime::channel_value("sums", program[conv.input].type, output.shape, output.channel_axis);
 }
 
 }  // namespace
@@ -29,9 +29,10 @@ void* Library::find(const char* name) {
 
 LibraryConv::LibraryConv(const Site& site, runtime::WeightCache& cache)
     : conv(*site.conv(DType::Float32)),
+      type(site.program[conv.input].type),
       input_pitch(site.program[conv.input].pitch),
-      weights(
-          pack_channels_last(conv, conv.geometry.transposed && !conv.geometry.is_matrix_product(), cache)),
+      weights(pack_channels_last(conv, conv.geometry.transposed && !conv.geometry.is_matrix_product(), type,
+                                 cache)),
       sums_bytes_(round_up(sums_of(site.program, conv).byte_size(), runtime::kBufferAlignment)),
       epilogue_(site.program, sums_of(site.program, conv), conv.epilogue, cache) {
   site.device.make_current();

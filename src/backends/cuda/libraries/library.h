@@ -41,6 +41,8 @@ class LibraryConv : public runtime::Kernel {
   virtual void multiply(Stream& stream, void* input, void* sums, void* scratch) const = 0;
 
   const runtime::ConvLayer& conv;
+  /// Of the input, the weights and the sums. They are added up in FP32 either way.
+  DType type;
   int64_t input_pitch;
   /// As pack_channels_last leaves them, inputs first for a transposed convolution.
   runtime::Buffer weights;
@@ -54,6 +56,7 @@ class LibraryConv : public runtime::Kernel {
 /// A tactic for a LibraryConv that has a member is_supported(). If the library declines, our own kernel runs.
 template <class KernelType>
 runtime::Tactic make_library_tactic(std::string name, const Site& site) {
+  if (site.program[site.conv(DType::Float32)->input].type == DType::Float16) name += " fp16";
   return {std::move(name), [site](runtime::WeightCache& cache) -> std::unique_ptr<runtime::Kernel> {
             if (auto kernel = std::make_unique<KernelType>(site, cache); kernel->is_supported())
               return kernel;

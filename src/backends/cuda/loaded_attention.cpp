@@ -1,0 +1,56 @@
+#include "backends/cuda/loaded_attention.h"
+
+#include <algorithm>
+#include <array>
+
+namespace octavo::cuda {
+
+using runtime::AttentionLayer;
+
+bool suits_tensor_cores(const AttentionLayer& layer) {
+  const auto is_aligned = [](int64_t offset) { return offset % 4 == 0; };
+  return layer.allows_half && layer.head_size <= kLargestHalfHead && is_aligned(layer.head_size) &&
+         std::ranges::all_of(std::array{&layer.query, &layer.key, &layer.value}, [&](const auto* operand) {
+           return is_aligned(operand->head_stride) && std::ranges::all_of(operand->tokens, is_aligned);
+         });
+}
+
+LoadedAttention::LoadedAttention(const Site& site, runtime::WeightCache& cache)
+    : layer(*site.layer<AttentionLayer>()), epilogue_(site.program, layer.epilogue, cache) {
+  const auto operand = [&](const AttentionLayer::Operand& offsets) {
+    return AttentionArgs::Operand{nullptr, tables_.add(offsets.tokens, cache), offsets.head_stride};
+  };
+  args = {.query = operand(layer.query),
+          .key = operand(layer.key),
+          .value = operand(layer.value),
+          .reads_halves = site.program[layer.inputs[0]].type == DType::Float16,
+          .heads = Divisor(layer.heads),
+          .queries = static_cast<int>(layer.queries),
+          .keys = static_cast<int>(layer.keys),
+          .head_size = static_cast<int>(layer.head_size),
+          .scale = layer.scale,
+          .output_rows = tables_.add(layer.output_rows, cache)};
+  for (const AttentionLayer::Mask& mask : layer.masks)
+    args.masks[args.mask_count++] = {nullptr, tables_.add(mask.heads, cache), mask.query_stride};
+}
+
+int LoadedAttention::share_queries(int tile, int workers, int rounds) {
+  const int tiles = ceil_div(args.queries, tile), parts = ceil_div(tiles, workers * rounds);
+  args.parts = Divisor(parts);
+  args.rounds = ceil_div(tiles, parts * workers);
+  return ceil_div(tiles, parts * args.rounds);
+}
+
+AttentionArgs LoadedAttention::bind(const runtime::Launch& launch) const {
+  AttentionArgs bound = args;
+  bound.query.data = launch.address(layer.inputs[0]);
+  bound.key.data = launch.address(layer.inputs[1]);
+  bound.value.data = launch.address(layer.inputs[2]);
+  for (int m = 0; m < bound.mask_count; ++m)
+    bound.masks[m].data = launch.address<const float>(layer.inputs[3 + m]);
+  bound.backwards = Stream::of(launch).next_sweep_is_backwards();
+  bound.epilogue = epilogue_.bind(launch);
+  return bound;
+}
+
+}  // namespace octavo::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "backends/cuda/kernels/attention.h"
+#include "backends/cuda/offset_tables.h"
+#include "backends/cuda/tactics.h"
+#include "runtime/loaded_epilogue.h"
+
+namespace octavo::cuda {
+
+/// Whether the layer allows FP16 products, and its vectors suit them.
+bool suits_tensor_cores(const runtime::AttentionLayer& layer);
+
+/// An attention layer's tables and epilogue on the device.
+class LoadedAttention {
+ public:
+  LoadedAttention(const Site& site, runtime::WeightCache& cache);
+
+  /// Shares a head's queries out evenly, in tiles of `tile`, among blocks of at most `workers` that each take
+  /// at most `rounds` tiles. Returns the workers that a block needs.
+  int share_queries(int tile, int workers, int rounds);
+  unsigned blocks() const { return layer.sequences * layer.heads * args.parts.value(); }
+  AttentionArgs bind(const runtime::Launch& launch) const;
+
+  const runtime::AttentionLayer& layer;
+  AttentionArgs args;
+
+ private:
+  runtime::LoadedEpilogue epilogue_;
+  OffsetTables tables_;
+};
+
+}  // namespace octavo::cuda

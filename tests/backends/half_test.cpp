@@ -1,0 +1,65 @@
+// Layers that read or write FP16, on the back ends that store it.
+
+#include <array>
+
+#include "backends/tactic_check.h"
+#include "backends/under_test.h"
+
+namespace octavo::test {
+
+TEST_P(EachBackend, Int8ProductsIntoHalves) {
+  if (!backend->stores_halves()) GTEST_SKIP();
+  for (const int64_t channels : {200, 36, 7}) {
+    ProgramMaker maker(channels);
+    const ValueId x = maker.input(DType::Int8, {1, 160, 1, 450});
+    const ConvForm form = square_conv(channels, 1);
+    maker.conv(x, form, {.output = DType::Float16, .activation = {}});
+    for (const DType output : {DType::Float16, DType::Float32, DType::Int8})
+      maker.conv(x, form,
+                 {.output = output, .combine = runtime::Combine::Add, .operand_type = DType::Float16});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << channels << " channels";
+  }
+}
+
+TEST_P(EachBackend, FloatLayersOnHalves) {
+  if (!backend->stores_halves()) GTEST_SKIP();
+  using Pool = runtime::PoolLayer::Kind;
+  for (const int64_t channels : {32, 6}) {
+    ProgramMaker maker(channels);
+    const ValueId x = maker.input(DType::Float16, {2, channels, 9, 9});
+    const EpilogueForm half{.output = DType::Float16, .activation = {}};
+    ConvForm depthwise = square_conv(channels, 3), transposed = square_conv(8, 3, 2);
+    depthwise.groups = channels;
+    transposed.transposed = true;
+    for (const ConvForm& form : {square_conv(24, 1), square_conv(24, 3, 2), depthwise, transposed})
+      maker.conv(x, form, half);
+    maker.pool(x, Pool::Max, {3, 2, 1, 1}, {3, 2, 1, 1}, half);
+    maker.pool(x, Pool::Average, {9}, {9}, {});
+    maker.norm(x, true, half);
+    maker.pointwise(x, 1, {});
+    maker.pointwise(x, 3, {.output = DType::Float32});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << channels << " channels";
+  }
+}
+
+TEST_P(EachBackend, AttentionOnHalves) {
+  if (!backend->stores_halves()) GTEST_SKIP();
+  constexpr auto kSizes = std::to_array<std::array<int64_t, 6>>({{2, 3, 197, 197, 64, 0},
+                                                                 {1, 1, 300, 577, 64, 1},
+                                                                 {3, 2, 49, 49, 64, 2},
+                                                                 {2, 1, 130, 128, 64, 0},
+                                                                 {2, 2, 3, 1, 64, 0},
+                                                                 {2, 2, 33, 50, 80, 1},
+                                                                 {2, 2, 7, 9, 5, 0}});
+  for (const auto& [sequences, heads, queries, keys, head_size, masks] : kSizes) {
+    ProgramMaker maker(queries);
+    const runtime::AttentionLayer layer{
+        .sequences = sequences, .heads = heads, .queries = queries, .keys = keys, .head_size = head_size};
+    for (const DType output : {DType::Int8, DType::Float16})
+      maker.attention(layer, masks, {.output = output, .activation = {}}, DType::Float16, false);
+    maker.attention(layer, masks, {.output = DType::Float32, .activation = {}}, DType::Float16);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << queries << " queries";
+  }
+}
+
+}  // namespace octavo::test
