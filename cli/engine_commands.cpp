@@ -16,6 +16,8 @@ Command build_command() {
            shapes_option("--opt-shapes,--optShapes", "The usual shapes", options->range.opt),
            shapes_option("--max-shapes,--maxShapes", "The largest shapes", options->range.max),
            preprocess_option(options->preprocess),
+           {"--image-input", "", "Take 8-bit images, channels last, and normalise them on the device",
+            &options->image_input},
            {"--timing-cache,--timingCacheFile", "F", "Reuse and extend the measurements in this file",
             &options->timing_cache}},
           [options, fixed](const DeviceOptions& device) {

@@ -18,6 +18,8 @@ struct BuildOptions {
   /// A file of earlier measurements, which is read if it exists and then extended.
   std::string timing_cache;
   DeviceOptions device;
+  /// The engine takes uint8 images as batch x height x width x channels, and normalises them itself.
+  bool image_input = false;
 };
 
 struct BuildResult {

@@ -16,6 +16,14 @@ class Engine;
 class Context;
 }  // namespace engine
 
+/// A dense row-major array that the caller owns, in the memory of the engine's device.
+struct DeviceTensor {
+  void* data = nullptr;
+  DType type = DType::Float32;
+  Shape shape;
+};
+using NamedDeviceTensors = std::map<std::string, DeviceTensor>;
+
 /// Runs an engine, with memory and a device stream of its own. Each thread needs its own context.
 class Context {
  public:
@@ -23,6 +31,10 @@ class Context {
   /// Writes into the tensors of `outputs` where they have the right shape, so a repeated call allocates
   /// nothing.
   void run(const NamedTensors& inputs, NamedTensors& outputs);
+  /// Runs after the work that is already on `stream`, a cudaStream_t, and before what is put on it next, and
+  /// returns without waiting. Kernels use the tensors where they lie if they are aligned as cudaMalloc
+  /// aligns. Outputs have the shapes that Engine::output_shapes gives. On the CPU it returns when it is done.
+  void enqueue(const NamedDeviceTensors& inputs, const NamedDeviceTensors& outputs, void* stream);
 
  private:
   friend class Engine;
@@ -42,7 +54,14 @@ class Engine {
   /// An ONNX file has none, and takes any shape that the model allows.
   const std::optional<ShapeRange>& shape_range() const;
 
+  /// The number of the GPU that it runs on, if it runs on one.
+  std::optional<int> gpu() const;
+  /// Nothing if they depend on the inputs' values; Context::enqueue then cannot be used.
+  std::optional<NamedShapes> output_shapes(const NamedShapes& inputs) const;
+
   Context create_context() const;
+  /// Host memory that a GPU copies at full speed, while other contexts compute. Its elements are not set.
+  Tensor pinned_tensor(DType type, Shape shape) const;
 
  private:
   std::shared_ptr<engine::Engine> engine_;

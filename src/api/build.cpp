@@ -1,5 +1,6 @@
 #include "octavo/build.h"
 
+#include "api/image_input.h"
 #include "base/error.h"
 #include "base/same_file.h"
 #include "base/stopwatch.h"
@@ -25,9 +26,10 @@ BuildResult build(const BuildOptions& options) {
                  std::vector{is_engine ? "" : options.model, options.preprocess, options.timing_cache});
   if (!options.preprocess.empty())
     quantization::store_preprocess(model.graph, data::Preprocess::parse(options.preprocess).to_string());
+  if (options.image_input) with_context(options.model, [&] { api::take_8_bit_images(model.graph); });
 
   const ShapeRange& given = options.range;
-  if (!is_engine || !given.min.empty() || !given.opt.empty() || !given.max.empty()) {
+  if (!is_engine || options.image_input || !given.min.empty() || !given.opt.empty() || !given.max.empty()) {
     model.options.range =
         with_context(options.model, [&] { return engine::complete_range(model.graph.inputs, given); });
   }

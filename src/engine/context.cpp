@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "tensor/shape.h"
 
 namespace octavo::engine {
 
@@ -13,7 +14,7 @@ using runtime::ValueId;
 Context::Context(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)), executor_(engine_->device()->target.backend) {}
 
-void Context::select_plan(const NamedTensors& inputs) {
+void Context::find_plan(const NamedTensors& inputs) {
   for (const Port& port : engine_->graph().inputs) {
     const auto given = inputs.find(port.name);
     if (given == inputs.end() || !given->second)
@@ -32,12 +33,13 @@ void Context::select_plan(const NamedTensors& inputs) {
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
   shapes_.reset();
   tail_is_current_ = false;
-  executor_.select(engine_->plan(shapes));
+  plan_ = engine_->plan(shapes);
   shapes_ = std::move(shapes);
 }
 
 void Context::upload(const NamedTensors& inputs) {
-  select_plan(inputs);
+  find_plan(inputs);
+  executor_.select(plan_);
   const runtime::Program& program = executor_.plan().program;
   for (const ValueId id : program.inputs) executor_.upload(id, inputs.at(program[id].name).bytes());
 }
@@ -65,6 +67,55 @@ void Context::download(NamedTensors& outputs) {
   const auto& ports = engine_->graph().outputs;
   std::erase_if(outputs,
                 [&](const auto& entry) { return std::ranges::count(ports, entry.first, &Port::name) == 0; });
+}
+
+// A port that shares its memory with another port, or is only part of a buffer, is copied.
+runtime::Borrowed Context::borrow(const NamedTensors& inputs, const NamedTensors& outputs) const {
+  const runtime::Program& program = plan_->program;
+  runtime::Borrowed borrowed;
+  for (const auto& [ports, tensors] :
+       {std::tie(program.inputs, inputs), std::tie(program.outputs, outputs)}) {
+    for (const ValueId id : ports) {
+      const Value& owner = program[program.owner(id)];
+      const Bytes bytes = tensors.at(program[id].name).bytes();
+      if (!owner.constant && owner.byte_size() == bytes.size() &&
+          engine_->device()->backend().can_borrow(bytes.data(), bytes.size()))
+        borrowed.try_emplace(program.owner(id), const_cast<std::byte*>(bytes.data()));
+    }
+  }
+  return borrowed;
+}
+
+void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream) {
+  find_plan(inputs);
+  const runtime::Program& program = plan_->program;
+  const std::string& source = engine_->options().source;
+  if (plan_->tail)
+    fail_input("{}: the shapes of its outputs depend on the data, so it must be called with run", source);
+  for (const ValueId id : program.outputs) {
+    const Value& value = program[id];
+    const Tensor& given = outputs[value.name];
+    if (!given || given.type() != value.type || given.shape() != value.shape)
+      fail_input("{}: output '{}' needs a {} tensor of {}", source, value.name, name_of(value.type),
+                 format_shape(value.shape));
+  }
+  const runtime::Borrowed borrowed = borrow(inputs, outputs);
+  const auto is_in_place = [&](ValueId id, const Tensor& tensor) {
+    const auto lent = borrowed.find(program.owner(id));
+    return lent != borrowed.end() && lent->second == tensor.bytes().data();
+  };
+  executor_.select(plan_, borrowed);
+  executor_.stream().follow(stream);
+  for (const ValueId id : program.inputs) {
+    if (const Tensor& input = inputs.at(program[id].name); !is_in_place(id, input))
+      executor_.upload(id, input.bytes());
+  }
+  executor_.enqueue();
+  for (const ValueId id : program.outputs) {
+    if (Tensor& output = outputs.at(program[id].name); !is_in_place(id, output))
+      executor_.download(id, output.bytes());
+  }
+  executor_.stream().precede(stream);
 }
 
 void Context::run(const NamedTensors& inputs, NamedTensors& outputs) {

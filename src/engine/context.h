@@ -19,20 +19,26 @@ class Context {
   void run(const NamedTensors& inputs, NamedTensors& outputs);
   NamedTensors run(const NamedTensors& inputs, const runtime::Observer& observer = {});
 
+  /// As octavo::Context::enqueue. The tensors wrap memory of the device.
+  void enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream);
+
   /// The first and last parts of run(), around Executor::enqueue. `inputs` must last until the stream is
   /// idle.
   void upload(const NamedTensors& inputs);
   void download(NamedTensors& outputs);
 
  private:
-  void select_plan(const NamedTensors& inputs);
+  void find_plan(const NamedTensors& inputs);
+  runtime::Borrowed borrow(const NamedTensors& inputs, const NamedTensors& outputs) const;
 
   std::shared_ptr<Engine> engine_;
   runtime::Executor executor_;
+  /// Those of the last call.
   std::optional<NamedShapes> shapes_;
   /// Of the selected plan if `tail_is_current_`.
   std::unique_ptr<Tail> tail_;
   bool tail_is_current_ = false;
+  std::shared_ptr<const runtime::Plan> plan_;
 };
 
 }  // namespace octavo::engine

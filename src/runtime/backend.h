@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,10 +28,14 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
-  /// Both are ordered with the other work, and the host's memory must last until synchronize().
+  /// Both are ordered with the other work, and the host's memory must last until synchronize(). The side that
+  /// is called the host may be on the device too.
   virtual void upload(std::byte* device, Bytes host) = 0;
   virtual void download(std::span<std::byte> host, const std::byte* device) = 0;
   virtual void synchronize() = 0;
+  /// Order this stream's work after what a caller's cudaStream_t holds so far, and before what it gets next.
+  virtual void follow(void* /*other*/) {}
+  virtual void precede(void* /*other*/) {}
 
   /// Returns a function that enqueues what `enqueue` does, as cheaply as the device allows: on CUDA, a graph.
   /// `enqueue` only runs kernels, and has been called before, so that lazy set-up is done.
@@ -86,8 +91,13 @@ class Backend {
   virtual bool is_host() const = 0;
   /// Whether its kernels read and write FP16. On other back ends every float value is FP32.
   virtual bool stores_halves() const { return false; }
+  virtual std::optional<int> gpu() const { return std::nullopt; }
 
   virtual Buffer allocate(size_t bytes) const = 0;
+  /// Host memory that the device copies without the host's help.
+  virtual Buffer allocate_pinned(size_t bytes) const { return allocate(bytes); }
+  /// Whether kernels may take a caller's memory for a Buffer.
+  virtual bool can_borrow(const std::byte* /*address*/, size_t /*bytes*/) const { return false; }
   /// A read-only buffer holding `bytes`, ready on return. If `owner` is set it keeps them alive, aligned and
   /// padded as a Buffer is, so that a host back end need not copy.
   virtual Buffer store(Bytes bytes, std::shared_ptr<const void> owner) const = 0;

@@ -1,6 +1,7 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -20,31 +21,40 @@ size_t extent_of(const Value& value) {
 Executor::Executor(std::shared_ptr<const Backend> backend)
     : backend_(std::move(backend)), stream_(backend_->open_stream()) {}
 
-void Executor::select(const std::shared_ptr<const Plan>& plan) {
-  if (const auto found = std::ranges::find(bindings_, plan, &Binding::plan); found != bindings_.end()) {
+void Executor::select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed) {
+  const auto matches = [&](const Binding& binding) {
+    return binding.plan == plan && binding.borrowed == borrowed;
+  };
+  if (const auto found = std::ranges::find_if(bindings_, matches); found != bindings_.end()) {
     bindings_.splice(bindings_.begin(), bindings_, found);
     return;
   }
-  stream_->synchronize();
   if (!arena_.memory || arena_.size < plan->memory.bytes) {
+    stream_->synchronize();
     // Recordings hold addresses, so they go with the old arena.
     bindings_.clear();
     arena_ = {};
     arena_ = backend_->allocate(plan->memory.bytes);
   }
-  if (bindings_.size() == kMostBindings) bindings_.pop_back();
+  if (bindings_.size() == kMostBindings) {
+    // Work in flight may still need the weights that only this plan holds.
+    if (bindings_.back().plan != plan) stream_->synchronize();
+    bindings_.pop_back();
+  }
 
   const Program& program = plan->program;
   std::vector<std::byte*> addresses(program.values.size());
   for (ValueId id = 0; id < std::ssize(addresses); ++id) {
     const ValueId owner = program.owner(id);
-    if (const auto constant = plan->constants.find(owner); constant != plan->constants.end()) {
+    if (const auto lent = borrowed.find(owner); lent != borrowed.end()) {
+      addresses[id] = lent->second + program[id].offset;
+    } else if (const auto constant = plan->constants.find(owner); constant != plan->constants.end()) {
       addresses[id] = constant->second.data() + program[id].offset;
     } else if (const auto offset = plan->memory.offsets.find(owner); offset != plan->memory.offsets.end()) {
       addresses[id] = arena_.data() + offset->second + program[id].offset;
     }
   }
-  bindings_.push_front({plan, std::move(addresses)});
+  bindings_.push_front({plan, borrowed, std::move(addresses)});
 }
 
 std::byte* Executor::address(ValueId id) const {
@@ -140,7 +150,8 @@ void Executor::enqueue() {
   Binding& binding = bindings_.front();
   if (binding.recordings.empty()) {
     for (const Step& step : binding.plan->steps) enqueue(step);
-    record(binding);
+    // A caller's addresses may never come again, and recording costs as much as many calls.
+    if (std::exchange(binding.has_run, true) || binding.borrowed.empty()) record(binding);
   } else {
     for (const auto& replay : binding.recordings) replay();
   }

@@ -14,6 +14,9 @@ class Executor;
 /// profiling all look through this one hook, and the kernels that run are the same with it as without.
 using Observer = std::function<void(Executor&, const Step&)>;
 
+/// Values that own their memory, each with a caller's to use in place of the executor's.
+using Borrowed = std::map<ValueId, std::byte*>;
+
 /// Runs plans on one stream, in one block of memory that they share. One thread uses it at a time.
 class Executor {
  public:
@@ -22,7 +25,7 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   /// Makes `plan` the one that the calls below act on. Values of the previous plan are lost.
-  void select(const std::shared_ptr<const Plan>& plan);
+  void select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed = {});
   const Plan& plan() const { return *bindings_.front().plan; }
   Stream& stream() { return *stream_; }
 
@@ -43,7 +46,9 @@ class Executor {
  private:
   struct Binding {
     std::shared_ptr<const Plan> plan;
+    Borrowed borrowed;
     std::vector<std::byte*> addresses;
+    bool has_run = false;
     /// Empty until the plan has run once.
     std::vector<std::function<void()>> recordings;
   };

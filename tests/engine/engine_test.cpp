@@ -1,3 +1,4 @@
+#include <array>
 #include <thread>
 
 #include "engine/context.h"
@@ -104,6 +105,39 @@ TEST_F(SavedEngine, ContextsOnThreadsAgreeOverMoreShapesThanAreCached) {
         EXPECT_TRUE(identical(output_of(context, batch), expected.at(batch)));
       }
     });
+  }
+}
+
+TEST_F(SavedEngine, EnqueueFillsTheCallersOutputsAndRefusesWrongOnes) {
+  Context context(built);
+  Random random(3);
+  const NamedTensors inputs{{"x", random_tensor(random, {3, 8, 6, 6})}};
+  const Tensor output(DType::Float32, {3, 8, 4, 4});
+  context.enqueue(inputs, {{"y", output}}, nullptr);
+  EXPECT_TRUE(identical(output, output_of(context, 3)));
+  EXPECT_TRUE(
+      refuses([&] { context.enqueue(inputs, {{"y", output.slice(0, 2)}}, nullptr); }, {"'y'", "3x8x4x4"}));
+}
+
+// Addresses that are used in place and ones that cannot be, each until it has been recorded and replayed.
+TEST_F(SavedEngine, EnqueueOnCudaUsesMemoryOfTheDevice) {
+  std::shared_ptr<Device> device;
+  if (refuses([&] { device = open_device({"cuda"}); }, {})) GTEST_SKIP() << "there is no GPU";
+  Context host(built), context(open_engine(path, device));
+  const runtime::Buffer memory = device->backend().allocate(1 << 16);
+  runtime::Stream& stream = context.executor().stream();
+  ASSERT_TRUE(device->backend().can_borrow(memory.data(), 1 << 15));
+  for (int call = 0; call < 12; ++call) {
+    Random random(call);
+    const Tensor input = random_tensor(random, {3, 8, 6, 6});
+    Tensor output(DType::Float32, {3, 8, 4, 4});
+    std::byte *from = memory.data() + std::array{0, 4, 4096}[call % 3], *to = from + (1 << 15);
+    stream.upload(from, input.bytes());
+    context.enqueue({{"x", Tensor::wrap(input.type(), input.shape(), from)}},
+                    {{"y", Tensor::wrap(output.type(), output.shape(), to)}}, nullptr);
+    stream.download(output.bytes(), to);
+    stream.synchronize();
+    EXPECT_TRUE(identical(output, host.run({{"x", input}}).at("y"))) << "call " << call;
   }
 }
 

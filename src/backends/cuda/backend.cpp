@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cuda/driver.h"
 #include "backends/cuda/module.h"
 #include "backends/cuda/peak.h"
 #include "backends/cuda/tactics.h"
@@ -29,6 +30,7 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
   bool is_host() const override { return false; }
   runtime::PeakRates peak_rates() const override { return rated_peaks(device_); }
   bool stores_halves() const override { return true; }
+  std::optional<int> gpu() const override { return device_.ordinal; }
 
   runtime::Buffer allocate(size_t bytes) const override {
     device_.make_current();
@@ -47,6 +49,25 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
       cudaFree(address);
     };
     return {{static_cast<std::byte*>(memory), release}, bytes};
+  }
+
+  runtime::Buffer allocate_pinned(size_t bytes) const override {
+    device_.make_current();
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, std::max<size_t>(bytes, 1), cudaHostAllocPortable),
+          "allocating pinned memory");
+    return {{static_cast<std::byte*>(memory), cudaFreeHost}, bytes};
+  }
+
+  // Kernels may read a little past the end, so the caller's allocation must go on that far.
+  bool can_borrow(const std::byte* address, size_t bytes) const override {
+    static auto* const find_range = driver_function<decltype(cuMemGetAddressRange)>("cuMemGetAddressRange");
+    device_.make_current();
+    const auto first = reinterpret_cast<CUdeviceptr>(address);
+    CUdeviceptr base = 0;
+    size_t size = 0;
+    return first % runtime::kBufferAlignment == 0 && find_range(&base, &size, first) == CUDA_SUCCESS &&
+           first + bytes + runtime::kBufferAlignment <= base + size;
   }
 
   runtime::Buffer store(Bytes bytes, std::shared_ptr<const void> /*owner*/) const override {

@@ -5,9 +5,9 @@
 namespace octavo::cuda {
 namespace {
 
-Owned<cudaEvent_t> make_event() {
+Owned<cudaEvent_t> make_event(unsigned flags = cudaEventDefault) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreate(&event), "creating an event");
+  check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   return {event, cudaEventDestroy};
 }
 
@@ -38,6 +38,7 @@ Stream::Stream(Device device) : device_(std::move(device)) {
   stream_ = {stream, cudaStreamDestroy};
   start_ = make_event();
   stop_ = make_event();
+  handover_ = make_event(cudaEventDisableTiming);
 }
 
 cudaStream_t Stream::handle() const {
@@ -46,16 +47,24 @@ cudaStream_t Stream::handle() const {
 }
 
 void Stream::upload(std::byte* device, Bytes host) {
-  check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyHostToDevice, handle()),
-        "copying to the GPU");
+  check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyDefault, handle()), "copying to the GPU");
 }
 
 void Stream::download(std::span<std::byte> host, const std::byte* device) {
-  check(cudaMemcpyAsync(host.data(), device, host.size(), cudaMemcpyDeviceToHost, handle()),
+  check(cudaMemcpyAsync(host.data(), device, host.size(), cudaMemcpyDefault, handle()),
         "copying from the GPU");
 }
 
 void Stream::synchronize() { check(cudaStreamSynchronize(handle()), "running kernels"); }
+
+void Stream::order(cudaStream_t first, cudaStream_t second) {
+  check(cudaEventRecord(handover_.get(), first), "joining the caller's stream");
+  check(cudaStreamWaitEvent(second, handover_.get()), "joining the caller's stream");
+}
+
+void Stream::follow(void* other) { order(static_cast<cudaStream_t>(other), handle()); }
+
+void Stream::precede(void* other) { order(handle(), static_cast<cudaStream_t>(other)); }
 
 std::function<void()> Stream::record(std::function<void()> enqueue) {
   const Owned<cudaGraph_t> graph = capture(handle(), enqueue);

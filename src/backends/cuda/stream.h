@@ -32,6 +32,8 @@ class Stream final : public runtime::Stream {
   void upload(std::byte* device, Bytes host) override;
   void download(std::span<std::byte> host, const std::byte* device) override;
   void synchronize() override;
+  void follow(void* other) override;
+  void precede(void* other) override;
   std::function<void()> record(std::function<void()> enqueue) override;
   double time(const std::function<void()>& enqueue) override;
 
@@ -52,10 +54,11 @@ class Stream final : public runtime::Stream {
 
  private:
   void launch_erased(const void* kernel, const Grid& grid, const void* args);
+  void order(cudaStream_t first, cudaStream_t second);
 
   Device device_;
   Owned<cudaStream_t> stream_;
-  Owned<cudaEvent_t> start_, stop_;
+  Owned<cudaEvent_t> start_, stop_, handover_;
   std::shared_ptr<void> cudnn_;
   bool backwards_ = true;
 };

@@ -2,21 +2,11 @@
 
 #include <array>
 
-#include "backends/cuda/device.h"
+#include "backends/cuda/driver.h"
 #include "base/error.h"
 
 namespace octavo::cuda {
 namespace {
-
-// Through the runtime, so that the module loads on a machine with no driver.
-template <class Function>
-Function* driver_function(const char* name) {
-  void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault),
-        "looking up a driver function");
-  if (address == nullptr) fail_device("the NVIDIA driver has no {}", name);
-  return reinterpret_cast<Function*>(address);
-}
 
 CUtensorMapSwizzle swizzle_of(int bytes) {
   return bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "backends/cuda/device.h"
+#include "base/error.h"
+
+namespace octavo::cuda {
+
+/// Through the runtime, so that the module loads on a machine with no driver.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* address = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault),
+        "looking up a driver function");
+  if (address == nullptr) fail_device("the NVIDIA driver has no {}", name);
+  return reinterpret_cast<Function*>(address);
+}
+
+}  // namespace octavo::cuda
