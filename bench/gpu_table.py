@@ -1,8 +1,11 @@
-"""Prints the GPU table of docs/performance.md: timm architectures with random weights, through the command line.
+#!/usr/bin/env python3
+"""Prints the GPU tables of docs/performance.md, through the command line.
 
-    bench/gpu_table.py resnet50 vit_base_patch16_224 --batch 1 8 128 [--fp16]
+    bench/gpu_table.py resnet50 vit_base_patch16_224 --batch 1 8 128 [--torch-fp16]
+    bench/gpu_table.py unet@256 upscaler.onnx@538 --batch 1 --own-fp16
 
-It needs torch, timm and onnx. --fp16 adds PyTorch's compiled FP16, which takes up to a minute a cell to compile.
+A model is a timm architecture or `unet`, with random weights, or an ONNX file; @SIDE replaces 224. It needs torch,
+timm and onnx. --torch-fp16 takes up to a minute a cell to compile.
 """
 
 import argparse
@@ -10,102 +13,131 @@ import json
 import statistics
 import subprocess
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import timm
 import torch
-import torch._inductor.config
-
-IMAGE = (3, 224, 224)
-FP16_WARMUP_CALLS = 5
-FP16_REPLAYS = 101
+from torch_baseline import time_compiled_fp16
+from zoo_models import UNet, wake
 
 
-def make_model(architecture: str) -> torch.nn.Module:
-    """Gains that timm starts at or near zero are raised, since a GPU multiplies zeros faster than real data."""
-    torch.manual_seed(0)
-    model: torch.nn.Module = timm.create_model(architecture)
-    for parameter in model.parameters():
-        if parameter.ndim == 1 and parameter.abs().max() < 0.01:
-            parameter.normal_(0, 0.5)
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0
-    model.train()(torch.randn(4, *IMAGE))
-    return model.eval()
+@dataclass
+class Subject:
+    """One model, and the files that are made of it."""
 
+    name: str
+    side: int
+    folder: Path
+    octavo: Path
 
-def shape(batch: int) -> str:
-    return "input:" + "x".join(map(str, (batch, *IMAGE)))
+    @property
+    def is_file(self) -> bool:
+        return self.name.endswith(".onnx")
 
+    @property
+    def source(self) -> Path:
+        return Path(self.name) if self.is_file else self.file("onnx")
 
-def time_octavo(octavo: Path, model: torch.nn.Module, batches: list[int]) -> tuple[list[float], float]:
-    """Returns the median milliseconds at each batch size, and the seconds that building the one engine took."""
+    def file(self, suffix: str) -> Path:
+        return self.folder / f"{Path(self.name).stem}.{suffix}"
 
-    def run(*arguments: str | Path) -> str:
-        command = [str(octavo), *map(str, arguments), "--device", "cuda", "--quiet"]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    def module(self) -> torch.nn.Module:
+        torch.manual_seed(0)
+        return wake(UNet() if self.name == "unet" else timm.create_model(self.name), self.side)
 
-    with tempfile.TemporaryDirectory() as folder:
-        source, quantized, engine = (Path(folder, name) for name in ("float.onnx", "int8.onnx", "int8.octavo"))
-        axes = {"input": {0: "batch"}}
-        example = (torch.zeros(2, *IMAGE),)
-        torch.onnx.export(model, example, source, input_names=["input"], dynamic_axes=axes, dynamo=False)
-        run("quantize", source, "--data", "random", "--samples", "16", "--method", "max", "--force", "-o", quantized)
+    def run(self, *arguments: str | Path) -> dict[str, Any]:
+        command = [str(self.octavo), *map(str, arguments), "--device", "cuda", "--quiet", "--json", "-"]
+        result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+        # Noise through random weights may fail the check of accuracy, which says nothing about speed.
+        if result.returncode > 1:
+            raise SystemExit(f"{' '.join(command)} failed")
+        return dict(json.loads(result.stdout))
+
+    def quantize(self) -> None:
+        """Files that the folder holds already are used again."""
+        torch.set_grad_enabled(False)
+        torch.set_num_threads(2)
+        example = torch.randn(4, 3, self.side, self.side)
+        if not self.source.exists():
+            axes = {"input": {0: "batch"}}
+            torch.onnx.export(
+                self.module(), (example[:1],), self.source, input_names=["input"], dynamic_axes=axes, dynamo=False
+            )
+        if not self.file("int8.onnx").exists():
+            np.save(self.file("npy"), example.numpy())
+            self.run(
+                "quantize",
+                self.source,
+                "--data",
+                self.file("npy"),
+                "--method",
+                "max",
+                "--force",
+                "-o",
+                self.file("int8.onnx"),
+            )
+
+    def time(self, model: Path, float_type: str, batches: list[int]) -> tuple[list[float], float]:
+        """The median milliseconds at each batch size, and the seconds that building the one engine took."""
+
+        def shape(batch: int) -> str:
+            return f"{batch}x3x{self.side}x{self.side}"
+
+        engine, typed = self.file(f"{float_type}.octavo"), ("--float-type", float_type)
         sizes = {"min": min(batches), "opt": statistics.median_low(batches), "max": max(batches)}
-        start = time.perf_counter()
-        run("build", quantized, *(f"--{name}-shapes={shape(size)}" for name, size in sizes.items()), "-o", engine)
-        seconds = time.perf_counter() - start
-        reports = [json.loads(run("bench", engine, "--shapes", shape(batch), "--json", "-")) for batch in batches]
-    return [report["latency_ms"]["p50"] for report in reports], seconds
-
-
-def time_fp16(model: torch.nn.Module, batch: int) -> float:
-    """Channels-last, compiled with its weights frozen, and replayed as a CUDA graph."""
-    torch.backends.cudnn.benchmark = True
-    torch._inductor.config.freezing = True
-    torch.compiler.reset()
-    compiled = torch.compile(model.cuda().half().to(memory_format=torch.channels_last), dynamic=False)
-    images = torch.randn(batch, *IMAGE).to("cuda", torch.half, memory_format=torch.channels_last)
-    for _ in range(FP16_WARMUP_CALLS):
-        compiled(images)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        compiled(images)
-    start, stop = (torch.Event("cuda", enable_timing=True) for _ in range(2))
-
-    def replay() -> float:
-        start.record()
-        graph.replay()
-        stop.record()
-        stop.synchronize()
-        return float(start.elapsed_time(stop))
-
-    return statistics.median(replay() for _ in range(FP16_REPLAYS))
+        ranges = [f"--{name}-shapes={shape(size)}" for name, size in sizes.items()]
+        seconds = self.run("build", model, *ranges, *typed, "-o", engine)["seconds"]
+        times = []
+        for batch in batches:
+            record = self.run("bench", engine, "--shapes", shape(batch), *typed, "--profile")
+            self.file(f"{float_type}.{batch}.json").write_text(json.dumps(record))
+            times.append(record["latency_ms"]["p50"])
+        return times, seconds
 
 
 def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
+def print_table(subjects: list[Subject], args: argparse.Namespace) -> None:
+    print_row("Model", "Engine", *(f"Batch {batch}, ms" for batch in args.batch), "Build, s")
+    print_row(*["---"] * (len(args.batch) + 3))
+    for subject in subjects:
+        engines = [("Octavo INT8", subject.file("int8.onnx"), "auto"), ("Octavo FP16", subject.source, "fp16")]
+        for label, model, float_type in engines[: 1 + args.own_fp16]:
+            times, seconds = subject.time(model, float_type, args.batch)
+            print_row(subject.name, label, *(f"{ms:.3f}" for ms in times), f"{seconds:.1f}")
+        if args.torch_fp16 and not subject.is_file:
+            times = [
+                time_compiled_fp16(subject.module(), (batch, 3, subject.side, subject.side)) for batch in args.batch
+            ]
+            print_row(subject.name, "PyTorch FP16", *(f"{ms:.3f}" for ms in times), "")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("architectures", nargs="+")
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 8, 128])
-    parser.add_argument("--fp16", action="store_true")
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--batch", type=int, nargs="*", default=[1, 8, 128], help="with none, only prepare the files")
+    parser.add_argument("--own-fp16", action="store_true", help="add the float model under --float-type fp16")
+    parser.add_argument("--torch-fp16", action="store_true", help="add PyTorch's compiled FP16")
+    parser.add_argument("--keep", type=Path, help="a folder for the models, engines and profiles")
     parser.add_argument("--octavo", type=Path, default=Path(__file__).resolve().parent.parent / "build" / "octavo")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
 
-    print_row("Model", "Engine", *(f"Batch {batch}, ms" for batch in args.batch), "Build, s")
-    print_row(*["---"] * (len(args.batch) + 3))
-    for architecture in args.architectures:
-        model = make_model(architecture)
-        times, seconds = time_octavo(args.octavo.resolve(), model, args.batch)
-        print_row(architecture, "Octavo INT8", *(f"{ms:.3f}" for ms in times), f"{seconds:.1f}")
-        if args.fp16:
-            print_row(architecture, "PyTorch FP16", *(f"{time_fp16(model, batch):.3f}" for batch in args.batch), "")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        named = [model.partition("@") for model in args.models]
+        subjects = [Subject(name, int(side or 224), folder, args.octavo.resolve()) for name, _, side in named]
+        with ProcessPoolExecutor(len(subjects)) as pool:
+            list(pool.map(Subject.quantize, subjects))
+        if args.batch:
+            print_table(subjects, args)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def tokens(tmp_path):
 @pytest.mark.parametrize("opset", [13, 17])
 def test_smoothing_folds_into_the_norm(octavo, tmp_path, opset):
     source = onnx.load(block(tmp_path / "float.onnx", opset, uneven=200))
-    assert octavo.json(*QUANTIZE, "--method", "mse", "--force")["sqnr_db"] < 15
+    assert octavo.json(*QUANTIZE, "--method", "mse", status=1)["sqnr_db"] < 15
     assert "smoothing" in octavo.json(*QUANTIZE)["recipe"]
     assert literal_sqnr(tmp_path) > 25
     added = {
