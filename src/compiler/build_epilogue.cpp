@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/chain.h"
+#include "tensor/dtype.h"
 
 namespace octavo::compiler {
 namespace {
@@ -26,9 +27,34 @@ bool is_non_negative(const Chain& chain, const Accumulator& accumulator) {
          activation.kind == ActivationKind::Sigmoid || activation.kind == ActivationKind::HardSigmoid;
 }
 
+// A clamp's bound after the map, in steps of an 8-bit output, if that is the same for every channel. It often
+// is although the map is not: centring puts a ReLU's floor where the type saturates anyway.
+std::optional<float> shared_bound(float bound, const Affine& after, const Value& output) {
+  const int32_t lowest = output.type == DType::Int8 ? -128 : 0, zero_point = output.quantization.zero_point;
+  std::optional<int32_t> shared;
+  for (size_t c = 0; c < after.scale.size(); ++c) {
+    const int32_t stored = round_and_saturate(static_cast<float>(bound * after.scale[c] + after.offset[c]),
+                                              zero_point, lowest, lowest + 255);
+    if (shared.value_or(stored) != stored) return std::nullopt;
+    shared = stored;
+  }
+  return static_cast<float>(shared.value_or(0) - zero_point);
+}
+
+// The clamp that gives the same bytes after the map as the epilogue's gives before it.
+std::optional<Activation> clamp_after(const Epilogue& epilogue, const Affine& after, const Value& output) {
+  const Activation& clamp = epilogue.activation;
+  if (clamp.kind != ActivationKind::Clamp || epilogue.combine > Combine::Add || !is_8_bit(output.type) ||
+      std::ranges::min(after.scale) <= 0)
+    return std::nullopt;
+  const auto low = shared_bound(clamp.alpha, after, output), high = shared_bound(clamp.beta, after, output);
+  return low && high ? std::optional(Activation{ActivationKind::Clamp, *low, *high}) : std::nullopt;
+}
+
 // Moves the one output's map in front of the activation, where it costs nothing, if that gives the same
 // function.
-void fold_output(Epilogue& epilogue, Affine& before, Affine& after, double& operand_scale) {
+void fold_output(Epilogue& epilogue, const Value& output, Affine& before, Affine& after,
+                 double& operand_scale) {
   Activation& activation = epilogue.activation;
   const bool uniform = all_equal(after.scale, after.scale[0]);
   const bool adds = epilogue.combine == Combine::Add || epilogue.combine == Combine::AddAfterActivation;
@@ -39,10 +65,13 @@ void fold_output(Epilogue& epilogue, Affine& before, Affine& after, double& oper
                             (activation.beta == 0 || std::isinf(activation.beta));
   const bool homogeneous = activation.kind <= ActivationKind::PRelu && keeps_sign(after) &&
                            all_equal(after.offset, 0) && (!clamps || uniform || fixed_bounds);
-  if ((!linear && !homogeneous) || (adds && !uniform)) return;
+  const auto moved_clamp = homogeneous ? std::nullopt : clamp_after(epilogue, after, output);
+  if ((!linear && !homogeneous && !moved_clamp) || (adds && !uniform)) return;
 
   if (adds) operand_scale *= after.scale[0];
-  if (clamps && uniform) {
+  if (moved_clamp) {
+    activation = *moved_clamp;
+  } else if (clamps && uniform) {
     activation.alpha = static_cast<float>(activation.alpha * after.scale[0]);
     activation.beta = static_cast<float>(activation.beta * after.scale[0]);
   }
@@ -79,7 +108,7 @@ Epilogue build_epilogue(ProgramBuilder& builder, const Chain& chain, Accumulator
       }
     }
     value.non_negative = non_negative && keeps_sign(after) && value.quantization.zero_point >= 0;
-    if (chain.outputs.size() == 1) fold_output(epilogue, accumulator.affine, after, operand_scale);
+    if (chain.outputs.size() == 1) fold_output(epilogue, value, accumulator.affine, after, operand_scale);
 
     Epilogue::Output output{builder.define(std::move(value)), static_cast<float>(after.scale[0])};
     if (!all_equal(after.scale, after.scale[0]) || !all_equal(after.offset, 0)) {

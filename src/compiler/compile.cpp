@@ -1,5 +1,7 @@
 #include "compiler/compile.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "compiler/fold_padding.h"
 #include "compiler/hoist_affine.h"
@@ -17,9 +19,19 @@ namespace {
 
 using namespace runtime;
 
+bool computes_on_halves(const Program& program, const Layer& layer) {
+  const auto is_half = [&](ValueId id) { return program[id].type == DType::Float16; };
+  return layer.epilogue() &&
+         (std::ranges::any_of(layer.reads(), is_half) || std::ranges::any_of(layer.writes(), is_half));
+}
+
 Step make_step(const Program& program, size_t position, Target& target, Target& fallback,
                const TacticChoices& choices) {
-  std::vector<Tactic> tactics = target.backend->tactics(program, position);
+  // A comparison of devices runs one's program on the other.
+  const bool takes_types =
+      target.backend->stores_halves() || !computes_on_halves(program, program.layers[position]);
+  std::vector<Tactic> tactics =
+      takes_types ? target.backend->tactics(program, position) : std::vector<Tactic>{};
   const bool is_fallback = tactics.empty();
   if (is_fallback) tactics = fallback.backend->tactics(program, position);
   const Tactic& tactic = choices.choose(program, position, tactics);

@@ -36,6 +36,7 @@ TEST_P(EachBackend, FloatLayersOnHalves) {
     maker.pool(x, Pool::Max, {3, 2, 1, 1}, {3, 2, 1, 1}, half);
     maker.pool(x, Pool::Average, {9}, {9}, {});
     maker.norm(x, true, half);
+    maker.norm(x, true, {.activation = {}});
     maker.pointwise(x, 1, {});
     maker.pointwise(x, 3, {.output = DType::Float32});
     ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << channels << " channels";

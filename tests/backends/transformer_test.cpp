@@ -6,7 +6,7 @@
 namespace octavo::test {
 
 TEST_P(EachBackend, NormsOfEveryWidth) {
-  for (const int64_t channels : {1, 3, 17, 96, 130, 192, 384, 768, 1025, 4096}) {
+  for (const int64_t channels : {1, 3, 17, 20, 96, 130, 192, 384, 768, 1000, 1025, 4096}) {
     ProgramMaker maker(channels);
     const ValueId x = maker.input(DType::Float32, {2, channels, 3, 7});
     if (channels % 3 == 0) maker.widen(x);

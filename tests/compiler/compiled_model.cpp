@@ -22,9 +22,12 @@ std::string NetBuilder::conv(const std::string& x, int64_t inputs, int64_t outpu
             {{"pads", Shape(4, pad)}});
 }
 
-CompiledModel::CompiledModel(Graph graph, const compiler::TensorNames& kept)
+CompiledModel::CompiledModel(Graph graph, const compiler::TensorNames& kept,
+                             const compiler::HalfPolicy& halves)
     : graph_(std::move(graph)), target_(reference::open_backend()) {
-  plan_ = make_plan(compiler::compile(compiler::prepare(graph_), {}, kept), target_, target_, {});
+  compiler::Compiled compiled = compiler::compile(compiler::prepare(graph_), {}, kept);
+  compiler::store_as_halves(compiled.program, halves);
+  plan_ = make_plan(std::move(compiled), target_, target_, {});
 }
 
 std::string CompiledModel::layers() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/compile.h"
+#include "compiler/half_values.h"
 #include "support/checks.h"
 #include "support/graph_builder.h"
 
@@ -23,7 +24,8 @@ class NetBuilder : public GraphBuilder {
 /// A graph's plan on the reference back end.
 class CompiledModel {
  public:
-  explicit CompiledModel(Graph graph, const compiler::TensorNames& kept = {});
+  explicit CompiledModel(Graph graph, const compiler::TensorNames& kept = {},
+                         const compiler::HalfPolicy& halves = {});
 
   const runtime::Plan& plan() const { return *plan_; }
   /// One letter a layer: C for an INT8 convolution, c for a float one, P for a pool, e for a pointwise layer,

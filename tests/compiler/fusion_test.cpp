@@ -1,6 +1,7 @@
 #include <array>
 
 #include "compiler/compiled_model.h"
+#include "tensor/convert.h"
 
 namespace octavo::test {
 
@@ -47,6 +48,20 @@ TEST(Fusion, ACentredConvolutionNeedsNoPadLayer) {
   const CompiledModel model(g.finish({g.conv(g.qdq(centred), 8, 4, 3, 0)}));
   EXPECT_EQ(model.layers(), "eCCe");
   EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, AMapAfterAReluFoldsInFrontOfItOnlyIfTheFloorSaturates) {
+  for (const float steps : {-128.0f, -100.0f}) {
+    NetBuilder g(6);
+    const auto hidden = g.op("Relu", {g.conv(g.qdq(g.input("x", {2, 16, 6, 7})), 16, 8, 1, 0)});
+    std::vector<float> floors(8, steps * 0.0317f);
+    floors[3] -= 0.5f;
+    const auto smoothed = g.op("Mul", {hidden, g.op("Abs", {g.per_channel(8)})});
+    const auto centred = g.op("Add", {smoothed, g.constant(make_tensor({8, 1, 1}, floors))});
+    const CompiledModel model(g.finish({g.conv(g.qdq(centred), 8, 4, 1, 0)}));
+    EXPECT_EQ(model.plan().program.layers[1].epilogue()->outputs[0].channel_scale.empty(), steps == -128);
+    EXPECT_TRUE(model.matches_literal());
+  }
 }
 
 TEST(Fusion, ProducersWriteStraightIntoAConcat) {

@@ -71,6 +71,13 @@ bool Device::can_run(const void* kernel) const {
   return false;
 }
 
+int Device::resident_blocks(const void* kernel, int threads) const {
+  make_current();
+  int blocks = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, 0), "planning a launch");
+  return blocks * multiprocessors;
+}
+
 void Device::allow_all_shared_memory(const void* kernel) const {
   make_current();
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_per_block),

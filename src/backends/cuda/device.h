@@ -20,6 +20,8 @@ struct Device {
   bool can_run(const void* kernel) const;
   /// Lifts the default limit on the dynamic shared memory of `kernel`.
   void allow_all_shared_memory(const void* kernel) const;
+  /// The blocks of `kernel`, with no dynamic shared memory, that the multiprocessors hold at once.
+  int resident_blocks(const void* kernel, int threads) const;
   /// The most that each of several blocks on one multiprocessor may have. Each costs 1 KiB more than it asks
   /// for.
   int shared_bytes_per_block_when(int blocks) const {

@@ -1,23 +1,41 @@
 #include "backends/cuda/kernels/norm.h"
 
+#include <algorithm>
+
 #include "backends/cuda/tactics.h"
 #include "runtime/loaded_epilogue.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
 
+enum class NormKind {
+  General,
+  Bytes,
+  /// The same, with blocks that stay and take row after row.
+  PersistentBytes,
+};
+
 class Norm final : public runtime::Kernel {
  public:
-  Norm(const Site& site, runtime::WeightCache& cache)
+  Norm(const Site& site, runtime::WeightCache& cache, NormKind kind)
       : layer_(*site.layer<runtime::NormLayer>()), epilogue_(site.program, layer_.epilogue, cache) {
     const runtime::Value& input = site.program[layer_.input];
     args_ = {.input = runtime::operand_args(input),
              .rows = static_cast<int>(input.rows()),
              .channels = static_cast<int>(input.channels()),
+             .share = 1 / static_cast<float>(input.channels()),
              .centred = layer_.centred,
              .epsilon = layer_.epsilon};
+    const bool general = kind == NormKind::General;
+    const auto runs = [&] { return ceil_div(args_.channels, (general ? kNormRun : 4) << args_.log_lanes); };
     // Eight lanes still read whole cache lines.
-    while (args_.log_lanes > 3 && runs() * 2 <= kFewNormRuns) --args_.log_lanes;
+    while (args_.log_lanes > 3 && runs() <= (general ? kFewNormRuns / 2 : 3)) --args_.log_lanes;
+    kernel_ = general ? norm_kernel(runs()) : byte_norm_kernel(runs(), args_.input.element);
+    grid_ = grid_for_items(int64_t{args_.rows} << args_.log_lanes);
+    if (kind == NormKind::PersistentBytes)
+      grid_.blocks.x =
+          std::min<unsigned>(grid_.blocks.x, site.device.resident_blocks(kernel_.address, kItemThreads));
   }
 
   void run(const runtime::Launch& launch) const override {
@@ -26,23 +44,36 @@ class Norm final : public runtime::Kernel {
     args.input.data = launch.address(layer_.input);
     args.backwards = stream.next_sweep_is_backwards();
     args.epilogue = epilogue_.bind(launch);
-    stream.launch(norm_kernel(runs()), grid_for_items(int64_t{args.rows} << args.log_lanes), args);
+    stream.launch(kernel_, grid_, args);
   }
 
  private:
-  int runs() const { return static_cast<int>(ceil_div(args_.channels, kNormRun << args_.log_lanes)); }
-
   const runtime::NormLayer& layer_;
   runtime::LoadedEpilogue epilogue_;
+  KernelEntry<NormArgs> kernel_;
+  Grid grid_;
   NormArgs args_;
 };
+
+bool suits_byte_norm(const runtime::Program& program, const runtime::NormLayer& layer) {
+  const runtime::Epilogue::Output& first = layer.epilogue.outputs[0];
+  const runtime::Value &input = program[layer.input], &output = program[first.value];
+  return is_affine(layer.epilogue) && first.channel_scale.empty() && is_8_bit(output.type) &&
+         (input.channels() | input.pitch | output.pitch) % 4 == 0 &&
+         input.channels() <= 4 * 32 * kMostByteNormQuads;
+}
 
 }  // namespace
 
 void offer_norm(const Site& site, Tactics& tactics) {
   const auto* layer = site.layer<runtime::NormLayer>();
-  if (layer && site.program[layer->input].channels() <= kMostNormChannels)
-    tactics.push_back(make_tactic<Norm>("norm", 1, site));
+  if (!layer) return;
+  if (suits_byte_norm(site.program, *layer)) {
+    tactics.push_back(make_tactic<Norm>("persistent norm to bytes", 1, site, NormKind::PersistentBytes));
+    tactics.push_back(make_tactic<Norm>("norm to bytes", 1, site, NormKind::Bytes));
+  }
+  if (site.program[layer->input].channels() <= kMostNormChannels)
+    tactics.push_back(make_tactic<Norm>("norm", 1, site, NormKind::General));
 }
 
 }  // namespace octavo::cuda

@@ -8,12 +8,6 @@
 namespace octavo::cuda {
 namespace {
 
-// Whether the epilogue is no more than scales and offsets, with one output.
-bool is_affine(const runtime::Epilogue& epilogue) {
-  return epilogue.combine == runtime::Combine::None && epilogue.outputs.size() == 1 &&
-         epilogue.activation.kind == runtime::ActivationKind::Identity;
-}
-
 bool feeds_stem(const runtime::Program& program, const runtime::PointwiseLayer& quantize,
                 const runtime::ConvLayer& conv) {
   const runtime::Value &input = program[quantize.input], &image = program[conv.input];

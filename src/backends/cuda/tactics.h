@@ -23,6 +23,12 @@ struct Site {
   }
 };
 
+/// Whether the epilogue is no more than scales and offsets, with one output.
+inline bool is_affine(const runtime::Epilogue& epilogue) {
+  return epilogue.combine == runtime::Combine::None && epilogue.outputs.size() == 1 &&
+         epilogue.activation.kind == runtime::ActivationKind::Identity;
+}
+
 using Tactics = std::vector<runtime::Tactic>;
 
 /// A tactic that makes KernelType(site, cache, options...).

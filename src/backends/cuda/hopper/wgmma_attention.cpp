@@ -13,54 +13,55 @@ namespace {
 
 using runtime::AttentionLayer;
 
-// Upper limits, which a layer's queries are shared out evenly under.
-struct AttentionGroups {
-  int groups, rounds;
-};
-
 // Nothing unless the copy engine can address the operand: evenly spaced, on multiples of 16 bytes.
 std::optional<HeadLayout> layout_of(const AttentionLayer& layer, const AttentionLayer::Operand& operand) {
   const std::vector<int64_t>& starts = operand.tokens;
+  const int64_t tokens = std::ssize(starts) / layer.sequences;
   const auto stride = [&](int64_t count, int64_t distance) { return count > 1 ? distance : kWgmmaHeadSize; };
   const auto apart = [&](int64_t index) { return starts[index % std::ssize(starts)] - starts[0]; };
   const HeadLayout layout{starts[0],
-                          {layer.head_size, layer.keys, layer.heads, layer.sequences},
-                          {stride(layer.keys, apart(1)), stride(layer.heads, operand.head_stride),
-                           stride(layer.sequences, apart(layer.keys))}};
+                          {layer.head_size, tokens, layer.heads, layer.sequences},
+                          {stride(tokens, apart(1)), stride(layer.heads, operand.head_stride),
+                           stride(layer.sequences, apart(tokens))}};
   for (int64_t i = 0; i < std::ssize(starts); ++i) {
-    if (apart(i) != i / layer.keys * layout.strides[2] + i % layer.keys * layout.strides[0]) return {};
+    if (apart(i) != i / tokens * layout.strides[2] + i % tokens * layout.strides[0]) return {};
   }
   const auto is_mappable = [](int64_t elements) { return elements > 0 && elements % 8 == 0; };
   if (layout.first % 8 != 0 || !std::ranges::all_of(layout.strides, is_mappable)) return {};
   return layout;
 }
 
-WgmmaAttentionArgs with_resident_keys(AttentionArgs layer) {
-  layer.resident_keys = round_up(layer.keys, kAttentionTile);
-  return {.layer = layer};
-}
-
 class WgmmaAttention final : public runtime::Kernel {
  public:
-  WgmmaAttention(const Site& site, runtime::WeightCache& cache, AttentionGroups block, HeadLayout keys,
-                 HeadLayout values)
-      : attention_(site, cache), keys_(keys), values_(values) {
-    grid_.threads = 128 * attention_.share_queries(kWgmmaAttentionTile, block.groups, block.rounds);
-    grid_.blocks.x = attention_.blocks();
-    grid_.shared_bytes = with_resident_keys(attention_.args).shared_bytes();
+  WgmmaAttention(const Site& site, runtime::WeightCache& cache, int most_groups,
+                 std::array<HeadLayout, 3> layouts)
+      : attention_(site, cache), layouts_(layouts) {
+    args_.groups = attention_.share_queries(kWgmmaAttentionTile, most_groups, 1);
+    args_.items = static_cast<int>(attention_.blocks());
+    // The registers hold five warpgroups.
+    const int neighbours = args_.groups == 1 ? 2 : 1;
+    const int blocks = std::min(args_.items, neighbours * site.device.multiprocessors),
+              rounds = ceil_div(args_.items, blocks);
+    args_.item_slots = std::min(rounds, 2);
+    args_.step_slots = std::min(rounds * ceil_div(attention_.args.keys, kWgmmaAttentionTile), 16);
+    while (args_.shared_bytes() > site.device.shared_bytes_per_block_when(neighbours)) --args_.step_slots;
+    grid_ = {dim3(blocks), 128 * (args_.groups + 1), args_.shared_bytes()};
     site.device.allow_all_shared_memory(wgmma_attention_kernel().address);
   }
 
   void run(const runtime::Launch& launch) const override {
-    WgmmaAttentionArgs args = with_resident_keys(attention_.bind(launch));
-    args.keys = map_heads(args.layer.key.data, keys_, kAttentionTile);
-    args.values = map_heads(args.layer.value.data, values_, kAttentionTile);
+    WgmmaAttentionArgs args = args_;
+    args.layer = attention_.bind(launch);
+    args.queries = map_heads(args.layer.query.data, layouts_[0], kWgmmaAttentionTile);
+    args.keys = map_heads(args.layer.key.data, layouts_[1], kWgmmaAttentionTile);
+    args.values = map_heads(args.layer.value.data, layouts_[2], kWgmmaAttentionTile);
     Stream::of(launch).launch(wgmma_attention_kernel(), grid_, args);
   }
 
  private:
   LoadedAttention attention_;
-  HeadLayout keys_, values_;
+  std::array<HeadLayout, 3> layouts_;
+  WgmmaAttentionArgs args_{};
   Grid grid_;
 };
 
@@ -69,23 +70,22 @@ class WgmmaAttention final : public runtime::Kernel {
 void offer_wgmma_attention(const Site& site, Tactics& tactics) {
   const auto* layer = site.layer<AttentionLayer>();
   if (!layer || !suits_tensor_cores(*layer) || layer->head_size != kWgmmaHeadSize ||
-      site.program[layer->inputs[0]].type != DType::Float16 ||
+      !is_affine(layer->epilogue) || site.program[layer->inputs[0]].type != DType::Float16 ||
       !site.device.can_run(wgmma_attention_kernel().address))
     return;
-  const auto keys = layout_of(*layer, layer->key), values = layout_of(*layer, layer->value);
-  const int bytes =
-      with_resident_keys({.keys = static_cast<int>(std::min<int64_t>(layer->keys, 1 << 16))}).shared_bytes();
-  const auto fit = [&](int blocks) { return bytes <= site.device.shared_bytes_per_block_when(blocks); };
-  if (!keys || !values || !fit(1)) return;
+  const auto queries = layout_of(*layer, layer->query), keys = layout_of(*layer, layer->key),
+             values = layout_of(*layer, layer->value);
+  if (!queries || !keys || !values) return;
 
-  // The best guess has four warpgroups on each multiprocessor, and splits heads only to keep them all busy.
-  std::array<AttentionGroups, 6> blocks{{{1, 4}, {2, 4}, {4, 4}, {1, 1}, {1, 2}, {2, 1}}};
-  const bool few_heads = layer->sequences * layer->heads < 2 * site.device.multiprocessors;
-  std::swap(blocks[0], blocks[few_heads ? 3 : fit(4) ? 0 : fit(2) ? 1 : 2]);
-  for (const AttentionGroups block : blocks) {
+  // Large groups read the keys less often, and small ones make more blocks.
+  std::array choices{4, 2, 1};
+  if (layer->sequences * layer->heads * ceil_div(layer->queries, kWgmmaAttentionTile) <=
+      2 * int64_t{site.device.multiprocessors})
+    std::ranges::reverse(choices);
+  for (const int groups : choices) {
     tactics.push_back(
-        make_tactic<WgmmaAttention>(fmt::format("wgmma attention fp16 {}x{}", block.groups, block.rounds), 1,
-                                    site, block, *keys, *values));
+        make_tactic<WgmmaAttention>(fmt::format("wgmma attention fp16 {} rows", groups * kWgmmaAttentionTile),
+                                    1, site, groups, std::array{*queries, *keys, *values}));
   }
 }
 

@@ -8,20 +8,31 @@ namespace octavo::cuda {
 
 /// A head's vector is then one row of wgmma's 128-byte swizzle.
 inline constexpr int kWgmmaHeadSize = 64;
-/// The queries of a warpgroup, and the keys of a whole step, which arrive on one barrier.
+/// The queries of a warpgroup, and the keys of a whole step.
 inline constexpr int kWgmmaAttentionTile = 64;
+inline constexpr int kAttentionTileBytes = kWgmmaAttentionTile * kWgmmaHeadSize * 2;
 inline constexpr int kMostAttentionGroups = 4;
 
-struct WgmmaAttentionArgs {
-  /// [sequence][head][token][channel], in boxes of kAttentionTile tokens.
-  CUtensorMap keys, values;
-  /// Every key is resident, and `rounds` counts a warpgroup's tiles.
-  AttentionArgs layer;
+/// A head's part of the epilogue.
+struct HeadScales {
+  float multiplier[kWgmmaHeadSize], bias[kWgmmaHeadSize];
+};
 
-  // Shared memory holds the keys, the values and the barriers.
-  constexpr int operand_bytes() const { return layer.resident_keys * 2 * kWgmmaHeadSize; }
-  constexpr int steps() const { return ceil_div(layer.resident_keys, kWgmmaAttentionTile); }
-  constexpr int shared_bytes() const { return 2 * operand_bytes() + 8 * steps(); }
+/// An item is a tile of one head's queries for each of `groups` warpgroups. The epilogue has one output, and
+/// neither an operand nor an activation.
+struct WgmmaAttentionArgs {
+  /// [sequence][head][token][channel], in boxes of a tile.
+  CUtensorMap queries, keys, values;
+  AttentionArgs layer;
+  int items = 0, groups = 1;
+  /// Two rings: one of items' queries and scales, and one of steps' keys and values.
+  int item_slots = 1, step_slots = 1;
+
+  // Shared memory holds the queries, the steps, the scales and the barriers.
+  constexpr int steps_offset() const { return item_slots * groups * kAttentionTileBytes; }
+  constexpr int scales_offset() const { return steps_offset() + step_slots * 2 * kAttentionTileBytes; }
+  constexpr int barriers_offset() const { return scales_offset() + item_slots * sizeof(HeadScales); }
+  constexpr int shared_bytes() const { return barriers_offset() + 16 * (item_slots + step_slots); }
 };
 
 KernelEntry<WgmmaAttentionArgs> wgmma_attention_kernel();

@@ -95,7 +95,7 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps,
                                         : 2) void half_attention(const __grid_constant__ AttentionArgs args) {
   extern __shared__ __align__(16) uint8_t resident[];
   uint8_t *keys = resident, *values = resident + args.resident_keys * resident_row_bytes(kSize);
-  const Head head = Head::of_block(args);
+  const Head head = Head::of(args, blockIdx.x, gridDim.x);
   release_next_kernel();
   await_previous_kernel();
 
@@ -104,6 +104,7 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps,
     const int first_query =
         ((head.part * args.rounds + round) * (blockDim.x / 32) + warp_index()) * kAttentionTile;
     QueryTile<kSize> tile(args, head, first_query);
+    const int row = tile.output_row();
     uint4 queries[kSize / 16];
     with_flag(args.reads_halves, [&](auto halves) {
       tile.template load_queries<std::conditional_t<halves.value, uint32_t, float2>>(queries, args.head_size);
@@ -121,7 +122,9 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps,
       }
       if (tile.has_queries()) attend(tile, queries, shared_address(keys), shared_address(values), first, end);
     }
-    if (tile.has_queries()) tile.finish(args.head_size);
+    if (tile.has_queries())
+      tile.finish(row, args.head_size,
+                  [&](const Run& run, const float(&sums)[16]) { finish_run(args.epilogue, run, sums); });
   }
 }
 

@@ -1,13 +1,7 @@
-#include "backends/cuda/kernels/norm.h"
-#include "backends/cuda/kernels/run.cuh"
+#include "backends/cuda/kernels/norm.cuh"
 
 namespace octavo::cuda {
 namespace {
-
-OCTAVO_DEVICE float sum_over_lanes(float value, int lanes) {
-  for (int distance = 1; distance < lanes; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
-  return value;
-}
 
 template <int kRuns>
 __global__ __launch_bounds__(kItemThreads) void normalise(const __grid_constant__ NormArgs args) {
@@ -26,21 +20,11 @@ __global__ __launch_bounds__(kItemThreads) void normalise(const __grid_constant_
   for (int r = 0; r < kRuns; ++r) {
     if (run_at(r).has(0)) load_reals(args.input, run_at(r), values[r]);
   }
-  float sum = 0, squares = 0;
+  auto& all = reinterpret_cast<float(&)[kRuns * kNormRun]>(values);
+  const auto exists = [&](int i) { return run_at(i / kNormRun).has(i % kNormRun); };
 #pragma unroll
-  for (int i = 0; i < kRuns * kNormRun; ++i) {
-    float& value = values[i / kNormRun][i % kNormRun];
-    if (!run_at(i / kNormRun).has(i % kNormRun)) value = 0;
-    sum += value;
-  }
-  const float mean = args.centred ? sum_over_lanes(sum, lanes) / args.channels : 0;
-#pragma unroll
-  for (int i = 0; i < kRuns * kNormRun; ++i) {
-    float& value = values[i / kNormRun][i % kNormRun];
-    if (run_at(i / kNormRun).has(i % kNormRun)) value -= mean;
-    squares = fmaf(value, value, squares);
-  }
-  const float factor = rsqrtf(sum_over_lanes(squares, lanes) / args.channels + args.epsilon);
+  for (int i = 0; i < kRuns * kNormRun; ++i) all[i] = exists(i) ? all[i] : 0;
+  const float factor = centre_row(args, all, exists);
 
   // The runs move down through the registers, so that the kernel holds one copy of the epilogue's code.
 #pragma unroll 1

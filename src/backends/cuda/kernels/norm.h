@@ -13,6 +13,8 @@ inline constexpr int kMostNormChannels = 4096;
 struct NormArgs {
   runtime::OperandArgs input;
   int rows = 0, channels = 0;
+  /// 1 / channels
+  float share = 1;
   int log_lanes = 5;
   bool centred = true;
   bool backwards = false;
@@ -23,5 +25,10 @@ struct NormArgs {
 /// The runs that a thread holds in the kernel for short rows.
 inline constexpr int kFewNormRuns = 4;
 KernelEntry<NormArgs> norm_kernel(int runs);
+
+/// For whole quads of channels, and an epilogue that only scales and offsets them on the way to one 8-bit
+/// output. It takes any number of blocks.
+inline constexpr int kMostByteNormQuads = 8;
+KernelEntry<NormArgs> byte_norm_kernel(int quads, runtime::Element input);
 
 }  // namespace octavo::cuda

@@ -16,8 +16,8 @@ struct Head {
   /// Which of the blocks that share the head's queries this one is.
   int part;
 
-  static OCTAVO_DEVICE Head of_block(const AttentionArgs& args) {
-    const auto [number, part] = args.parts.divide(args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+  static OCTAVO_DEVICE Head of(const AttentionArgs& args, int item, int items) {
+    const auto [number, part] = args.parts.divide(args.backwards ? items - 1 - item : item);
     const auto [sequence, index] = args.heads.divide(number);
     return {number, sequence, index, part};
   }
@@ -93,10 +93,16 @@ class QueryTile {
     }
   }
 
-  /// Lanes trade results until each has quads of one row, and then 16 neighbouring channels if heads are made
-  /// of such runs. The results move down through the registers, so that the kernel holds one copy of the
-  /// epilogue's code.
-  OCTAVO_DEVICE void finish(int head_size) {
+  /// The row of the outputs that this lane finishes.
+  OCTAVO_DEVICE int output_row() const {
+    return static_cast<int>(args_.output_rows[token(lane_index() % 2)]);
+  }
+
+  /// Calls store(run, sums). Lanes trade results until each has quads of one row, and then 16 neighbouring
+  /// channels if heads are made of such runs. The results move down through the registers, so that the kernel
+  /// holds one copy of the epilogue's code.
+  template <class Store>
+  OCTAVO_DEVICE void finish(int output_row, int head_size, Store store) {
     const int half = lane_index() % 2, side = lane_index() / 2 % 2;
     const auto add = [](float a, float b) { return a + b; };
     const float upper = across_row(totals_[0], add), lower = across_row(totals_[1], add),
@@ -104,8 +110,7 @@ class QueryTile {
     const float factor = total == 0 ? 0 : fast_reciprocal(total);
     const int start = head_.index * head_size;
     const bool whole_runs = head_size % 16 == 0;
-    Run run{static_cast<int>(args_.output_rows[token(half)]), start + side * (whole_runs ? 16 : 4),
-            start + head_size, whole_runs ? 4 : 8};
+    Run run{output_row, start + side * (whole_runs ? 16 : 4), start + head_size, whole_runs ? 4 : 8};
 #pragma unroll 1
     for (int column = 0; column < head_size; column += 32, run.channel += 32) {
       float quads[16], values[16];
@@ -125,7 +130,7 @@ class QueryTile {
       }
 #pragma unroll
       for (float& value : values) value *= factor;
-      if (row(half) < args_.queries && run.has(0)) finish_run(args_.epilogue, run, values);
+      if (row(half) < args_.queries && run.has(0)) store(run, values);
 #pragma unroll
       for (int i = 16; i < kSize / 2; ++i) results[i - 16] = results[i];
     }
