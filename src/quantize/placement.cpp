@@ -31,6 +31,7 @@ class Placer {
       if (!is_planned(node)) continue;
       if (node.op == "Add") add_skip(node);
       if (node.op == "AveragePool") add_pool(node);
+      if (node.op == "Mul") add_gate(node);
     }
     for (Site& site : placement_.sites) {
       const auto reads_values = [](const Node* node) { return node->op != "Shape" && node->op != "Size"; };
@@ -181,6 +182,24 @@ class Placer {
     const auto product = product_after(pool.outputs[0], 1);
     if (product && facts_.is_real(input))
       add_reader(input, 1, {Reader::Kind::Pool, {index_.position(pool), 0}, *product});
+  }
+
+  // Squeeze-and-excite pools a tensor, and multiplies it by a gate that was made from the result. With Q/DQ
+  // in front of both, the tensor is never stored in float.
+  void add_gate(const Node& mul) {
+    const auto product = product_after(mul.outputs[0], 1);
+    for (size_t input = 0; input < 2 && product; ++input) {
+      const std::string& tensor = mul.inputs[input];
+      const auto readers = index_.consumers(tensor);
+      if (readers.size() != 2 || index_.is_output(tensor) || facts_.rank(tensor) != 4) continue;
+      const Node& pool = *readers[readers[0] == &mul ? 1 : 0];
+      const Shape gate{facts_.shape(tensor)[0], facts_.shape(tensor)[1], 1, 1};
+      if ((pool.op != "GlobalAveragePool" && pool.op != "ReduceMean") ||
+          facts_.shape(mul.inputs[1 - input]) != gate)
+        continue;
+      add_reader(tensor, 1, {Reader::Kind::Pool, {index_.position(pool), 0}, *product});
+      add_reader(tensor, 1, {Reader::Kind::Pool, {index_.position(mul), input}, *product});
+    }
   }
 
   std::optional<Source> source_of(const Site& site) const {

@@ -28,8 +28,13 @@ void Quantizer::apply_site(size_t id, const Recipe& recipe, QdqWriter& writer, s
   const Site& site = placement_.sites[id];
   EncodingQuestion question{
       id, recipe.setting_of(id), {}, site.source && !recipe.in_float.contains(site.source->product)};
-  for (const Reader& reader : site.readers)
-    question.active.push_back(!recipe.in_float.contains(reader.product));
+  for (const Reader& reader : site.readers) {
+    // One scale in front of a pool or a gate would wipe out the small channels that smoothing after it is to
+    // save.
+    const bool spoils_smoothing = reader.kind == Reader::Kind::Pool &&
+                                  recipe.setting_of(placement_.products[reader.product].site).smoothing > 0;
+    question.active.push_back(!recipe.in_float.contains(reader.product) && !spoils_smoothing);
+  }
   if (std::ranges::count(question.active, true) == 0) return;
 
   const SiteEncoding& encoding = encoding_for(question);

@@ -65,7 +65,9 @@ class Browser:
 
     def complaints(self):
         """All that the console has shown since the page was opened."""
-        return self.seen("Runtime.exceptionThrown") + self.seen("Runtime.consoleAPICalled") + self.seen("Log.entryAdded")
+        return (
+            self.seen("Runtime.exceptionThrown") + self.seen("Runtime.consoleAPICalled") + self.seen("Log.entryAdded")
+        )
 
     def requests(self):
         urls = [event["request"]["url"] for event in self.seen("Network.requestWillBeSent")]

@@ -69,7 +69,9 @@ def test_output_figures_and_the_tolerances_that_pass(octavo, tmp_path):
     np.testing.assert_allclose(truth, literal(tmp_path / "float.onnx", np.load(tmp_path / "data.npy")), atol=1e-4)
     gaps = np.abs(saved["y"] - truth)
     assert output["sqnr_db"] == pytest.approx(sqnr(truth, saved["y"]))
-    assert output["cosine"] == pytest.approx(np.sum(truth * saved["y"]) / np.linalg.norm(truth) / np.linalg.norm(saved["y"]))
+    assert output["cosine"] == pytest.approx(
+        np.sum(truth * saved["y"]) / np.linalg.norm(truth) / np.linalg.norm(saved["y"])
+    )
     assert output["max_abs"]["position"] == list(np.unravel_index(gaps.argmax(), gaps.shape))
     assert output["worst_channels"][0]["channel"] == np.sum(gaps**2, 0).argmax()
     assert (output["needed_atol"], output["needed_rtol"]) == (gaps.max(), (gaps / np.abs(truth)).max())

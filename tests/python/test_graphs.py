@@ -128,3 +128,24 @@ def test_a_residual_add_fuses_through_a_transpose(octavo, tmp_path):
         nodes = {layer["name"]: layer["nodes"] for layer in octavo.json("inspect", file)["layers"]}
         assert "add0" in nodes["linear0"] and "add1" in nodes["linear1"]
         assert sqnr(literal(file, x), run(octavo, file, x)) > least_db
+
+
+def squeeze_and_excite(path, gain=1.0):
+    net = Net()
+    x = net.op("Relu", net.conv("x", 3, 16, gain=gain, name="before"))
+    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), 16, 16, 1, gain=0.1))
+    weights = net.rng.standard_normal((4, 16, 1, 1)) / np.reshape(gain, (-1, 1, 1))
+    return net.save(path, net.op("Conv", net.op("Mul", x, gate), weights))
+
+
+def test_squeeze_and_excite_reads_int8_unless_its_channels_need_smoothing(octavo, tmp_path):
+    samples(tmp_path / "x.npy", 64)
+
+    def stored(model, method):
+        record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--method", method)
+        assert record["sqnr_db"] > 28
+        layer = next(layer for layer in octavo.json("inspect", "q.onnx")["layers"] if layer["name"] == "before")
+        return [output["type"] for output in layer["outputs"]]
+
+    assert stored(squeeze_and_excite(tmp_path / "even.onnx"), "max") == ["int8"]
+    assert stored(squeeze_and_excite(tmp_path / "uneven.onnx", np.geomspace(0.1, 30, 16)), "auto") == ["float32"]

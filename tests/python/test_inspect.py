@@ -100,7 +100,9 @@ def test_each_rule_alone(octavo, tmp_path, rule):
     octavo("inspect", "net.onnx")
 
 
-@pytest.mark.parametrize(("opset", "target", "rule"), [(11, "tensorrt", "old-opset"), (18, "tensorrt:8.6", "new-opset")])
+@pytest.mark.parametrize(
+    ("opset", "target", "rule"), [(11, "tensorrt", "old-opset"), (18, "tensorrt:8.6", "new-opset")]
+)
 def test_opsets(octavo, tmp_path, opset, target, rule):
     net = Net()
     file = QdqFile(net.save(tmp_path / "net.onnx", qdq(net, "x")))

@@ -29,11 +29,15 @@ def open_cleanly(browser, path, width=1280):
 
 
 def listed(browser):
-    return browser.evaluate("[...document.querySelectorAll('#layers tr:not([hidden]) .name')].map((e) => e.textContent)")
+    return browser.evaluate(
+        "[...document.querySelectorAll('#layers tr:not([hidden]) .name')].map((e) => e.textContent)"
+    )
 
 
 def click(browser, scope, label):
-    browser.evaluate(f"[...document.querySelectorAll('{scope} button')].find((e) => e.textContent == '{label}').click()")
+    browser.evaluate(
+        f"[...document.querySelectorAll('{scope} button')].find((e) => e.textContent == '{label}').click()"
+    )
 
 
 def test_sorting_search_and_zoom_with_markup_in_every_name(octavo, tmp_path, browser):
