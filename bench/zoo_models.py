@@ -111,8 +111,8 @@ MODELS: dict[str, tuple[Callable[[], nn.Module], int]] = {
 }
 
 
-@torch.no_grad()
 def export(name: str, path: Path) -> None:
+    torch.set_grad_enabled(False)
     torch.manual_seed(0)
     make, side = MODELS[name]
     model = wake(make(), side)

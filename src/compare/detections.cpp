@@ -88,6 +88,7 @@ Detections decode_lists(std::span<const Tensor> outputs, const data::Frame& /*fr
   if (std::ssize(scores) != boxes.count || labels.size() != scores.size())
     fail_input("there are {} boxes, {} scores and {} labels", boxes.count, scores.size(), labels.size());
   Detections found;
+  found.reserve(boxes.count);
   for (int64_t i = 0; i < boxes.count; ++i)
     found.push_back({{boxes[i][0], boxes[i][1], boxes[i][2], boxes[i][3]}, labels[i], scores[i]});
   return found;
@@ -145,6 +146,7 @@ Layout match_queries(const ScoredSample& sample) {
 Detections decode_final_rows(std::span<const Tensor> outputs, const data::Frame& /*frame*/) {
   const Rows rows(outputs[0]);
   Detections found;
+  found.reserve(rows.count);
   for (int64_t i = 0; i < rows.count; ++i)
     found.push_back({{rows[i][0], rows[i][1], rows[i][2], rows[i][3]}, std::lround(rows[i][5]), rows[i][4]});
   return found;

@@ -71,6 +71,7 @@ std::vector<Metric> parse_metrics(std::span<const std::string> texts, const std:
 
 std::string ScoredSample::describe_outputs() const {
   std::vector<std::string> parts;
+  parts.reserve(outputs.size());
   for (const SampleOutput& output : outputs) {
     parts.push_back(fmt::format("'{}' is {} {}", output.name, name_of(output.trusted().type()),
                                 format_shape(output.trusted().shape())));

@@ -51,6 +51,7 @@ std::vector<Tensor> Tail::run_stretch(Stretch& stretch, const Tensor& rows) {
   const NamedTensors results = has_rows ? stretch.context->run({{input.name, with_round_rows(rows)}})
                                         : ops::evaluate(stretch.graph, {{input.name, rows}});
   std::vector<Tensor> outputs;
+  outputs.reserve(stretch.graph.outputs.size());
   for (const Port& port : stretch.graph.outputs)
     outputs.push_back(has_rows ? results.at(port.name).slice(0, rows.dim(0)) : results.at(port.name));
   return outputs;
