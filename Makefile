@@ -38,6 +38,7 @@ demo: configure
 # Tests run side by side, and threads that spin while they wait would hold each other up.
 test: export OMP_WAIT_POLICY = passive
 test: everything $(VENV)/test.installed
+	@scripts/install_packages.sh browser
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress
 	OCTAVO=$(abspath $(BUILD))/octavo $(VENV)/bin/pytest
 

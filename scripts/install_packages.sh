@@ -7,11 +7,12 @@ case "${1:-}" in
     packages=(g++ cmake ninja-build protobuf-compiler libprotobuf-dev libonnx-dev libdnnl-dev
       libjpeg-dev libpng-dev libwebp-dev zlib1g-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev
       libgtest-dev libgmock-dev librapidcheck-dev) ;;
-  demo) packages=(python3 dataset-fashion-mnist) ;;
+  demo) packages=(python3 dataset-fashion-mnist graphviz) ;;
+  browser) packages=(chromium graphviz) ;;
   python) packages=(python3 python3-venv) ;;
   lint) packages=(git clang-format-19 clang-tidy-19 libomp-19-dev) ;;
   bundle) packages=(binutils xz-utils) ;;
-  *) echo "usage: $0 build|demo|python|lint|bundle" >&2; exit 2 ;;
+  *) echo "usage: $0 build|demo|browser|python|lint|bundle" >&2; exit 2 ;;
 esac
 
 if ! command -v apt-get > /dev/null; then

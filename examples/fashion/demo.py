@@ -54,12 +54,14 @@ def main() -> None:
     unpack_all(SOURCE, args.folder)
     demo = Demo(args.octavo, args.folder, args.device)
     quantized = args.folder / "fashion.int8.onnx"
-    demo.call("quantize", MODEL, "--data", args.folder / "calib", *PREPROCESS, "-o", quantized)
+    report = args.folder / "report.html"
+    demo.call("quantize", MODEL, "--data", args.folder / "calib", *PREPROCESS, "-o", quantized, "--report", report)
     before, after = demo.measure(MODEL), demo.measure(quantized)
 
     print(f"\n{'Fashion-MNIST on ' + args.device:36}{'float':>10}{'INT8':>10}")
     for title in before:
         print(f"{title:36}{before[title]:>10}{after[title]:>10}")
+    print(f"\nThe evidence, layer by layer, is in {report}")
 
 
 if __name__ == "__main__":

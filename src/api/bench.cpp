@@ -64,8 +64,11 @@ double warm_up(engine::Context& context, const NamedTensors& inputs, std::option
   return last;
 }
 
-std::vector<KernelTime> profile_kernels(runtime::Executor& executor) {
-  const std::vector<LayerRecord> records = inspection::layer_records(executor.plan());
+std::vector<KernelTime> profile_kernels(engine::Context& context) {
+  runtime::Executor& executor = context.executor();
+  std::vector<LayerRecord> records = inspection::layer_records(executor.plan());
+  const inspection::UserNodes user_nodes(context.engine().graph());
+  for (LayerRecord& layer : records) user_nodes.filter(layer.nodes);
   std::vector<KernelTime> profile;
   executor.run_observed([&](runtime::Executor& observed, const runtime::Step& step) {
     runtime::Stream& stream = observed.stream();
@@ -124,7 +127,7 @@ Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShape
     time = clock.milliseconds();
   }
   timing.host_latency_ms = summarise_latency(times);
-  if (options.profile) timing.profile = profile_kernels(contexts.front().executor());
+  if (options.profile) timing.profile = profile_kernels(contexts.front());
   return timing;
 }
 

@@ -22,6 +22,8 @@ void add_layers(Inspection& result, engine::Engine& model, const NamedShapes& sh
   result.shapes = api::shapes_for(model, shapes);
   const auto plan = model.plan(result.shapes);
   result.layers = inspection::layer_records(*plan);
+  const inspection::UserNodes user_nodes(model.graph());
+  for (LayerRecord& layer : result.layers) user_nodes.filter(layer.nodes);
   result.int8_mac_share = inspection::int8_mac_share(result.layers);
   result.activation_bytes = static_cast<int64_t>(plan->memory.bytes);
 }

@@ -56,6 +56,8 @@ class ArrayComparer final : public Comparer {
         edge = plain_probe(runtime::channel_value(edge.tensor, rows.type(), edge.shape, axis), edge.id,
                            edge.step);
       }
+      // Several may be parts of one value here, and each is an array of its own there.
+      edge.id = static_cast<runtime::ValueId>(seen.stored.size());
       seen.stored[edge.id] = rows;
     }
     Outputs outputs{baseline_.measure(batch, seen, edges, meters_, saved)};
@@ -93,6 +95,7 @@ class ArrayComparer final : public Comparer {
     if (is_everything(batch) || !shape_for(array, batch)) return array.read();
     const int64_t each = array.shape()[0] / samples_;
     std::vector<Tensor> rows;
+    rows.reserve(rows_of(batch) * each);
     for (int64_t i = 0; i < rows_of(batch) * each; ++i)
       rows.push_back(array.read_row((batch.first + std::min(i / each, batch.count - 1)) * each + i % each));
     return concatenate(rows);
@@ -106,7 +109,7 @@ class ArrayComparer final : public Comparer {
     std::vector<std::string> misfits;
     for (const auto& [name, array] : arrays_) {
       const Probe* probe = baseline_.probe_of(name);
-      if (!probe || probe->step < 0 || std::ranges::count(edges_, probe->id, &Probe::id) > 0) continue;
+      if (!probe || probe->step < 0) continue;
       const std::optional<Shape> shape = shape_for(*array, batch);
       // TensorRT pads shapes with ones, and gives a flat buffer to whoever forgets to reshape it.
       const auto without_ones = [](Shape dimensions) { return std::erase(dimensions, 1), dimensions; };

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "compare/find_probes.h"
+#include "tensor/convert.h"
+#include "tensor/dtype.h"
 
 namespace octavo::comparison {
 namespace {
@@ -10,6 +12,30 @@ namespace {
 bool reads_memory_of(const runtime::Program& program, const runtime::Step& step, runtime::ValueId id) {
   return std::ranges::any_of(step.reads,
                              [&](runtime::ValueId read) { return program.owner(read) == program.owner(id); });
+}
+
+// The edge that a product adds its float result to, or null. A residual stream can be far larger than what
+// one layer adds to it, and would hide any fault of that layer.
+const Probe* stream_under(const runtime::Plan& plan, const Probe& edge, std::span<const Probe> edges) {
+  const auto* conv = plan.layers_of(plan.steps[edge.step]).back().as<runtime::ConvLayer>();
+  if (!conv || !is_float(edge.value.type)) return nullptr;
+  const runtime::Epilogue& epilogue = conv->epilogue;
+  const bool ends_in_sum = epilogue.combine == runtime::Combine::AddAfterActivation ||
+                           (epilogue.combine == runtime::Combine::Add &&
+                            epilogue.activation.kind == runtime::ActivationKind::Identity);
+  if (!ends_in_sum) return nullptr;
+  const auto stream = std::ranges::find_if(edges, [&](const Probe& other) {
+    return other.value.name == plan.program[epilogue.operand].name && other.shape == edge.shape;
+  });
+  return stream == edges.end() ? nullptr : &*stream;
+}
+
+Tensor less_stream(const Tensor& sum, const Tensor& stream) {
+  Tensor added = cast(sum, DType::Float32).clone();
+  const Tensor terms = cast(stream, DType::Float32);
+  std::ranges::transform(added.values<float>(), terms.values<float>(), added.values<float>().begin(),
+                         std::minus());
+  return added;
 }
 
 // The subject may hold a tensor several times: in float and in INT8, say.
@@ -95,7 +121,8 @@ void Baseline::prepare(const NamedShapes& shapes, const compiler::TensorNames& w
 const Probe* Baseline::probe_of(const std::string& tensor) const {
   const Probe* first = nullptr;
   for (const Probe& probe : replay_->probes()) {
-    if (probe.tensor != tensor) continue;
+    // A later one is made from the first, which by then holds the subject's values.
+    if (probe.tensor != tensor || (first && probe.step > first->step)) continue;
     if (probe.value.name == tensor) return &probe;
     if (!first) first = &probe;
   }
@@ -135,6 +162,10 @@ NamedTensors Baseline::measure(const data::Batch& batch, const Observation& subj
     }
   };
   const auto complete = measuring([&](const Probe& edge, const Tensor& truth, const Tensor& actual) {
+    if (const Probe* under = stream_under(*subject.plan, edge, edges)) {
+      const Tensor stream = subject.real(*under);
+      return meters.add_isolated(edge, batch, less_stream(truth, stream), less_stream(actual, stream));
+    }
     const Probe* source = versions.converted_to(edge);
     meters.add_isolated(edge, batch, source ? subject.real(*source) : truth, actual);
   });

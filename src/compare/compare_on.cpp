@@ -7,6 +7,7 @@
 #include "compare/batching.h"
 #include "compare/output_difference.h"
 #include "compare/replay.h"
+#include "inspect/layer_records.h"
 
 namespace octavo::comparison {
 namespace {
@@ -66,6 +67,8 @@ Comparison compare_on(const std::shared_ptr<const data::Dataset>& dataset, Compa
   result.shapes = shapes_of(first_inputs);
   result.checked_samples = comparer.checked_samples();
   result.layers = comparer.result();
+  const inspection::UserNodes user_nodes(comparer.engines().front()->graph());
+  for (LayerComparison& layer : result.layers) user_nodes.filter(layer.nodes);
   for (const auto& [position, output] : outputs)
     result.passed &= result.outputs.emplace_back(output.result()).passed;
   if (outputs.empty() && (options.atol || options.rtol))

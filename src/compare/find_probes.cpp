@@ -1,6 +1,7 @@
 #include "compare/find_probes.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "base/error.h"
 #include "compare/rewritten.h"
@@ -37,13 +38,13 @@ class ProbeFinder {
 
  private:
   // The names of the same real numbers: on either side of a Q, a DQ or a Cast. The nearest come first.
-  std::vector<std::string> aliases_of(const std::string& tensor) const {
-    std::vector<std::string> names{tensor};
+  std::deque<std::string> aliases_of(const std::string& tensor) const {
+    std::deque<std::string> names{tensor};
     const auto add = [&](const std::string& name) {
       if (std::ranges::count(names, name) == 0) names.push_back(name);
     };
     for (size_t next = 0; next < names.size();) {
-      const std::string name = names[next++];
+      const std::string& name = names[next++];
       for (const GraphIndex* index : {static_cast<const GraphIndex*>(&facts_), &original_}) {
         const Node* producer = index->producer(name);
         if (producer && (producer->op == kQuantize || producer->op == kDequantize)) add(producer->inputs[0]);
@@ -92,7 +93,7 @@ class ProbeFinder {
   }
 
   std::optional<Probe> traced(Probe probe) const {
-    const std::vector<std::string> names = aliases_of(probe.tensor);
+    const std::deque<std::string> names = aliases_of(probe.tensor);
     for (const std::string& name : names) {
       const auto map = std::ranges::find(maps_, name, &RewrittenTensor::tensor);
       if (map == maps_.end() || !is_shared_(map->source)) continue;

@@ -9,7 +9,7 @@ namespace octavo::comparison {
 
 NamedTensors Replay::run(const NamedTensors& inputs, const Hooks& hooks) {
   runtime::Executor& executor = context_->executor();
-  executor.select(plan_);
+  context_->select(plan_);
   for (const runtime::ValueId id : plan_->program.inputs) {
     const runtime::Value& value = plan_->program[id];
     executor.write(id, cast(inputs.at(value.name), value.type));

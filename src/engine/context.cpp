@@ -37,6 +37,14 @@ void Context::find_plan(const NamedTensors& inputs) {
   shapes_ = std::move(shapes);
 }
 
+void Context::select(const std::shared_ptr<const runtime::Plan>& plan) {
+  if (std::exchange(plan_, plan) != plan) {
+    shapes_.reset();
+    tail_is_current_ = false;
+  }
+  executor_.select(plan_);
+}
+
 void Context::upload(const NamedTensors& inputs) {
   find_plan(inputs);
   executor_.select(plan_);

@@ -26,6 +26,8 @@ class Context {
   /// idle.
   void upload(const NamedTensors& inputs);
   void download(NamedTensors& outputs);
+  /// In place of upload(), for a caller that brings its own plan and writes the inputs itself.
+  void select(const std::shared_ptr<const runtime::Plan>& plan);
 
  private:
   void find_plan(const NamedTensors& inputs);

@@ -167,6 +167,19 @@ std::vector<LayerRecord> layer_records(const Plan& plan) {
   return std::move(recorder.records);
 }
 
+UserNodes::UserNodes(const Graph& model) {
+  for (const Node& node : model.nodes) {
+    names_.insert(node.name);
+    names_.insert(node.origins.begin(), node.origins.end());
+  }
+}
+
+void UserNodes::filter(std::vector<std::string>& nodes) const {
+  std::set<std::string> listed;
+  std::erase_if(
+      nodes, [&](const std::string& node) { return !names_.contains(node) || !listed.insert(node).second; });
+}
+
 int64_t bytes_moved(const Plan& plan, const Step& step) {
   return traffic_of(plan.program, plan.layers_of(step), step);
 }

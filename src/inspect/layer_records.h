@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,18 @@ namespace octavo::inspection {
 
 /// The plan's layers in order, and then the nodes of its tail.
 std::vector<LayerRecord> layer_records(const runtime::Plan& plan);
+
+/// The names of a prepared model's nodes, and of those folded into them.
+class UserNodes {
+ public:
+  explicit UserNodes(const Graph& model);
+
+  /// Takes the names that the compiler made up out of a layer's list.
+  void filter(std::vector<std::string>& nodes) const;
+
+ private:
+  std::set<std::string> names_;
+};
 
 /// What a kernel reads and writes, weights included.
 int64_t bytes_moved(const runtime::Plan& plan, const runtime::Step& step);

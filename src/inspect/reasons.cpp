@@ -38,9 +38,11 @@ class Explainer {
     return float_result();
   }
 
-  Explanation operator()(const PoolLayer& /*pool*/) const {
+  Explanation operator()(const PoolLayer& pool) const {
     if (!reads_float()) return float_result();
     if (!quantized_) return unquantized();
+    if (pool.kind == PoolLayer::Kind::Max && record_.outputs.size() > 1)
+      return {"its result is needed in two forms, so no one Q can move in front of it"};
     return {"its input has no Q/DQ", "put Q/DQ on its input, if the accuracy allows"};
   }
 
@@ -122,7 +124,9 @@ class Explainer {
   }
 
   std::string float_need() const {
-    return float_reader_
+    const bool only_reordered =
+        float_reader_ && float_reader_->nodes.empty() && float_reader_->outputs[0].is_model_output;
+    return float_reader_ && !only_reordered
                ? fmt::format(", because '{}' ({}) reads float", float_reader_->name, float_reader_->kind)
                : ", because the model's output is float";
   }

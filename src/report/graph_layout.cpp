@@ -10,6 +10,7 @@
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <numeric>
 #include <optional>
 
 #include "base/text.h"
@@ -47,6 +48,20 @@ std::optional<std::string> run_dot(const std::string& source) {
   return text;
 }
 
+// For each box on the longest path, the one before it; for any other, itself.
+std::vector<size_t> longest_path(const Diagram& diagram) {
+  std::vector<size_t> depth(diagram.boxes.size()), deepest_source(depth.size()), before(depth.size());
+  std::iota(before.begin(), before.end(), 0);
+  for (const Diagram::Arrow& arrow : diagram.arrows) {
+    if (depth[arrow.from] < depth[arrow.to]) continue;
+    depth[arrow.to] = depth[arrow.from] + 1;
+    deepest_source[arrow.to] = arrow.from;
+  }
+  for (size_t box = std::ranges::max_element(depth) - depth.begin(); depth[box] > 0; box = before[box])
+    before[box] = deepest_source[box];
+  return before;
+}
+
 std::string dot_source(const Diagram& diagram) {
   // The limits keep a graph of thousands of layers to seconds.
   std::string source = fmt::format(
@@ -58,9 +73,12 @@ std::string dot_source(const Diagram& diagram) {
                           diagram.boxes[i].height / kPointsAnInch);
   }
   // Heavy arrows stay straight, so the main path makes one column and skips go around it.
+  const std::vector<size_t> before = longest_path(diagram);
   for (const Diagram::Arrow& arrow : diagram.arrows)
-    source +=
-        fmt::format("{} -> {} [weight={}];\n", arrow.from, arrow.to, arrow.to == arrow.from + 1 ? 8 : 1);
+    source += fmt::format("{} -> {} [weight={}];\n", arrow.from, arrow.to,
+                          before[arrow.to] == arrow.from ? 64
+                          : arrow.to == arrow.from + 1   ? 4
+                                                         : 1);
   return source + "}\n";
 }
 

@@ -25,7 +25,7 @@ struct Diagram {
     std::vector<Point> path;
   };
 
-  /// Arrows go from earlier boxes to later ones.
+  /// There is at least one. Arrows go from earlier boxes to later ones, and are in the order of their ends.
   std::vector<Box> boxes;
   std::vector<Arrow> arrows;
   Point size;

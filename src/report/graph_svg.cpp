@@ -83,8 +83,8 @@ class GraphDrawing {
   }
 
   void add_arrow(size_t from, size_t to, const TensorRecord& tensor) {
-    for (size_t i = diagram_.arrows.size(); i-- > 0 && diagram_.arrows[i].to == to;) {
-      if (diagram_.arrows[i].from == from && carried_[i]->type == tensor.type) return;
+    for (size_t i = diagram_.arrows.size(); i > 0 && diagram_.arrows[i - 1].to == to; --i) {
+      if (diagram_.arrows[i - 1].from == from && carried_[i - 1]->type == tensor.type) return;
     }
     diagram_.arrows.push_back({from, to});
     carried_.push_back(&tensor);

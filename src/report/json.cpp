@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "octavo/report.h"
 #include "report/figures.h"
@@ -52,9 +53,9 @@ Json evaluation_json(const Evaluation& evaluation) {
   json["outputs"] = Json::object();
   for (const auto& [name, scores] : evaluation.outputs) json["outputs"][name] = scores_json(scores);
   // Backwards, so that the first of a kind stands for the model.
-  for (auto score = evaluation.metrics.rbegin(); score != evaluation.metrics.rend(); ++score) {
-    json.update(metric_json(*score));
-    json["outputs"][score->output].update(metric_json(*score));
+  for (const auto& score : std::views::reverse(evaluation.metrics)) {
+    json.update(metric_json(score));
+    json["outputs"][score.output].update(metric_json(score));
   }
   return json;
 }

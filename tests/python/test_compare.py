@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnxruntime
 import pytest
-from faults import NETS, quantized
+from faults import NETS, QdqFile, quantized, uneven
 from models import Net, literal, samples, sqnr
 
 import onnx
@@ -45,14 +45,29 @@ def test_a_planted_fault_is_ranked_first(octavo, tmp_path, kind, layer, fault, c
         assert second["isolated_sqnr_db"] > worst["isolated_sqnr_db"] + 5
 
 
+def test_a_large_residual_stream_hides_no_fault(octavo, tmp_path):
+    net = Net()
+    stream = net.op("Mul", "x", 1000.0)
+    branch = net.op("MatMul", net.op("Tanh", stream), net.rng.standard_normal((16, 16)) * uneven(net, 16), name="add")
+    net.save(tmp_path / "float.onnx", net.op("Add", stream, branch))
+    samples(tmp_path / "data.npy", 32)
+    octavo("quantize", "float.onnx", "--data", "data.npy", "--method", "max", "-o", "int8.onnx")
+    file = QdqFile(tmp_path / "int8.onnx")
+    file.reverse_weight_scales("add")
+    file.save(tmp_path / "faulty.onnx")
+    worst = octavo.json("compare", "float.onnx", "faulty.onnx", *DATA)["layers"][0]
+    assert worst["name"] == "add" and worst["isolated_sqnr_db"] < 10 and worst["sqnr_db"] > 40
+
+
 @pytest.mark.parametrize("kind", NETS)
 @pytest.mark.parametrize("target", ["tensorrt", "native"])
 def test_smoothing_and_centring_are_undone(octavo, kind, target):
-    quantized(octavo, kind, "--target", target)
+    file = quantized(octavo, kind, "--target", target)
     record = octavo.json("compare", "int8.onnx", "float.onnx", *DATA)
     assert record["subject"]["file"] == "int8.onnx"
     errors = [layer["isolated_sqnr_db"] for layer in record["layers"]]
     assert errors == sorted(errors) and errors[0] > 25
+    assert {node for layer in record["layers"] for node in layer["nodes"]} <= {node.name for node in file.graph.node}
     products = {layer["name"] for layer in octavo.json("inspect", "int8.onnx")["layers"] if layer["macs"]}
     assert products <= {layer["name"] for layer in record["layers"]}
 

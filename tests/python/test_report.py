@@ -45,7 +45,7 @@ def test_sorting_search_and_zoom_with_markup_in_every_name(octavo, tmp_path, bro
     for name in ("float.onnx", "int8.onnx"):
         file = QdqFile(tmp_path / name)
         file.node("map").name = MARKUP
-        file.graph.output[0].name = file.producer("y").output[0] = MARKUP
+        file.graph.output[0].name = file.producer("y").output[0] = '"><u id=bold>\x01'
         file.save(tmp_path / f"<i>{name}")
     record = octavo.json("compare", "<i>float.onnx", "<i>int8.onnx", *DATA, "--report", "page.html")
     for width in (380, 1280):
@@ -87,9 +87,9 @@ def test_the_page_of_each_command(octavo, tmp_path, browser):
     octavo("compare", "int8.onnx", *DATA, "--device", "reference,reference", "--save-outputs", "saved.npz")
     np.save(tmp_path / "few.npy", np.load(tmp_path / "saved.npz")["x"])
     (tmp_path / "trt.json").write_text(json.dumps({"Layers": [{"Name": "only"}]}))
-    rejected = ("--method", "max", "--min-sqnr", 300, "-o", "no.onnx")
+    rejected = ("--method", "max", "--min-sqnr", 190, "-o", "no.onnx", "--device", "reference")
     for arguments, status, headline in [
-        (("quantize", "float.onnx", "--data", "data.npy", *rejected), None, ""),
+        (("quantize", "float.onnx", "--data", "data.npy", "--samples", 24, *rejected), 1, "Rejected"),
         (("compare", "int8.onnx", "saved.npz", "--data", "few.npy", "--atol", 0), 0, "Passed"),
         (("bench", "int8.onnx", "--iterations", 2, "--warmup", 1, "--reference", "float.onnx"), 0, "ms a call"),
         (("inspect", "int8.onnx", "--target", "tensorrt:8.6"), 0, "would reject"),

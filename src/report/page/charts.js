@@ -11,7 +11,7 @@ function histogram({ low, high, counts }, range) {
   const bars = counts.map((count, bin) => {
     const [from, to] = [low + bin * step, low + (bin + 1) * step];
     const tall = (Math.log1p(count) / top) * (height - 8);
-    const outside = range && ((from + to) / 2 < range[0] || (from + to) / 2 > range[1]);
+    const outside = range && (to < range[0] || from > range[1]);
     const box = { x: x(from), y: height - tall, width: Math.max(x(to) - x(from) - 0.4, 0.4), height: tall };
     const tip = svg("title", {}, `${digits(from)} to ${digits(to)}: ${count.toLocaleString("en")}`);
     return count > 0 && svg("rect", { ...box, class: outside ? "bar bad" : "bar" }, tip);
@@ -40,10 +40,18 @@ function layerChart(title, legend, ticks, barOf, lineOf) {
     const fillOf = bar && html("i", { class: bar.colour, style: `height:${100 * clamp(bar.height, 0.01, 1)}%` });
     return html("div", { title: `${row.name}\n${bar?.label ?? ""}`, click: () => select(row, true) }, fillOf);
   });
-  onSelect((selected) => columns.forEach((column, step) => column.classList.toggle("selected", rows[step] === selected)));
+  onSelect((selected) =>
+    columns.forEach((column, step) => column.classList.toggle("selected", rows[step] === selected)),
+  );
 
-  const points = rows.flatMap((row, step) => (known(lineOf?.(row)) ? [`${step + 0.5},${1 - clamp(lineOf(row), 0, 1)}`] : []));
-  const line = svg("svg", { viewBox: `0 0 ${rows.length} 1`, preserveAspectRatio: "none" }, svg("polyline", { points: points.join(" ") }));
+  const points = rows.flatMap((row, step) =>
+    known(lineOf?.(row)) ? [`${step + 0.5},${1 - clamp(lineOf(row), 0, 1)}`] : [],
+  );
+  const line = svg(
+    "svg",
+    { viewBox: `0 0 ${rows.length} 1`, preserveAspectRatio: "none" },
+    svg("polyline", { points: points.join(" ") }),
+  );
   const grid = ticks.map(([height, label]) => html("span", { style: `bottom:${100 * height}%` }, html("b", {}, label)));
   return html(
     "figure",
@@ -63,7 +71,12 @@ function errorChart() {
     "Error by layer",
     "bars: its own · line: accumulated",
     [best, (best + worst) / 2, worst].map((sqnr) => [height(sqnr), `${sqnr} dB`]),
-    ({ error }) => error && { height: height(error.isolated_sqnr_db), colour: severity(error), label: decibels(error.isolated_sqnr_db) },
+    ({ error }) =>
+      error && {
+        height: height(error.isolated_sqnr_db),
+        colour: severity(error),
+        label: decibels(error.isolated_sqnr_db),
+      },
     ({ error }) => error && height(error.sqnr_db),
   );
 }
@@ -75,7 +88,12 @@ function timeChart() {
     "Time by layer",
     bench?.reference?.profile ? "bars: this model · line: the reference" : "coloured by type",
     [0, 0.5, 1].map((share) => [share, `${digits(share * most, 2)} ms`]),
-    (row) => known(row.ms) && { height: row.ms / most, colour: COLOURS[row.precision] ?? "other", label: `${milliseconds(row.ms)} ms` },
+    (row) =>
+      known(row.ms) && {
+        height: row.ms / most,
+        colour: COLOURS[row.precision] ?? "other",
+        label: `${milliseconds(row.ms)} ms`,
+      },
     (row) => row.referenceMs && row.referenceMs / most,
   );
 }

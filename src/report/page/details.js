@@ -1,10 +1,18 @@
 // Everything about the selected layer.
 
 function extremeText({ difference, position, baseline, subject }) {
-  return difference > 0 && `${digits(difference)} at [${position.join(", ")}]: ${digits(baseline)} became ${digits(subject)}`;
+  return (
+    difference > 0 && `${digits(difference)} at [${position.join(", ")}]: ${digits(baseline)} became ${digits(subject)}`
+  );
 }
 
-const channelsText = (channels) => channels.map((entry) => `${entry.channel} (${percent(entry.error_share, 0)})`).join(", ");
+function channelsText(channels) {
+  if (channels[0]?.error_share < 0.01) return "none has 1% of the error";
+  return channels
+    .slice(0, 3)
+    .map((entry) => `${entry.channel} (${percent(entry.error_share, 0)})`)
+    .join(", ");
+}
 
 function kernelText({ kernel, kernel_disagrees: disagrees }) {
   if (!kernel) return "";
@@ -33,9 +41,14 @@ function errorDetails(error) {
 }
 
 function workDetails(row) {
-  const beside = (value, unit, limit) => value && `${digits(value)} ${unit}${limit ? `, ${percent(value / limit, 0)} of ${digits(limit)}` : ""}`;
+  const beside = (value, unit, limit) =>
+    value &&
+    `${digits(value)} ${unit}${!limit ? "" : value > limit ? ", from a cache" : `, ${percent(value / limit, 0)} of the limit`}`;
   const tensors = (list) =>
-    list?.length && list.map(({ name, type, shape, layout }) => html("div", { title: name }, typeChip(type), ` ${shapeText(shape)} `, html("span", { class: "muted" }, layout)));
+    list?.length &&
+    list.map(({ name, type, shape, layout }) =>
+      html("div", { title: name }, typeChip(type), ` ${shapeText(shape)} `, html("span", { class: "muted" }, layout)),
+    );
   return [
     html("h4", {}, "Work"),
     facts([
@@ -55,7 +68,13 @@ function workDetails(row) {
 function detailsView() {
   const panel = html("aside", { class: "card details" });
   const reasonOf = (layer) =>
-    layer.reason && html("p", { class: "reason" }, sentence(layer.reason), layer.cure && [html("b", {}, " Cure: "), prose(`${layer.cure}.`)]);
+    layer.reason &&
+    html(
+      "p",
+      { class: "reason" },
+      sentence(layer.reason),
+      layer.cure && [html("b", {}, " Cure: "), prose(`${layer.cure}.`)],
+    );
   onSelect((row, reveal) => {
     panel.replaceChildren();
     fill(panel, {}, [

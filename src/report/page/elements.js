@@ -5,7 +5,7 @@ function fill(element, attributes, children) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== undefined) element.setAttribute(name, value);
   }
-  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  element.append(...children.flat(Infinity).filter(Boolean));
   return element;
 }
 
@@ -47,15 +47,34 @@ const chip = (text, kind) => html("span", { class: `chip ${kind}` }, text);
 const prose = (text) => text.split("`").map((piece, index) => (index % 2 ? code(piece) : piece));
 
 const facts = (pairs) =>
-  html("dl", {}, pairs.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  html(
+    "dl",
+    {},
+    pairs.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]),
+  );
 
 function plainTable(headings, rows) {
   const align = (column) => ({ class: headings[column].startsWith(">") ? "number" : undefined });
-  const head = html("tr", {}, headings.map((text, column) => html("th", align(column), text.replace(">", ""))));
-  const body = rows.map((cells) => html("tr", {}, cells.map((cell, column) => html("td", align(column), cell))));
+  const head = html(
+    "tr",
+    {},
+    headings.map((text, column) => html("th", align(column), text.replace(">", ""))),
+  );
+  const body = rows.map((cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell, column) => html("td", align(column), cell)),
+    ),
+  );
   return html("div", { class: "scroller" }, html("table", {}, html("thead", {}, head), html("tbody", {}, body)));
 }
 
 /** A figure with a bar behind it. */
 const meter = (text, share, kind) =>
-  html("span", { class: "meter" }, html("i", { class: kind, style: `width:${100 * clamp(share, 0, 1)}%` }), html("b", {}, text));
+  html(
+    "span",
+    { class: "meter" },
+    html("i", { class: kind, style: `width:${100 * clamp(share, 0, 1)}%` }),
+    html("b", {}, text),
+  );

@@ -5,7 +5,15 @@ function addBadges(box, row) {
   if (row.error) badge(20, decibels(row.error.isolated_sqnr_db), severity(row.error));
   else if (known(row.ms)) badge(20, `${digits(row.ms, 2)} ms`, "");
   if (totalMs && row.ms)
-    box.append(svg("rect", { class: "share", x: 16, y: 41, height: 2, width: (212 * row.ms) / largest(rows.map((other) => other.ms)) }));
+    box.append(
+      svg("rect", {
+        class: "share",
+        x: 16,
+        y: 41,
+        height: 2,
+        width: (212 * row.ms) / largest(rows.map((other) => other.ms)),
+      }),
+    );
 }
 
 function dragToScroll(pane) {
@@ -37,7 +45,11 @@ function graphView() {
   };
   const centre = (row) => {
     const [box, frame] = [boxesOf(row)[0]?.getBoundingClientRect(), pane.getBoundingClientRect()];
-    if (box) pane.scrollBy(box.x + box.width / 2 - frame.x - frame.width / 2, box.y + box.height / 2 - frame.y - frame.height / 2);
+    if (box)
+      pane.scrollBy(
+        box.x + box.width / 2 - frame.x - frame.width / 2,
+        box.y + box.height / 2 - frame.y - frame.height / 2,
+      );
   };
   const onWheel = (event) => {
     if (!event.ctrlKey && !event.metaKey) return;
@@ -57,7 +69,10 @@ function graphView() {
   });
   const count = html("span", { class: "muted" });
   onSearch((found, text) => {
-    mark("dimmed", rows.filter((row) => !found.has(row)));
+    mark(
+      "dimmed",
+      rows.filter((row) => !found.has(row)),
+    );
     count.textContent = text.trim() && `${found.size} found`;
     if (text.trim() && found.size) select([...found][0], false);
   });
@@ -73,7 +88,9 @@ function graphView() {
       { class: "buttons" },
       button("−", "Zoom out", () => zoomTo(scale / 1.3)),
       button("+", "Zoom in", () => zoomTo(scale * 1.3)),
-      button("Fit", "Show the whole graph", () => zoomTo(Math.min(pane.clientWidth / size.width, pane.clientHeight / size.height))),
+      button("Fit", "Show the whole graph", () =>
+        zoomTo(Math.min(pane.clientWidth / size.width, pane.clientHeight / size.height)),
+      ),
       button("1:1", "Actual size", () => zoomTo(1)),
     ),
   );

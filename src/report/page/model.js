@@ -60,7 +60,16 @@ function addTimes(rows) {
 const rows = compare && !(inspect && compare.subject.device) ? comparedRows() : inspect ? kernelRows() : [];
 addTimes(rows);
 for (const row of rows) {
-  const words = [row.name, row.kind, row.precision, row.tactic, row.error?.cause, row.error?.tensor, ...row.nodes];
+  const words = [
+    row.name,
+    row.kind,
+    row.precision,
+    row.tactic,
+    row.reason,
+    row.error?.cause,
+    row.error?.tensor,
+    ...row.nodes,
+  ];
   row.searched = words.join("\n").toLowerCase();
 }
 
@@ -90,7 +99,7 @@ function onSearch(listener) {
 function searchBox() {
   const box = html("input", {
     type: "search",
-    placeholder: "Search layers and nodes",
+    placeholder: "Search",
     "aria-label": "Search layers and nodes",
     input: () => search(box.value),
   });

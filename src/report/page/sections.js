@@ -7,9 +7,16 @@ function rangesView() {
       { class: "card" },
       html("figcaption", {}, rowLink(row), chip(decibels(row.error.isolated_sqnr_db), severity(row.error))),
       histogram(row.error.values.histogram, row.error.range),
-      html("small", {}, `${percent(row.error.clipped_share, 3)} clipped · mostly ${row.error.cause}`),
+      html(
+        "small",
+        {},
+        `${row.error.clipped_share ? percent(row.error.clipped_share, 3) : "Nothing"} clipped · mostly ${row.error.cause}`,
+      ),
     );
-  const cards = byError.filter((row) => row.error.range).slice(0, 8).map(card);
+  const cards = byError
+    .filter((row) => row.error.range)
+    .slice(0, 8)
+    .map(card);
   return cards.length > 0 && html("div", { class: "grid" }, cards);
 }
 
@@ -21,36 +28,59 @@ function roundedUp(value) {
 
 function outputView([name, output]) {
   const twoModels = compare.subject.device && compare.subject.file !== compare.baseline.file;
-  const titles = quantize ? ["Float", "INT8"] : [compare.baseline, compare.subject].map((side) => (twoModels || !compare.subject.device ? fileName(side.file) : side.device));
-  const pictures = [...parts.querySelectorAll("[data-output]")].find((part) => part.dataset.output === name);
+  const titles = quantize
+    ? ["Float", "INT8"]
+    : [compare.baseline, compare.subject].map((side) =>
+        twoModels || !compare.subject.device ? fileName(side.file) : side.device,
+      );
+  // An attribute cannot hold control characters.
+  const spelling = name.replace(/[\0-\x08\x0b-\x1f]/g, "\ufffd");
+  const pictures = [...parts.querySelectorAll("[data-output]")].find((part) => part.dataset.output === spelling);
   const images = [...(pictures?.children ?? [])];
   const panel = (values, index) =>
     html(
       "figure",
       {},
-      html("figcaption", {}, html("b", {}, titles[index] ?? "Difference"), index === 2 && pictures && html("small", {}, `white is ${digits(Number(pictures.dataset.full))}`)),
+      html(
+        "figcaption",
+        {},
+        html("b", {}, titles[index] ?? "Difference"),
+        index === 2 && pictures && html("small", {}, `white is ${digits(Number(pictures.dataset.full))}`),
+      ),
       images[index],
       histogram(values.histogram),
-      html("small", {}, `${digits(values.min)} to ${digits(values.max)} · mean ${digits(values.mean)} · std ${digits(values.std)}`),
+      html(
+        "small",
+        {},
+        `${digits(values.min)} to ${digits(values.max)} · mean ${digits(values.mean)} · std ${digits(values.std)}`,
+      ),
     );
   const flags = (tolerance, other) =>
-    known(output[`needed_${tolerance}`]) && code(`--${tolerance} ${roundedUp(output[`needed_${tolerance}`])}${known(compare[other]) ? ` --${other} ${compare[other]}` : ""}`);
+    known(output[`needed_${tolerance}`]) &&
+    code(
+      `--${tolerance} ${roundedUp(output[`needed_${tolerance}`])}${known(compare[other]) ? ` --${other} ${compare[other]}` : ""}`,
+    );
   const [atol, rtol] = [flags("atol", "rtol"), flags("rtol", "atol")];
   return html(
     "div",
     { class: "card" },
     html("h3", {}, name, " ", typeChip(output.type), " ", !output.passed && chip("outside the tolerance", "bad")),
     facts([
-      ["SQNR", `${decibels(output.sqnr_db)}, cosine ${output.cosine.toFixed(6)}, on ${plural(compare.samples, "sample")}`],
+      [
+        "SQNR",
+        `${decibels(output.sqnr_db)}, cosine ${output.cosine.toFixed(6)}, on ${plural(compare.samples, "sample")}`,
+      ],
       ["Largest gap", extremeText(output.max_abs)],
       ["Other shape", output.mismatched_samples && plural(output.mismatched_samples, "sample")],
       ["Passes with", atol ? [atol, rtol && [" or ", rtol]] : "no tolerance"],
     ]),
-    output.elements > 0 && html("div", { class: "grid thirds" }, [output.baseline, output.subject, output.error].map(panel)),
+    output.elements > 0 &&
+      html("div", { class: "grid thirds" }, [output.baseline, output.subject, output.error].map(panel)),
   );
 }
 
-const outputsView = () => Object.keys(compare?.outputs ?? {}).length > 0 && Object.entries(compare.outputs).map(outputView);
+const outputsView = () =>
+  Object.keys(compare?.outputs ?? {}).length > 0 && Object.entries(compare.outputs).map(outputView);
 
 function recipesView() {
   if (!quantize?.trials.length) return null;
@@ -61,14 +91,28 @@ function recipesView() {
     meter(decibels(trial.sqnr_db), trial.sqnr_db / best, trial.accepted ? "good" : "other"),
     known(trial.agreement) && `${trial.agreement.toFixed(1)}%`,
   ];
-  return html("div", { class: "card flush" }, plainTable(["Recipe", "", ">SQNR", ">Agreement"], quantize.trials.map(line)));
+  return html(
+    "div",
+    { class: "card flush" },
+    plainTable(["Recipe", "", ">SQNR", ">Agreement"], quantize.trials.map(line)),
+  );
 }
 
 function timingView() {
   if (!bench) return null;
-  const line = (name, { mean, p50, p95, p99 }, throughput) => [name, ...[mean, p50, p95, p99].map(milliseconds), digits(throughput)];
-  const lines = (name, timing) => (timing ? [line(name, timing.latency_ms, timing.throughput), line(`${name}, with copies`, timing.host_latency_ms)] : []);
-  const table = plainTable(["Milliseconds", ">Mean", ">p50", ">p95", ">p99", ">Samples/s"], [...lines("Model", bench), ...lines("Reference", bench.reference)]);
+  const line = (name, { mean, p50, p95, p99 }, throughput) => [
+    name,
+    ...[mean, p50, p95, p99].map(milliseconds),
+    digits(throughput),
+  ];
+  const lines = (name, timing) =>
+    timing
+      ? [line(name, timing.latency_ms, timing.throughput), line(`${name}, with copies`, timing.host_latency_ms)]
+      : [];
+  const table = plainTable(
+    ["Milliseconds", ">Mean", ">p50", ">p95", ">p99", ">Samples/s"],
+    [...lines("Model", bench), ...lines("Reference", bench.reference)],
+  );
   return html("div", { class: "card flush" }, table);
 }
 
@@ -85,9 +129,19 @@ function findingsView() {
         sentence(message),
         html("b", {}, " Cure: "),
         prose(`${cure}.`),
-        nodes.length > 0 && html("details", {}, html("summary", {}, `${rule}, at ${plural(nodes.length, "node")}`), nodes.map((node) => html("div", {}, code(node)))),
+        nodes.length > 0 &&
+          html(
+            "details",
+            {},
+            html("summary", {}, `${rule}, at ${plural(nodes.length, "node")}`),
+            nodes.map((node) => html("div", {}, code(node))),
+          ),
       ),
     );
   const clean = html("li", {}, chip("Clean", "good"), html("span", {}, "The file breaks none of the rules."));
-  return html("div", { class: "card" }, html("ul", { class: "pointers" }, inspect.findings.length ? inspect.findings.map(entry) : clean));
+  return html(
+    "div",
+    { class: "card" },
+    html("ul", { class: "pointers" }, inspect.findings.length ? inspect.findings.map(entry) : clean),
+  );
 }

@@ -4,11 +4,17 @@ const wrongKernels = byError.filter((row) => row.error.kernel_disagrees);
 const rejections = (inspect?.findings ?? []).filter((finding) => finding.severity === "rejected");
 
 function quantizeVerdict() {
-  if (!quantize.output) return ["plain", "Ranges gathered", `From ${plural(quantize.fitted_samples, "sample")}. No model was written.`];
+  if (!quantize.output)
+    return ["plain", "Ranges gathered", `From ${plural(quantize.fitted_samples, "sample")}. No model was written.`];
   const recipe = `Recipe: ${quantize.recipe}, fitted on ${plural(quantize.fitted_samples, "sample")}.`;
   if (!quantize.passed) return ["bad", "Rejected: the INT8 model failed its checks", recipe];
-  if (!quantize.verified) return ["warn", "Unverified: it was not checked on real samples that it had not seen", recipe];
-  return ["good", "Passed: the INT8 model meets its checks", `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`];
+  if (!quantize.verified)
+    return ["warn", "Unverified: it was not checked on real samples that it had not seen", recipe];
+  return [
+    "good",
+    "Passed: the INT8 model meets its checks",
+    `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`,
+  ];
 }
 
 function compareVerdict() {
@@ -21,19 +27,33 @@ function compareVerdict() {
   if (reshaped) return ["warn", "The outputs differ in shape", scope];
   if (!known(compare.sqnr_db)) return ["plain", `${plural(compare.layers.length, "layer")} compared`, scope];
   if (compare.sqnr_db >= IDENTICAL_DB) return ["good", "The outputs are the same", scope];
-  return [compare.sqnr_db < 10 ? "bad" : compare.sqnr_db < 20 ? "warn" : "good", `The outputs differ, at an SQNR of ${decibels(compare.sqnr_db)}`, scope];
+  return [
+    compare.sqnr_db < 10 ? "bad" : compare.sqnr_db < 20 ? "warn" : "good",
+    `The outputs differ, at an SQNR of ${decibels(compare.sqnr_db)}`,
+    scope,
+  ];
 }
 
 function benchVerdict() {
-  const gain = bench.reference ? `, ${(bench.reference.latency_ms.p50 / bench.latency_ms.p50).toFixed(2)} times the reference's speed` : "";
-  return ["plain", `${digits(bench.latency_ms.p50)} ms a call${gain}`, `The median of ${plural(bench.iterations, "call")}, with the input on the device.`];
+  const gain = bench.reference
+    ? `, ${(bench.reference.latency_ms.p50 / bench.latency_ms.p50).toFixed(2)} times the reference's speed`
+    : "";
+  return [
+    "plain",
+    `${digits(bench.latency_ms.p50)} ms a call${gain}`,
+    `The median of ${plural(bench.iterations, "call")}, with the input on the device.`,
+  ];
 }
 
 function inspectVerdict() {
   const share = `${percent(inspect.int8_mac_share)} of multiply-accumulates run in INT8`;
   if (rejections.length) return ["bad", "TensorRT would reject this file", sentence(inspect.not_compiled ?? share)];
   const floats = inspect.layers.filter((layer) => layer.precision.startsWith("float")).length;
-  return [inspect.int8_mac_share > 0.9 ? "good" : "warn", share, `${floats} of ${plural(inspect.layers.length, "layer")} read float.`];
+  return [
+    inspect.int8_mac_share > 0.9 ? "good" : "warn",
+    share,
+    `${floats} of ${plural(inspect.layers.length, "layer")} read float.`,
+  ];
 }
 
 function tiles() {
@@ -44,13 +64,26 @@ function tiles() {
     ["Top-1", points(accuracy.top1), known(accuracy.reference_top1) && `float ${points(accuracy.reference_top1)}`],
     ["Agreement", points(accuracy.agreement), "same class as float"],
     ["Output SQNR", decibels(accuracy.sqnr_db), `on ${plural(accuracy.samples ?? 0, "sample")}`],
-    ["In INT8", inspect?.layers.length && percent(inspect.int8_mac_share), `of ${scaled(sum(rows.map((row) => row.macs)))} MACs`],
-    ["Latency", bench ? `${digits(bench.latency_ms.p50)} ms` : totalMs && `${digits(totalMs)} ms`, bench ? `p99 ${digits(bench.latency_ms.p99)} ms` : "sum of the profile"],
+    [
+      "In INT8",
+      inspect?.layers.length && percent(inspect.int8_mac_share),
+      `of ${scaled(sum(rows.map((row) => row.macs)))} MACs`,
+    ],
+    [
+      "Latency",
+      bench ? `${digits(bench.latency_ms.p50)} ms` : totalMs && `${digits(totalMs)} ms`,
+      bench ? `p99 ${digits(bench.latency_ms.p99)} ms` : "sum of the profile",
+    ],
     ["Speed-up", reference && `${(reference / bench.latency_ms.p50).toFixed(2)}×`, `from ${digits(reference)} ms`],
     ["Throughput", !compare && bench && digits(bench.throughput), "samples a second"],
-    ["Kernels", !quantize && rows.length && String(rows.length), inspect?.activation_bytes && `${scaled(inspect.activation_bytes, "B")} of activations`],
+    [
+      "Kernels",
+      !quantize && rows.length && String(rows.length),
+      inspect?.activation_bytes && `${scaled(inspect.activation_bytes, "B")} of activations`,
+    ],
   ];
-  const tile = ([name, value, note]) => html("div", {}, html("span", {}, name), html("b", {}, value), html("small", {}, note));
+  const tile = ([name, value, note]) =>
+    html("div", {}, html("span", {}, name), html("b", {}, value), html("small", {}, note));
   return html("div", { class: "tiles" }, entries.filter(([, value]) => value).map(tile));
 }
 
@@ -59,28 +92,57 @@ function pointers() {
   const all = (texts, kind, label) => (texts ?? []).map((text) => item(kind, label, prose(sentence(text))));
   const [worst] = byError;
   const slowest = totalMs && rows.reduce((a, b) => ((b.ms ?? 0) > (a.ms ?? 0) ? b : a));
-  const curable = rows.filter((row) => row.cure).sort((a, b) => b.macs - a.macs);
+  const curable = rows.filter((row) => row.cure && row.macs).sort((a, b) => b.macs - a.macs);
   const blamed = quantize?.blamed_layers.join(", ");
   return html(
     "ul",
     { class: "pointers" },
     all(quantize?.failures, "bad", "Failed"),
-    wrongKernels.slice(0, 5).map((row) => item("bad", "Wrong kernel", rowLink(row), ` (${row.error.tactic}). ${CAUSES.kernel}`)),
-    all(rejections.map((finding) => finding.message), "bad", "TensorRT"),
+    wrongKernels
+      .slice(0, 5)
+      .map((row) => item("bad", "Wrong kernel", rowLink(row), ` (${row.error.tactic}). ${CAUSES.kernel}`)),
+    all(
+      rejections.map((finding) => finding.message),
+      "bad",
+      "TensorRT",
+    ),
     all(quantize?.warnings, "warn", "Warning"),
     blamed && item("warn", "Most harmful", blamed),
     all(quantize?.advice, "other", "Try"),
-    worst && !worst.error.kernel_disagrees &&
-      item(severity(worst.error), "Noisiest", rowLink(worst), ` at ${decibels(worst.error.isolated_sqnr_db)}. ${CAUSES[worst.error.cause]}`),
-    slowest && item("other", "Slowest", rowLink(slowest), ` takes ${milliseconds(slowest.ms)} ms, ${percent(slowest.ms / totalMs)} of the time.`),
+    worst &&
+      !worst.error.kernel_disagrees &&
+      item(
+        severity(worst.error),
+        "Noisiest",
+        rowLink(worst),
+        ` at ${decibels(worst.error.isolated_sqnr_db)}. ${CAUSES[worst.error.cause]}`,
+      ),
+    slowest &&
+      item(
+        "other",
+        "Slowest",
+        rowLink(slowest),
+        ` takes ${milliseconds(slowest.ms)} ms, ${percent(slowest.ms / totalMs)} of the time.`,
+      ),
     curable.length > 0 &&
-      item("fp32", "In float", rowLink(curable[0]), prose(`: ${curable[0].reason}. There is a cure for ${plural(curable.length, "layer")}.`)),
-    all([...parts.querySelectorAll(".note")].map((note) => note.textContent), "other", "Note"),
+      item(
+        "fp32",
+        "In float",
+        rowLink(curable[0]),
+        prose(`: ${curable[0].reason}. There is a cure for ${plural(curable.length, "layer")}.`),
+      ),
+    all(
+      [...parts.querySelectorAll(".note")].map((note) => note.textContent),
+      "other",
+      "Note",
+    ),
   );
 }
 
 function verdict() {
-  const [kind, headline, scope] = (quantize ? quantizeVerdict : compare ? compareVerdict : bench ? benchVerdict : inspectVerdict)();
+  const [kind, headline, scope] = (
+    quantize ? quantizeVerdict : compare ? compareVerdict : bench ? benchVerdict : inspectVerdict
+  )();
   const { device, shapes } = bench ?? inspect ?? quantize ?? compare.subject;
   const inputs = Object.entries(shapes ?? {}).map(([name, shape]) => `${name} ${shapeText(shape)}`);
   return html(

@@ -1,0 +1,1 @@
+octavo_test(compare octavo_api octavo_compare octavo_onnx)
