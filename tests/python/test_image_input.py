@@ -14,7 +14,19 @@ def test_an_engine_normalises_8_bit_images_itself(octavo, tmp_path):
     for index, image in enumerate(pixels):
         Image.fromarray(image).save(tmp_path / "images" / f"{index}.png")
     np.save(tmp_path / "pixels.npy", pixels[:1])
-    octavo("quantize", "float.onnx", "--data", "images", "--preprocess", STEPS, "--method", "max", "--force", "-o", "int8.onnx")
+    octavo(
+        "quantize",
+        "float.onnx",
+        "--data",
+        "images",
+        "--preprocess",
+        STEPS,
+        "--method",
+        "max",
+        "--force",
+        "-o",
+        "int8.onnx",
+    )
     octavo("build", "int8.onnx", "--image-input", "-o", "bytes.octavo")
 
     def output(model, source):
