@@ -10,8 +10,8 @@ namespace {
 
 using namespace runtime;
 
-constexpr std::array kLowerings{lower_training, lower_product, lower_attention, lower_norm,     lower_pool,
-                                lower_view,     lower_concat,  lower_copy,      lower_pointwise};
+constexpr std::array kLowerings{lower_training, lower_product, lower_attention, lower_norm, lower_pool,
+                                lower_resample, lower_view,    lower_concat,    lower_copy, lower_pointwise};
 
 // The quantization that the 8-bit result of a node has, as far as its neighbours tell.
 Quantization quantization_after(const Node& node, const GraphFacts& facts, const std::string& output) {

@@ -30,6 +30,7 @@ using Lowering = std::optional<Group>(const Node& node, const NodeSet& claimed, 
 
 Lowering lower_product;
 Lowering lower_pool;
+Lowering lower_resample;
 Lowering lower_pointwise;
 Lowering lower_view;
 Lowering lower_concat;

@@ -23,6 +23,8 @@ std::string work_name(const PoolLayer& pool, const Value& /*input*/) {
   return pool.kind == PoolLayer::Kind::Max ? "MaxPool" : "AveragePool";
 }
 
+std::string work_name(const ResampleLayer& /*layer*/, const Value& /*input*/) { return "Resize"; }
+
 std::string work_name(const PointwiseLayer& /*layer*/, const Value& /*input*/) { return "Pointwise"; }
 
 std::string work_name(const NormLayer& norm, const Value& /*input*/) {

@@ -39,12 +39,12 @@ class Explainer {
   }
 
   Explanation operator()(const PoolLayer& pool) const {
-    if (!reads_float()) return float_result();
-    if (!quantized_) return unquantized();
-    if (pool.kind == PoolLayer::Kind::Max && record_.outputs.size() > 1)
+    if (reads_float() && quantized_ && pool.kind == PoolLayer::Kind::Max && record_.outputs.size() > 1)
       return {"its result is needed in two forms, so no one Q can move in front of it"};
-    return {"its input has no Q/DQ", "put Q/DQ on its input, if the accuracy allows"};
+    return by_input_type();
   }
+
+  Explanation operator()(const ResampleLayer& /*layer*/) const { return by_input_type(); }
 
   Explanation operator()(const NormLayer& /*norm*/) const {
     return {writes_float() ? "its mean and variance need float"
@@ -99,6 +99,13 @@ class Explainer {
   static bool any_float(const std::vector<TensorRecord>& tensors) {
     return std::ranges::any_of(tensors, [](const TensorRecord& tensor) { return is_float(tensor.type); });
   }
+  // For a layer that computes on whatever type it is given.
+  Explanation by_input_type() const {
+    if (!reads_float()) return float_result();
+    if (!quantized_) return unquantized();
+    return {"its input has no Q/DQ", "put Q/DQ on its input, if the accuracy allows"};
+  }
+
   bool reads_float() const { return !record_.inputs.empty() && is_float(record_.inputs[0].type); }
   bool writes_float() const { return any_float(record_.outputs); }
 

@@ -30,7 +30,7 @@ class Placer {
     for (const Node& node : graph_.nodes) {
       if (!is_planned(node)) continue;
       if (node.op == "Add") add_skip(node);
-      if (node.op == "AveragePool") add_pool(node);
+      if (node.op == "AveragePool" || blends_pixels(node)) add_pool(node);
       if (node.op == "Mul") add_gate(node);
     }
     for (Site& site : placement_.sites) {
@@ -90,7 +90,8 @@ class Placer {
 
   std::string objection_to(const Node& node, const std::optional<compiler::ProductForm>& form) const {
     if (!is_planned(node)) return "its shapes depend on the data";
-    if (!node.has_input(1) || !graph_.constant(node.inputs[1])) return "its second input is no constant";
+    if (!node.has_input(1) || !graph_.constant(node.inputs[1]))
+      return "it has no constant weights, as in attention";
     if (!form || (node.has_input(2) && !graph_.constant(node.inputs[2]))) return kInt8Forms;
     if (facts_.is_constant(node.inputs[0])) return "its input is a constant";
     if (compiler::could_overflow(form->geometry)) return "its sums could overflow INT32";
@@ -176,7 +177,13 @@ class Placer {
     }
   }
 
-  // TensorRT runs an AveragePool in INT8 only between two Q/DQ.
+  bool blends_pixels(const Node& node) const {
+    return node.op == "Resize" && !ops::only_moves_data(node) && facts_.rank(node.inputs[0]) == 4 &&
+           !facts_.is_constant(node.inputs[0]) &&
+           facts_.shape(node.inputs[0])[1] == facts_.shape(node.outputs[0])[1];
+  }
+
+  // TensorRT runs an AveragePool or an interpolation in INT8 only between two Q/DQ.
   void add_pool(const Node& pool) {
     const std::string& input = pool.inputs[0];
     const auto product = product_after(pool.outputs[0], 1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "graph/node.h"
 #include "ops/window.h"
 #include "runtime/epilogue.h"
+#include "runtime/resample_tap.h"
 #include "runtime/value.h"
 
 namespace octavo::runtime {
@@ -121,6 +123,25 @@ OCTAVO_HOST_DEVICE int64_t averaged_taps(const Window& window, int64_t position,
   return count;
 }
 
+/// A linear or cubic resize. The accumulator starts at 0 and takes in the taps row by row, each by one fma of
+/// the element, less the zero point, and the product of its two weights.
+struct ResampleLayer {
+  struct Axis {
+    int64_t input = 1, output = 1, tap_count = 1;
+    /// `tap_count` for each output position.
+    std::vector<ResampleTap> taps;
+
+    std::span<const ResampleTap> taps_of(int64_t position) const {
+      return std::span(taps).subspan(position * tap_count, tap_count);
+    }
+  };
+
+  ValueId input = kNoValue;
+  int64_t batch = 1;
+  Axis height, width;
+  Epilogue epilogue;
+};
+
 /// The accumulator is the input's element less its zero point. This is every conversion of type or layout,
 /// and every activation or addition that no other layer absorbed. Input and outputs have one shape; if their
 /// channel axes differ, one side is a plain_value. The epilogue's channels are the outputs'.
@@ -205,7 +226,9 @@ struct Layer {
   std::string name;
   /// The user's ONNX nodes that it stands for.
   std::vector<std::string> nodes;
-  std::variant<ConvLayer, PoolLayer, PointwiseLayer, NormLayer, AttentionLayer, CopyLayer, NodeLayer> work;
+  std::variant<ConvLayer, PoolLayer, ResampleLayer, PointwiseLayer, NormLayer, AttentionLayer, CopyLayer,
+               NodeLayer>
+      work;
   int64_t macs = 0;
   /// For a product that runs in float, why.
   std::string float_reason;

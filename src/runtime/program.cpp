@@ -21,6 +21,10 @@ std::string describe(const PoolLayer& pool) {
   return fmt::format("pool{}{}{}", static_cast<int>(pool.kind), describe(pool.height), describe(pool.width));
 }
 
+std::string describe(const ResampleLayer& layer) {
+  return fmt::format("resample {}x{}", layer.height.tap_count, layer.width.tap_count);
+}
+
 std::string describe(const PointwiseLayer& /*pointwise*/) { return "pointwise"; }
 
 std::string describe(const NormLayer& norm) { return norm.centred ? "norm" : "rms norm"; }

@@ -35,6 +35,7 @@ TEST_P(EachBackend, FloatLayersOnHalves) {
       maker.conv(x, form, half);
     maker.pool(x, Pool::Max, {3, 2, 1, 1}, {3, 2, 1, 1}, half);
     maker.pool(x, Pool::Average, {9}, {9}, {});
+    maker.resample(x, 5, 14, 2, half);
     maker.norm(x, true, half);
     maker.norm(x, true, {.activation = {}});
     maker.pointwise(x, 1, {});

@@ -22,6 +22,16 @@ ValueId random_image(ProgramMaker& maker, DType type) {
 
 }  // namespace
 
+TEST_P(EachBackend, RandomResamplings) {
+  for (uint64_t seed = 0; seed < 18; ++seed) {
+    ProgramMaker maker(seed);
+    const ValueId x = random_image(maker, kLayerTypes[seed % 3]);
+    const int64_t height = maker.random.integer(1, 9), width = maker.random.integer(1, 40);
+    maker.resample(x, height, width, int64_t{1} << seed / 3 % 3, maker.random_epilogue());
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
 TEST_P(EachBackend, RandomPools) {
   for (uint64_t seed = 0; seed < 36; ++seed) {
     ProgramMaker maker(seed);

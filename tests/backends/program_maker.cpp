@@ -136,6 +136,22 @@ ValueId ProgramMaker::pool(ValueId input, PoolLayer::Kind kind, AxisForm height,
   return program.layers.back().writes()[0];
 }
 
+ValueId ProgramMaker::resample(ValueId input, int64_t height, int64_t width, int64_t taps,
+                               const EpilogueForm& form) {
+  const Value source = program[input];
+  const auto axis = [&](int64_t from, int64_t to) {
+    ResampleLayer::Axis result{from, to, taps};
+    for (const float weight : uniform(to * taps, -0.2, 0.8))
+      result.taps.push_back({static_cast<int32_t>(random.integer(0, from - 1)), weight});
+    return result;
+  };
+  ResampleLayer layer{
+      input, source.shape[0], axis(source.shape[2], height), axis(source.shape[3], width),
+      epilogue(form, {source.shape[0], source.shape[1], height, width}, 1, spread_of(source.type))};
+  program.layers.push_back({.name = "resample", .work = std::move(layer)});
+  return program.layers.back().writes()[0];
+}
+
 ValueId ProgramMaker::pointwise(ValueId input, int64_t channel_axis, const EpilogueForm& form) {
   const Value source = program[input];
   PointwiseLayer layer{input, epilogue(form, source.shape, channel_axis, spread_of(source.type))};

@@ -62,6 +62,8 @@ class ProgramMaker {
   ValueId conv(ValueId input, const ConvForm& form, const EpilogueForm& epilogue = {});
   ValueId pool(ValueId input, runtime::PoolLayer::Kind kind, AxisForm height, AxisForm width,
                const EpilogueForm& epilogue);
+  /// With random taps, `taps` along each axis.
+  ValueId resample(ValueId input, int64_t height, int64_t width, int64_t taps, const EpilogueForm& epilogue);
   ValueId pointwise(ValueId input, int64_t channel_axis, const EpilogueForm& epilogue);
   ValueId norm(ValueId input, bool centred, const EpilogueForm& epilogue);
   /// Gives the layer, which has its sizes, new inputs with Q, K and V packed in one of the given type.

@@ -64,6 +64,22 @@ TEST(Fusion, AMapAfterAReluFoldsInFrontOfItOnlyIfTheFloorSaturates) {
   }
 }
 
+TEST(Fusion, AnInterpolationGoesFromBytesToBytes) {
+  for (const std::string mode : {"linear", "cubic"}) {
+    NetBuilder g(9);
+    const auto small = g.qdq(g.op("Relu", {g.conv(g.qdq(g.input("x", {2, 16, 5, 6})), 16, 20, 1, 0)}));
+    const auto large = g.op("Resize", {small, "", "", g.integers({2, 20, 11, 4})}, {{"mode", mode}});
+    // With the scale that it came with, many results would be ties.
+    const CompiledModel model(g.finish({g.conv(g.quantize_dequantize(large, 0.0291f), 20, 4, 1, 0)}));
+    const runtime::Program& program = model.plan().program;
+    const runtime::Layer& resize = program.layers.at(2);
+    ASSERT_TRUE(resize.as<runtime::ResampleLayer>());
+    EXPECT_EQ(program[resize.reads()[0]].type, DType::Int8);
+    EXPECT_EQ(program[resize.writes()[0]].type, DType::Int8);
+    EXPECT_TRUE(model.matches_literal());
+  }
+}
+
 TEST(Fusion, ProducersWriteStraightIntoAConcat) {
   NetBuilder g(5);
   const auto x = g.qdq(g.input("x", {2, 16, 4, 5}));

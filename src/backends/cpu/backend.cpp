@@ -45,6 +45,8 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
       return only("attention", make_attention, attention);
     if (const auto* copy = layer.as<runtime::CopyLayer>()) return only("copy", make_copy, copy);
     if (const auto* pool = layer.as<runtime::PoolLayer>()) return only("pool", make_pool, pool);
+    if (const auto* resample = layer.as<runtime::ResampleLayer>())
+      return only("resample", make_resample, resample);
     if (const auto* pointwise = layer.as<runtime::PointwiseLayer>())
       return only("pointwise", make_pointwise, pointwise);
     if (const auto* conv = layer.as<runtime::ConvLayer>()) {

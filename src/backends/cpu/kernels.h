@@ -22,6 +22,7 @@ KernelPointer make_norm(const Setting& setting, const runtime::NormLayer& layer)
 KernelPointer make_attention(const Setting& setting, const runtime::AttentionLayer& layer);
 KernelPointer make_copy(const Setting& setting, const runtime::CopyLayer& layer);
 KernelPointer make_pool(const Setting& setting, const runtime::PoolLayer& layer);
+KernelPointer make_resample(const Setting& setting, const runtime::ResampleLayer& layer);
 KernelPointer make_pointwise(const Setting& setting, const runtime::PointwiseLayer& layer);
 
 using NodeKernelMaker = KernelPointer(const Setting& setting, const runtime::NodeLayer& layer);

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/finish_rows.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/team.h"
+#include "backends/cpu/pixel_blocks.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -44,24 +44,13 @@ class PoolKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
-    const int64_t pixels = pool_.batch * pool_.height.output * pool_.width.output;
-    const int64_t slabs = ceil_div(channels_, kSlab);
-    share_out(ceil_div(pixels, kPixels) * slabs, [&](int64_t task, int) {
-      const int64_t pixel = task / slabs * kPixels, channel = task % slabs * kSlab;
-      run_block(launch.address(pool_.input), epilogue,
-                {.pitch = kSlab,
-                 .first_row = pixel,
-                 .row_count = std::min(kPixels, pixels - pixel),
-                 .first_channel = channel,
-                 .channel_count = std::min(kSlab, channels_ - channel)});
-    });
+    share_out_blocks(pool_.batch * pool_.height.output * pool_.width.output, channels_,
+                     [&](const Block& block) { run_block(launch.address(pool_.input), epilogue, block); });
   }
 
  private:
-  static constexpr int64_t kPixels = 32, kSlab = 2 * kChannelGroup;
-
   void run_block(const std::byte* input, const EpilogueArgs& epilogue, Block block) const {
-    alignas(64) std::array<float, kPixels * kSlab> sums;
+    alignas(64) std::array<float, kBlockPixels * kBlockChannels> sums;
     const Window &height = pool_.height, &width = pool_.width;
     const bool is_max = pool_.kind == PoolLayer::Kind::Max;
     const int64_t size = byte_width(input_.element), pixel_step = input_.pitch * size;
@@ -79,9 +68,10 @@ class PoolKernel final : public Kernel {
       window.height = row.count;
       window.width = column.count;
       if (is_max) {
-        routines_.window_max(window, reinterpret_cast<std::byte*>(sums.data()) + i * kSlab * size);
+        routines_.window_max(window, reinterpret_cast<std::byte*>(sums.data()) + i * kBlockChannels * size);
       } else {
-        routines_.window_average(window, static_cast<float>(row.divisor * column.divisor), &sums[i * kSlab]);
+        routines_.window_average(window, static_cast<float>(row.divisor * column.divisor),
+                                 &sums[i * kBlockChannels]);
       }
       if (++x < width.output) continue;
       x = 0;

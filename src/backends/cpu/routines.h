@@ -7,6 +7,7 @@
 
 #include "ops/training/opcode.h"
 #include "runtime/epilogue.h"
+#include "runtime/resample_tap.h"
 
 namespace octavo::cpu {
 
@@ -152,6 +153,9 @@ struct Routines {
   /// Both fill whole channel groups: with elements of the window's type, and with floats.
   void (*window_max)(const PoolWindow& window, void* largest);
   void (*window_average)(const PoolWindow& window, float divisor, float* average);
+  /// The window starts at the image, and its height and width count the taps.
+  void (*window_blend)(const PoolWindow& window, const runtime::ResampleTap* rows,
+                       const runtime::ResampleTap* columns, float* sums);
 
   /// One row each. `bias` may be null.
   void (*layer_norm)(const float* from, float* to, int64_t length, const float* scale, const float* bias,

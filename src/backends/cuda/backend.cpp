@@ -110,6 +110,7 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
     offer_copy(site, tactics);
     offer_global_pool(site, tactics);
     offer_pool(site, tactics);
+    offer_resample(site, tactics);
     offer_pointwise(site, tactics);
     return tactics;
   }

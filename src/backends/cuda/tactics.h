@@ -56,6 +56,7 @@ void offer_attention(const Site& site, Tactics& tactics);
 void offer_copy(const Site& site, Tactics& tactics);
 void offer_global_pool(const Site& site, Tactics& tactics);
 void offer_pool(const Site& site, Tactics& tactics);
+void offer_resample(const Site& site, Tactics& tactics);
 void offer_pointwise(const Site& site, Tactics& tactics);
 /// For a NodeLayer.
 void offer_training(const Site& site, Tactics& tactics);

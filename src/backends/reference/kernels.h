@@ -20,5 +20,8 @@ std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program,
                                              runtime::WeightCache& cache);
 std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program, const runtime::CopyLayer& layer,
                                              runtime::WeightCache& cache);
+std::unique_ptr<runtime::Kernel> make_kernel(const runtime::Program& program,
+                                             const runtime::ResampleLayer& layer,
+                                             runtime::WeightCache& cache);
 
 }  // namespace octavo::reference

@@ -34,15 +34,16 @@ inline void window_max(const PoolWindow& window, void* largest) {
 }
 
 /// Sums short runs in the type that `load_tap` gives, which is exact for bytes, and those sums as doubles.
-template <int kElementBytes, class LoadTap>
-void window_average_of(const PoolWindow& window, float divisor, float* average, LoadTap load_tap) {
+template <class LoadTap>
+void window_average_of(const PoolWindow& window, float divisor, float* average, int64_t element_bytes,
+                       LoadTap load_tap) {
   using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
   constexpr int64_t kLongestRun = 256;
   for (int64_t channel = 0; channel < window.channel_count; channel += kLanes) {
     Doubles total{};
     for (int64_t y = 0; y < window.height; ++y) {
       const uint8_t* tap =
-          static_cast<const uint8_t*>(window.first) + y * window.row_step + channel * kElementBytes;
+          static_cast<const uint8_t*>(window.first) + y * window.row_step + channel * element_bytes;
       for (int64_t x = 0; x < window.width;) {
         decltype(load_tap(tap)) run{};
         for (const int64_t end = min(x + kLongestRun, window.width); x < end; ++x, tap += window.column_step)
@@ -54,16 +55,39 @@ void window_average_of(const PoolWindow& window, float divisor, float* average, 
   }
 }
 
-inline void window_average(const PoolWindow& window, float divisor, float* average) {
+/// Calls body(the bytes of an element, a function that loads a vector of them less the zero point).
+template <class Body>
+void with_tap_loader(const PoolWindow& window, Body body) {
   const int32_t zero = window.zero_point;
-  if (window.element == runtime::Element::Int8) {
-    window_average_of<1>(window, divisor, average, [&](const void* tap) { return load_signed(tap) - zero; });
-  } else if (window.element == runtime::Element::UInt8) {
-    window_average_of<1>(window, divisor, average,
-                         [&](const void* tap) { return load_unsigned(tap) - zero; });
-  } else {
-    window_average_of<4>(window, divisor, average, [](const void* tap) { return load<Floats>(tap); });
-  }
+  if (window.element == runtime::Element::Int8)
+    return body(1, [&](const void* tap) { return load_signed(tap) - zero; });
+  if (window.element == runtime::Element::UInt8)
+    return body(1, [&](const void* tap) { return load_unsigned(tap) - zero; });
+  body(4, [](const void* tap) { return load<Floats>(tap); });
+}
+
+inline void window_average(const PoolWindow& window, float divisor, float* average) {
+  with_tap_loader(window, [&](int64_t element_bytes, auto load_tap) {
+    window_average_of(window, divisor, average, element_bytes, load_tap);
+  });
+}
+
+inline void window_blend(const PoolWindow& window, const runtime::ResampleTap* rows,
+                         const runtime::ResampleTap* columns, float* sums) {
+  with_tap_loader(window, [&](int64_t element_bytes, auto load_tap) {
+    for (int64_t channel = 0; channel < window.channel_count; channel += kLanes) {
+      Floats sum{};
+      for (int64_t y = 0; y < window.height; ++y) {
+        const uint8_t* line = static_cast<const uint8_t*>(window.first) + rows[y].source * window.row_step +
+                              channel * element_bytes;
+        for (int64_t x = 0; x < window.width; ++x) {
+          sum = fma(__builtin_convertvector(load_tap(line + columns[x].source * window.column_step), Floats),
+                    splat<Floats>(rows[y].weight * columns[x].weight), sum);
+        }
+      }
+      store(sums + channel, sum);
+    }
+  });
 }
 
 }  // namespace

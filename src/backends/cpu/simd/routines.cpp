@@ -33,6 +33,7 @@ consteval Routines routines_with(Multiplier dense) {
           .quantize_planes = quantize_planes,
           .window_max = window_max,
           .window_average = window_average,
+          .window_blend = window_blend,
           .layer_norm = layer_norm,
           .softmax = softmax,
           .multiply_floats = multiply_floats,

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backends/cuda/kernels/common.h"
+#include "runtime/epilogue.h"
+#include "runtime/resample_tap.h"
+
+namespace octavo::cuda {
+
+/// A thread makes one quad of channels in one pixel.
+struct ResampleArgs {
+  struct Axis {
+    int input = 1, tap_count = 1;
+    Divisor output;
+    const runtime::ResampleTap* taps = nullptr;
+  };
+
+  runtime::OperandArgs input;
+  int items = 0, channels = 0;
+  Divisor quads;
+  Axis height, width;
+  runtime::EpilogueArgs epilogue;
+};
+
+KernelEntry<ResampleArgs> resample_kernel();
+
+}  // namespace octavo::cuda

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace octavo::runtime {
+
+/// One input position along an axis, and its share of an output position.
+struct ResampleTap {
+  int32_t source;
+  float weight;
+};
+
+}  // namespace octavo::runtime
