@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "cli/command.h"
 
 namespace octavo::cli {
@@ -35,6 +37,10 @@ Command compare_command() {
        {"--extract", "DIR", "Write the worst layer as a small ONNX file, with its input", &options->extract}},
       [options](const DeviceOptions& device) {
         options->device = device;
+#ifdef M_MMAP_THRESHOLD
+        // Tensors of every size come and go, and a heap that held them all would creep up with the samples.
+        mallopt(M_MMAP_THRESHOLD, 256 << 10);
+#endif
         const Comparison result = compare(*options);
         return reported_outcome_of(*options, result, result.passed);
       },

@@ -175,7 +175,7 @@ Operand ProgramBuilder::operand(const std::string& tensor, int64_t axis) {
 
 Operand ProgramBuilder::pointwise_operand(const std::string& tensor, int64_t axis) {
   const ValueId id = stored(tensor);
-  if (!is_dense_last_axis(program_[id])) return operand(tensor, axis);
+  if (!is_dense_last_axis(program_[id]) && program_[id].channel_axis != axis) return operand(tensor, axis);
   if (program_[id].channel_axis != axis) movable_.erase(id);
   const Node* dequantize = facts_->foldable_dequantize(tensor);
   return dequantize ? dequantized(*dequantize, id) : Operand{id};

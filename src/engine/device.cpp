@@ -59,10 +59,14 @@ std::string Device::label() const {
 std::string Device::cache_key() const { return fmt::format("Octavo {} on {}", version(), label()); }
 
 FloatType parse_float_type(std::string_view name) {
-  if (name == "auto") return FloatType::Auto;
-  if (name == "fp32") return FloatType::Fp32;
-  if (name != "fp16") fail_input("'{}' is not a float type; use auto, fp32 or fp16", name);
-  return FloatType::Fp16;
+  for (const FloatType type : {FloatType::Auto, FloatType::Fp32, FloatType::Fp16}) {
+    if (name == float_type_name(type)) return type;
+  }
+  fail_input("'{}' is not a float type; use auto, fp32 or fp16", name);
+}
+
+std::string_view float_type_name(FloatType type) {
+  return type == FloatType::Auto ? "auto" : type == FloatType::Fp32 ? "fp32" : "fp16";
 }
 
 std::shared_ptr<Device> open_device(const DeviceOptions& options) {

@@ -20,6 +20,9 @@ struct Device {
   std::string label() const;
   /// What packed weights and timings are valid for.
   std::string cache_key() const;
+  FloatType float_type_or(FloatType stored) const {
+    return float_type == FloatType::Auto ? stored : float_type;
+  }
 
   compiler::Target target;
   compiler::Target fallback;
@@ -28,6 +31,7 @@ struct Device {
 
 /// Refuses anything but "auto", "fp32" and "fp16".
 FloatType parse_float_type(std::string_view name);
+std::string_view float_type_name(FloatType type);
 
 /// Where the machine has a GPU that "auto" cannot use, it says why and takes the CPU.
 std::shared_ptr<Device> open_device(const DeviceOptions& options);

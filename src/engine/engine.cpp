@@ -9,18 +9,19 @@ namespace octavo::engine {
 namespace {
 
 // A file that is typed FP16 keeps some tensors FP32 for a reason, so it is followed even under "fp16".
-compiler::HalfPolicy half_policy(const Graph& model, const Device& device) {
-  if (device.float_type == FloatType::Fp32 || !device.backend().stores_halves()) return {};
+compiler::HalfPolicy half_policy(const Graph& model, const Device& device, FloatType stored) {
+  const FloatType type = device.float_type_or(stored);
+  if (type == FloatType::Fp32 || !device.backend().stores_halves()) return {};
   compiler::HalfPolicy policy{.attention = true};
   policy.follow(model);
-  policy.everything = device.float_type == FloatType::Fp16 && policy.tensors.empty();
+  policy.everything = type == FloatType::Fp16 && policy.tensors.empty();
   return policy;
 }
 
 }  // namespace
 
 Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options)
-    : halves_(half_policy(model, *device)),
+    : halves_(half_policy(model, *device, options.float_type)),
       graph_(compiler::prepare(std::move(model))),
       device_(std::move(device)),
       options_(std::move(options)) {}

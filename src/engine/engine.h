@@ -20,6 +20,8 @@ struct EngineOptions {
   compiler::TacticChoices choices;
   /// The file that it came from, to name in errors.
   std::string source = "the model";
+  /// What it was built with. A device's own setting, unless that is Auto, takes its place.
+  FloatType float_type = FloatType::Auto;
 };
 
 /// A model on a device. It makes a plan at a shape's first use, and keeps the recent ones. Thread-safe.

@@ -124,6 +124,7 @@ ModelFile read_engine(const std::shared_ptr<const MappedFile>& file, const std::
   read_record(file->bytes(), header.settings, "shape range", [&](const Json& settings) {
     const auto shapes = [&](const char* key) { return settings.at(key).get<NamedShapes>(); };
     model.options.range = complete_range(model.graph.inputs, {shapes("min"), shapes("opt"), shapes("max")});
+    model.options.float_type = parse_float_type(settings.value("float_type", "auto"));
   });
   try {
     if (device) adopt_cache(file, header, *device, model.options);
@@ -147,7 +148,11 @@ void save_engine(const std::string& path, Engine& engine, std::string_view model
   SectionWriter writer;
   Header header;
   kEngineMagic.copy(header.magic, sizeof header.magic);
-  const std::string settings = to_cbor({{"min", range.min}, {"opt", range.opt}, {"max", range.max}});
+  const std::string settings =
+      to_cbor({{"min", range.min},
+               {"opt", range.opt},
+               {"max", range.max},
+               {"float_type", float_type_name(device.float_type_or(engine.options().float_type))}});
   header.settings = writer.add(as_bytes(settings));
   header.model = writer.add(as_bytes(model));
 

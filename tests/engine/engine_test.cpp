@@ -52,6 +52,15 @@ TEST_F(SavedEngine, GivesTheSameBytesOnItsOwnDeviceAndOnAnother) {
   EXPECT_TRUE(gives_the_built_result("reference"));
 }
 
+TEST_F(SavedEngine, KeepsTheFloatTypeThatItWasBuiltWith) {
+  EXPECT_EQ(read_model_file(path, nullptr).options.float_type, FloatType::Auto);
+  for (const char* type : {"fp16", "auto"}) {
+    const auto rebuilt = open_engine(path, open_device({"cpu", type}));
+    save_engine(path, *rebuilt, onnx::serialize_model(rebuilt->graph()));
+    EXPECT_EQ(read_model_file(path, nullptr).options.float_type, FloatType::Fp16);
+  }
+}
+
 TEST_F(SavedEngine, DamageIsEitherRefusedOrRepaired) {
   const std::string whole = read_file(path);
   int refused = 0, repaired = 0;
