@@ -27,7 +27,8 @@ configure:
 	@scripts/install_packages.sh build
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 
-everything: configure
+everything: override CMAKE_FLAGS += -DOCTAVO_PYTHON=$(abspath $(VENV))/bin/python
+everything: $(VENV)/test.installed configure
 	$(NINJA)
 
 demo: configure

@@ -9,7 +9,7 @@ case "${1:-}" in
       libgtest-dev libgmock-dev librapidcheck-dev) ;;
   demo) packages=(python3 dataset-fashion-mnist graphviz) ;;
   browser) packages=(chromium graphviz) ;;
-  python) packages=(python3 python3-venv) ;;
+  python) packages=(python3 python3-dev python3-venv) ;;
   lint) packages=(git clang-format-19 clang-tidy-19 libomp-19-dev) ;;
   bundle) packages=(binutils xz-utils) ;;
   *) echo "usage: $0 build|demo|browser|python|lint|bundle" >&2; exit 2 ;;

@@ -7,6 +7,7 @@
 
 #include "api/model_settings.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
 #include "engine/context.h"
@@ -44,6 +45,7 @@ Latency summarise_latency(std::vector<double> times) {
 }
 
 double time_call(engine::Context& context, NamedTensors& outputs) {
+  allow_interrupt();
   runtime::Executor& executor = context.executor();
   const double planned = executor.stream().time([&] { executor.enqueue(); });
   if (!executor.plan().tail) return planned;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/same_file.h"
+#include "data/lent.h"
 #include "engine/device.h"
 #include "passes/narrow.h"
 
@@ -63,7 +64,7 @@ QuantizeSettings::QuantizeSettings(const QuantizeOptions& options)
   }
   if (options.max_drop && (options.validation.empty() || !(*options.max_drop >= 0)))
     fail_input("--max-drop needs 0 or more points, and --val with labels to measure them on");
-  if (options.max_drop && options.labels.empty() &&
+  if (options.max_drop && options.labels.empty() && !data::is_lent(options.validation) &&
       std::ranges::count(metrics, "psnr", &comparison::Metric::name) > 0)
     fail_input("--max-drop of PSNR needs target images as --labels; against the float model, use --min-sqnr");
   if (!options.labels.empty() && options.validation.empty())

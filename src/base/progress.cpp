@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 
 namespace octavo {
@@ -19,6 +20,7 @@ Progress::~Progress() {
 }
 
 void Progress::advance(int64_t count) {
+  allow_interrupt();
   done_ = std::min(done_ + count, total_);
   const double elapsed = clock_.seconds();
   if (!enabled_ || done_ == 0 || elapsed < next_draw_seconds_) return;

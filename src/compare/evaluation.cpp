@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "compare/classes.h"
+#include "data/lent.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
@@ -109,17 +110,19 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
     return !scoring.compared.empty() && std::ranges::count(scoring.compared, port.name) == 0;
   });
   EvaluationMeter meter(std::move(outputs), *dataset);
-  Progress progress("Evaluating", dataset->size());
-  data::BatchReader reader(dataset, sizes);
-  while (const auto batch = reader.next()) {
-    const NamedTensors actual = model.run(batch->inputs);
-    const NamedTensors expected =
-        reference ? run_in_pieces(*reference, *batch, reference_sizes) : NamedTensors{};
-    meter.add(*batch, actual, expected);
-    tasks.add(*batch, actual, expected);
-    if (visit) visit(*batch, expected);
-    progress.advance(batch->count);
-  }
+  do {
+    Progress progress("Evaluating", dataset->size());
+    data::BatchReader reader(dataset, sizes);
+    while (const auto batch = reader.next()) {
+      const NamedTensors actual = model.run(batch->inputs);
+      const NamedTensors expected =
+          reference ? run_in_pieces(*reference, *batch, reference_sizes) : NamedTensors{};
+      meter.add(*batch, actual, expected);
+      tasks.add(*batch, actual, expected);
+      if (visit) visit(*batch, expected);
+      progress.advance(batch->count);
+    }
+  } while (data::load_next_part(*dataset));
   Evaluation evaluation = meter.result();
   evaluation.metrics = tasks.scores();
   evaluation.device = model.engine().device()->label();

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "compare/batching.h"
+#include "compare/custom_metric.h"
 #include "tensor/shape.h"
 
 namespace octavo::comparison {
@@ -29,6 +30,10 @@ const MetricKind& metric_kind(std::string_view name) {
   const auto* found = std::ranges::find(kMetricKinds, name, &MetricKind::name);
   if (found == kMetricKinds.end()) fail_input("--metric '{}' is none of top1, psnr, miou and map", name);
   return *found;
+}
+
+std::unique_ptr<TaskMeter> make_meter(const std::string& name) {
+  return is_custom_metric(name) ? Scoped<CustomMetrics>::current()->at(name)() : metric_kind(name).make();
 }
 
 bool has_channels_last(const Tensor& input) {
@@ -59,9 +64,11 @@ std::vector<Metric> parse_metrics(std::span<const std::string> texts, const std:
     const size_t equals = text.rfind('=');
     metrics.push_back(
         {to_lower(text.substr(equals + 1)), equals == std::string::npos ? "" : text.substr(0, equals)});
-    metric_kind(metrics.back().name);
+    if (!is_custom_metric(metrics.back().name)) metric_kind(metrics.back().name);
   }
-  const auto uses_labels = [&](const Metric& metric) { return metric_kind(metric.name).labels == given; };
+  const auto uses_labels = [&](const Metric& metric) {
+    return is_custom_metric(metric.name) || metric_kind(metric.name).labels == given;
+  };
   if (!labels.empty() && !metrics.empty() && std::ranges::none_of(metrics, uses_labels)) {
     fail_input("{}: the labels of --metric {} are {}", labels, metrics[0].name,
                metric_kind(metrics[0].name).labels_in_words);
@@ -97,7 +104,7 @@ TaskMeters::TaskMeters(std::span<const Metric> metrics, std::vector<Port> output
   for (const Metric& metric : metrics) {
     if (!metric.output.empty() && std::ranges::count(names, metric.output) == 0)
       fail_input("--metric names '{}', but the outputs are {}", metric.output, join_some(names));
-    meters_.emplace_back(metric, metric_kind(metric.name).make());
+    meters_.emplace_back(metric, make_meter(metric.name));
   }
 }
 

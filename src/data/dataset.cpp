@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "data/fit.h"
 #include "data/labels.h"
+#include "data/lent.h"
 #include "data/listing.h"
 #include "data/npy.h"
 #include "data/sources.h"
@@ -143,8 +144,10 @@ DatasetPointer open_dataset(const DataSpec& spec, std::span<const Port> inputs) 
     if (!spec.labels.empty()) fail_input("{}: random samples have no labels", spec.labels);
     return open_random(spec.samples ? spec.samples : kDefaultRandomSamples, spec.seed, inputs);
   }
-  const Listing listing = list_files(spec.path);
-  DatasetPointer whole = add_labels(open_listed(listing, spec, inputs), listing, spec);
+  const bool lent = is_lent(spec.path);
+  const Listing listing = lent ? Listing() : list_files(spec.path);
+  DatasetPointer whole =
+      add_labels(lent ? open_lent(spec, inputs) : open_listed(listing, spec, inputs), listing, spec);
   if (spec.samples == 0 || spec.samples >= whole->size()) return whole;
   return subset(whole, draw_indices(spec.samples, whole->size(), spec.seed));
 }

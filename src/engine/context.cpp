@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "tensor/shape.h"
 
 namespace octavo::engine {
@@ -46,6 +47,7 @@ void Context::select(const std::shared_ptr<const runtime::Plan>& plan) {
 }
 
 void Context::upload(const NamedTensors& inputs) {
+  allow_interrupt();
   find_plan(inputs);
   executor_.select(plan_);
   const runtime::Program& program = executor_.plan().program;

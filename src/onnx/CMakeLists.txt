@@ -24,7 +24,7 @@ add_custom_command(
   WORKING_DIRECTORY ${generated}
   DEPENDS ${generated}/octavo_onnx.proto)
 add_library(octavo_onnx_proto STATIC ${generated}/octavo_onnx.pb.cc)
-target_include_directories(octavo_onnx_proto SYSTEM PUBLIC ${generated})
+target_include_directories(octavo_onnx_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(octavo_onnx_proto PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(octavo_onnx_proto PRIVATE -O1 -w)
 

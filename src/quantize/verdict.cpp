@@ -1,4 +1,5 @@
 #include "quantize/verdict.h"
+#include "compare/custom_metric.h"
 
 #include <fmt/core.h>
 
@@ -16,6 +17,11 @@ std::vector<std::string> drops_beyond(const Evaluation& evaluation, double max_d
   std::vector<std::string> drops;
   for (const TaskScore& score : scores) {
     if (!score.reference || *score.reference - score.value <= max_drop + kRoundingSlack) continue;
+    if (comparison::is_custom_metric(score.metric)) {
+      drops.push_back(fmt::format("{} fell from {:.4g} to {:.4g}, by more than {}", score.metric,
+                                  *score.reference, score.value, max_drop));
+      continue;
+    }
     const bool in_db = score.metric == "psnr";
     drops.push_back(fmt::format("{0} fell from {1:.2f}{3} to {2:.2f}{3}, by more than {4} {5}", score.metric,
                                 *score.reference, score.value, in_db ? " dB" : "%", max_drop,

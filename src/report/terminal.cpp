@@ -13,10 +13,16 @@ using report::figure;
 using report::share_text;
 using report::Table;
 
+// A caller's own metric has no unit that is known here.
+const char* unit_of(const TaskScore& score) {
+  if (score.metric == "psnr") return " dB";
+  return score.metric == "top1" || score.metric == "miou" || score.metric == "map" ? "%" : "";
+}
+
 std::string metrics_table(const std::vector<TaskScore>& scores) {
   Table table({"metric", "output", "truth", ">score", ">reference", ">at IoU 0.5", ">detections kept"});
   for (const TaskScore& score : scores) {
-    const char* unit = score.metric == "psnr" ? " dB" : "%";
+    const char* unit = unit_of(score);
     table.add({score.metric, score.output, score.labelled ? "labels" : "reference", figure(score.value, unit),
                figure(score.reference, unit), figure(score.map50, unit),
                figure(score.detections_kept, unit)});

@@ -1,11 +1,16 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PROGRAM = Path(os.environ.get("OCTAVO", ROOT / "build" / "octavo")).resolve()
+# The package of the same build, for the tests and for the processes that they start.
+sys.path.insert(0, str(PROGRAM.parent / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 
 
 class Octavo:
@@ -37,6 +42,5 @@ class Octavo:
 @pytest.fixture
 def octavo(tmp_path):
     """build/octavo, or the program that the variable OCTAVO names."""
-    program = Path(os.environ.get("OCTAVO", ROOT / "build" / "octavo")).resolve()
-    assert program.is_file(), f"{program} is missing: run make"
-    return Octavo(program, tmp_path)
+    assert PROGRAM.is_file(), f"{PROGRAM} is missing: run make"
+    return Octavo(PROGRAM, tmp_path)

@@ -12,6 +12,8 @@
 namespace octavo::cuda {
 namespace {
 
+constexpr const char* kModuleName = "liboctavo_cuda.so";
+
 std::filesystem::path module_path() {
   Dl_info info{};
   link_map* holder = nullptr;
@@ -20,7 +22,7 @@ std::filesystem::path module_path() {
   const bool in_library = holder != nullptr && holder->l_name[0] != '\0';
   std::error_code ignored;
   return std::filesystem::canonical(in_library ? holder->l_name : "/proc/self/exe", ignored).parent_path() /
-         "liboctavo_cuda.so";
+         kModuleName;
 }
 
 template <class Function>
@@ -33,12 +35,15 @@ Function* entry_point(void* module, const char* name, const std::string& path) {
 }  // namespace
 
 std::shared_ptr<const runtime::Backend> open_backend(int device) {
-  const std::string path = module_path().string();
+  const std::string beside = module_path().string();
   std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored))
-    fail_input("this build has no CUDA back end: {} is missing (it is built when nvcc is found)", path);
+  // An installed program finds it as it finds its other libraries.
+  const std::string path = std::filesystem::exists(beside, ignored) ? beside : kModuleName;
   // Never closed: kernels and buffers may outlive their back end.
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (module == nullptr && path != beside)
+    fail_input("this build has no CUDA back end: {} is missing (it is built when nvcc is found), and {}",
+               beside, dlerror());
   if (module == nullptr) fail_input("the CUDA back end cannot be loaded: {}", dlerror());
 
   const std::string_view found =

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <string>
+#include <vector>
+
+#include "compare/custom_metric.h"
+#include "data/lent.h"
+
+namespace octavo::python {
+
+namespace nb = nanobind;
+
+// Conversions, which all need the GIL. Names in a model need not be valid UTF-8.
+nb::str to_python(std::string_view text);
+nb::tuple to_python(const Shape& shape);
+nb::dict to_python(const NamedShapes& shapes);
+/// As the tuples (name, type, shape, dimension names).
+nb::list to_python(std::span<const Port> ports);
+/// A NumPy array that shares the elements; None for no tensor.
+nb::object to_python(const Tensor& tensor);
+/// Takes str or bytes.
+std::string string_from(nb::handle text);
+/// Shares the elements of a dense array or a DLPack capsule, wherever they lie.
+Tensor tensor_from(nb::handle array);
+NamedTensors tensors_from(nb::handle arrays);
+
+/// A reference that may be copied and dropped without the GIL.
+using Held = std::shared_ptr<const nb::object>;
+Held hold(nb::handle object);
+
+/// From a dictionary of `_data.Source`, and one of `_metrics.Meter` factories.
+data::LentData lend_data(nb::handle sources);
+comparison::CustomMetrics lend_metrics(nb::handle factories);
+
+void bind_engine(nb::module_& module);
+void bind_workflows(nb::module_& module);
+
+}  // namespace octavo::python

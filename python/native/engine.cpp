@@ -1,0 +1,97 @@
+#include "octavo/engine.h"
+
+#include <list>
+#include <mutex>
+
+#include "bridge.h"
+
+namespace octavo::python {
+namespace {
+
+/// An engine that any thread may call: each call borrows an idle context, or makes one.
+class PooledEngine {
+ public:
+  explicit PooledEngine(Engine loaded) : engine(std::move(loaded)) {}
+
+  template <class Call>
+  void with_context_of_own(const Call& call) {
+    const nb::gil_scoped_release no_gil;
+    std::list<Context> mine;
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) mine.splice(mine.begin(), idle_, idle_.begin());
+    if (mine.empty()) mine.push_back(engine.create_context());
+    call(mine.front());
+    const std::scoped_lock lock(mutex_);
+    idle_.splice(idle_.begin(), mine);
+  }
+
+  const Engine engine;
+
+ private:
+  std::mutex mutex_;
+  std::list<Context> idle_;
+};
+
+NamedDeviceTensors in_place(NamedTensors& tensors) {
+  NamedDeviceTensors views;
+  for (auto& [name, tensor] : tensors) views[name] = {tensor.bytes().data(), tensor.type(), tensor.shape()};
+  return views;
+}
+
+void open_engine(PooledEngine* self, nb::handle path, nb::handle device, nb::handle float_type) {
+  const std::string file = string_from(path);
+  const DeviceOptions options{string_from(device), string_from(float_type)};
+  const nb::gil_scoped_release no_gil;
+  new (self) PooledEngine(Engine(file, options));
+}
+
+nb::list run_on_host(PooledEngine& self, nb::handle arrays) {
+  const NamedTensors inputs = tensors_from(arrays);
+  NamedTensors outputs;
+  self.with_context_of_own([&](Context& context) { context.run(inputs, outputs); });
+  nb::list results;
+  for (const Port& port : self.engine.outputs()) results.append(to_python(outputs.at(port.name)));
+  return results;
+}
+
+void enqueue(PooledEngine& self, nb::handle input_arrays, nb::handle output_arrays, uintptr_t stream) {
+  NamedTensors inputs = tensors_from(input_arrays), outputs = tensors_from(output_arrays);
+  self.with_context_of_own([&](Context& context) {
+    context.enqueue(in_place(inputs), in_place(outputs), reinterpret_cast<void*>(stream));
+  });
+}
+
+nb::object output_shapes(const PooledEngine& self, const nb::dict& given) {
+  NamedShapes inputs;
+  for (const auto [name, extents] : given) {
+    Shape& shape = inputs[string_from(name)];
+    for (const nb::handle extent : extents) shape.push_back(nb::cast<int64_t>(extent));
+  }
+  std::optional<NamedShapes> outputs;
+  {
+    const nb::gil_scoped_release no_gil;
+    outputs = self.engine.output_shapes(inputs);
+  }
+  return outputs ? nb::object(to_python(*outputs)) : nb::none();
+}
+
+nb::object shape_range(const PooledEngine& self) {
+  const auto& range = self.engine.shape_range();
+  if (!range) return nb::none();
+  return nb::make_tuple(to_python(range->min), to_python(range->opt), to_python(range->max));
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  nb::class_<PooledEngine>(module, "Engine")
+      .def("__init__", open_engine)
+      .def("inputs", [](const PooledEngine& self) { return to_python(self.engine.inputs()); })
+      .def("outputs", [](const PooledEngine& self) { return to_python(self.engine.outputs()); })
+      .def("gpu", [](const PooledEngine& self) { return self.engine.gpu().value_or(-1); })
+      .def("shape_range", shape_range)
+      .def("output_shapes", output_shapes)
+      .def("run", run_on_host)
+      .def("enqueue", enqueue);
+}
+
+}  // namespace octavo::python

@@ -1,0 +1,207 @@
+"""Building an engine, and calling it."""
+
+import functools
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._arrays import Array, is_tensor, to_array
+from ._call import Call, Model, ModelFile, Path, Shapes
+from ._errors import InputError
+from ._results import BuildResult
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. A dynamic dimension is its name, or None; `shape` is None if even the rank is unknown."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+
+    def __str__(self) -> str:
+        extents = ["..."] if self.shape is None else ["?" if extent is None else str(extent) for extent in self.shape]
+        return f"{self.name}: {self.dtype}[{', '.join(extents)}]"
+
+
+class ShapeRange(NamedTuple):
+    """By input, the smallest and largest shapes that an engine takes, and those that it is tuned for."""
+
+    min: dict[str, tuple[int, ...]]
+    opt: dict[str, tuple[int, ...]]
+    max: dict[str, tuple[int, ...]]
+
+
+def _port(name: str, dtype: str, shape: Sequence[int] | None, names: list[str]) -> Port:
+    if shape is None:
+        return Port(name, np.dtype(dtype), None)
+    named = zip(shape, names or [""] * len(shape), strict=True)
+    return Port(name, np.dtype(dtype), tuple(extent if extent >= 0 else symbol or None for extent, symbol in named))
+
+
+class Engine:
+    """A model that is ready to run on a device. Any number of threads may call it at once.
+
+    Args:
+        model: An engine file, or any model that `quantize` takes, which then runs without tuning.
+        example: The input of a `torch.nn.Module`.
+        device: "auto", "cpu", "cuda", "cuda:N" or "reference".
+        float_type: "auto", "fp32" or "fp16", for the float layers on CUDA.
+
+    Attributes:
+        inputs: In the order in which a call takes them.
+        outputs: In the order in which a call returns them.
+        shape_range: None for an ONNX model, which takes any shape that it allows.
+        device: "cpu" or "cuda:N", as PyTorch writes it.
+        build_result: What `build` measured, if that made this object.
+    """
+
+    def __init__(self, model: Model, *, example: Any = None, device: str = "auto", float_type: str = "auto") -> None:
+        self._file = ModelFile(model, example)
+        self._path = os.path.abspath(self._file)
+        self._placement = {"device": device, "float_type": float_type}
+        self._native = _native.Engine(os.fsencode(self._file), device, float_type)
+        self._gpu = self._native.gpu()
+        self._layout = functools.lru_cache(64)(functools.partial(_output_layout, self._native))
+        self.inputs = tuple(_port(*port) for port in self._native.inputs())
+        self.outputs = tuple(_port(*port) for port in self._native.outputs())
+        limits = self._native.shape_range()
+        self.shape_range = ShapeRange(*limits) if limits else None
+        self.device = "cpu" if self._gpu < 0 else f"cuda:{self._gpu}"
+        self.build_result: BuildResult | None = None
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Runs the model on inputs given in order, by name, or as one dictionary.
+
+        It returns the output, or a tuple if there are several: torch tensors on the first input's device if that is
+        a tensor, and otherwise NumPy arrays. Tensors on the engine's GPU are used where they lie, on the current
+        stream, and the call returns without waiting. A float input takes floats of any width.
+        """
+        values = inputs
+        if named or len(inputs) != len(self.inputs) or inputs and isinstance(inputs[0], Mapping):
+            values = self._in_order(inputs, named)
+        results = self._run_tensors(values) if values and is_tensor(values[0]) else self._run_arrays(values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __repr__(self) -> str:
+        lines = [f"Engine {self._path} on {self.device}"]
+        for port in self.inputs:
+            lines.append(f"  input  {port}")
+            if self.shape_range:
+                low, usual, high = ("x".join(map(str, shapes[port.name])) for shapes in self.shape_range)
+                lines[-1] += f", from {low} to {high}, tuned at {usual}"
+        return "\n".join(lines + [f"  output {port}" for port in self.outputs])
+
+    def _in_order(self, inputs: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            return self._in_order((), {**inputs[0], **named})
+        names = [port.name for port in self.inputs]
+        if len(inputs) > len(names) or set(named) != set(names[len(inputs) :]):
+            raise InputError(
+                f"the model's inputs are {names}, but it got {len(inputs)} in order and {list(named)} by name"
+            )
+        return (*inputs, *(named[name] for name in names[len(inputs) :]))
+
+    def _run_arrays(self, values: Sequence[Any]) -> list[Any]:
+        return self._native.run(
+            {port.name: _fitted(value, port) for port, value in zip(self.inputs, values, strict=True)}
+        )
+
+    def _run_tensors(self, tensors: Sequence[Any]) -> list[Any]:
+        torch, device = sys.modules["torch"], tensors[0].device
+        layout = None
+        if all(isinstance(tensor, torch.Tensor) and tensor.get_device() == self._gpu for tensor in tensors):
+            layout = self._layout(*[tensor.shape for tensor in tensors])
+        if layout is None or device.type not in ("cpu", "cuda"):
+            return [torch.from_numpy(array).to(device) for array in self._run_arrays(tensors)]
+
+        input_types, output_layout = layout
+        lend = torch.utils.dlpack.to_dlpack
+        inputs = {}
+        for port, dtype, tensor in zip(self.inputs, input_types, tensors, strict=True):
+            if tensor.dtype is not dtype and tensor.is_floating_point() and dtype.is_floating_point:
+                tensor = tensor.to(dtype)
+            inputs[port.name] = lend(tensor.contiguous())
+        results = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in output_layout]
+        outputs = {port.name: lend(result) for port, result in zip(self.outputs, results, strict=True)}
+        self._native.enqueue(inputs, outputs, 0 if self._gpu < 0 else _current_stream(torch, self._gpu))
+        return results
+
+
+def _fitted(value: Any, port: Port) -> Array:
+    if (
+        type(value) is np.ndarray
+        and value.dtype == port.dtype
+        and (flags := value.flags).c_contiguous
+        and flags.aligned
+    ):
+        return value
+    array = to_array(value, f"input '{port.name}'")
+    # Bytes for a float input are usually images that were not normalised, so the library refuses them.
+    return array.astype(port.dtype, copy=False) if array.dtype.kind == port.dtype.kind == "f" else array
+
+
+def _output_layout(engine: _native.Engine, *shapes: Sequence[int]) -> tuple[list[Any], list[Any]] | None:
+    """The inputs' torch types, and the outputs' shapes and types; None if those depend on the data."""
+    torch, inputs = sys.modules["torch"], engine.inputs()
+    known = engine.output_shapes({port[0]: shape for port, shape in zip(inputs, shapes, strict=True)})
+    if known is None:
+        return None
+    return [getattr(torch, port[1]) for port in inputs], [
+        (known[port[0]], getattr(torch, port[1])) for port in engine.outputs()
+    ]
+
+
+def _current_stream(torch: Any, gpu: int) -> int:
+    # The public way makes a Stream object, which takes several microseconds.
+    quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return int(quick(gpu) if quick else torch.cuda.current_stream(gpu).cuda_stream)
+
+
+def build(
+    model: Model,
+    output: Path,
+    *,
+    shapes: Shapes | None = None,
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    preprocess: Path | None = None,
+    image_input: bool = False,
+    timing_cache: Path | None = None,
+    example: Any = None,
+    device: str = "auto",
+    float_type: str = "auto",
+) -> Engine:
+    """Times the kernels for each layer on this device, writes an engine with the quickest, and returns it loaded.
+
+    Args:
+        model: Usually the result of `quantize`.
+        output: The .octavo file to write.
+        shapes: The only shapes that the engine takes: `(8, 3, 224, 224)`, a dictionary by input, or trtexec's text.
+        min_shapes: In place of `shapes`, the smallest of a range; by default `opt_shapes`.
+        opt_shapes: The usual ones; by default `max_shapes` or else `min_shapes`. With none at all, the batch is 1.
+        max_shapes: The largest; by default `opt_shapes`.
+        preprocess: Stored in the engine, in place of any that the model has.
+        image_input: Take uint8 images, channels last, and normalise them on the device.
+        timing_cache: A file of earlier measurements, which is read if it exists and then extended.
+
+    The other arguments are those of `Engine`.
+    """
+    if shapes is not None:
+        if any(given is not None for given in (min_shapes, opt_shapes, max_shapes)):
+            raise InputError("give either --shapes, or --min-shapes, --opt-shapes and --max-shapes")
+        opt_shapes = shapes
+    call = Call(locals()).models("model").shapes("min_shapes", "opt_shapes", "max_shapes")
+    result = call.run(_native.build, BuildResult)
+    engine = Engine(output, device=device, float_type=float_type)
+    engine.build_result = result
+    return engine

@@ -1,0 +1,85 @@
+"""The functions that write an INT8 model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _native
+from ._call import Call, Data, Metrics, Model, Names, Path
+from ._errors import CheckError
+from ._results import QuantizeResult
+
+
+def quantize(
+    model: Model,
+    data: Data | None = None,
+    output: Path | None = None,
+    *,
+    example: Any = None,
+    preprocess: Path | None = None,
+    samples: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+    method: Names = "auto",
+    target: str = "tensorrt",
+    skip: Names = (),
+    keep_float: Names = (),
+    outputs: Names = (),
+    val: Data | None = None,
+    labels: Path | None = None,
+    metric: Metrics | None = None,
+    max_drop: float | None = None,
+    min_sqnr: float | Mapping[str, float] | None = None,
+    stats: Path | Sequence[Path] = (),
+    save_stats: Path | None = None,
+    cache: Path | None = None,
+    save_cache: Path | None = None,
+    force: bool = False,
+    report: Path | None = None,
+    device: str = "auto",
+    float_type: str = "auto",
+) -> QuantizeResult:
+    """Writes an INT8 Q/DQ model, and checks it against the float one.
+
+    Args:
+        model: A path, an `onnx.ModelProto`, or a `torch.nn.Module` with `example`.
+        data: A path, arrays, or an iterable of batches. It may be left out with `stats` or `cache`.
+        output: The ONNX file to write. It may be left out with `save_stats` or `save_cache`.
+        example: The module's input: a tensor, or a tuple or dictionary of them.
+        preprocess: For image files: a preset, a config file or steps. It is stored in the model.
+        samples: The size of the seeded subset that is used; 512 by default.
+        batch: Samples a call, whatever the size of `data`'s batches.
+        seed: Seeds every random choice.
+        method: "auto", or any of "max", "entropy", "mse" and "percentile[:P]", of which the best is kept.
+        target: "tensorrt", "tensorrt:8.6", "tensorrt:10", "tensorrt:11" or "native".
+        skip: Steps that "auto" must not use.
+        keep_float: Globs of node names, or "op:TYPE", to leave in float.
+        outputs: Tensors at which to cut the graph.
+        val: Samples for the verdict. Without them, some of `data` are held out.
+        labels: A file or folder of labels for `val`, if its batches hold none.
+        metric: As `evaluate` takes it. It is what `max_drop` measures; higher must be better.
+        max_drop: Layers are kept in float until the metric on `val` falls by no more than this.
+        min_sqnr: Layers are kept in float until every output, or each one named, has this SQNR in dB.
+        stats: Files of `save_stats`, whose ranges are merged and used in place of a pass over `data`.
+        save_stats: A file that receives the statistics.
+        cache: A TensorRT calibration cache to take the ranges from.
+        save_cache: A file that receives the ranges as such a cache.
+        force: Write `output` and return even if a check fails.
+        report: An .html file that receives the evidence, or an .svg for the graph alone.
+        device: "auto", "cpu", "cuda", "cuda:N" or "reference".
+        float_type: "fp16" writes the layers that stay float in FP16.
+
+    Returns:
+        The verdict, which also stands for the file wherever a model is taken.
+
+    Raises:
+        CheckError: A check failed, so the model was written as OUTPUT.rejected.onnx.
+    """
+    if min_sqnr is not None:
+        min_sqnr = dict(min_sqnr) if isinstance(min_sqnr, Mapping) else {"": min_sqnr}
+    call = Call(locals()).models("model").metrics()
+    # Calibration needs no labels, and so must not fail for those that the batches happen to hold.
+    call.data("data", labelled=metric is not None and val is None).data("val", labelled=labels is None)
+    result = call.run(_native.quantize, QuantizeResult)
+    if not result.passed and not force:
+        raise CheckError(result)
+    return result

@@ -1,0 +1,72 @@
+"""Calling an Engine from Python."""
+
+import gc
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx.parser
+import pytest
+from models import literal, residual_classifier, samples
+
+import octavo
+
+TWO_WAYS = """<ir_version: 8, opset_import: ["" : 17]>
+g (float[n, 3] z, int64[n, 3] a) => (float[n, 3] negated, int64[2, m] found) {
+  negated = Neg(z)
+  found = NonZero(a)
+}"""
+
+
+@pytest.fixture
+def x(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    residual_classifier("float.onnx")
+    return samples("x.npy", 32)
+
+
+def test_a_built_engine_lists_its_ports_and_keeps_to_its_range(x):
+    int8 = octavo.quantize("float.onnx", x, "int8.onnx", method="max")
+    engine = octavo.build(int8, "e.octavo", min_shapes=(1, 3, 16, 16), max_shapes="x:4x3x16x16", device="reference")
+    assert engine.inputs == (octavo.Port("x", np.dtype("float32"), ("batch", 3, 16, 16)),)
+    assert engine.shape_range.max == {"x": (4, 3, 16, 16)} and engine.build_result.int8_mac_share == 1
+    assert "x: float32[batch, 3, 16, 16], from 1x3x16x16 to 4x3x16x16" in repr(engine)
+    assert octavo.evaluate(engine, x, reference="float.onnx").device.startswith("reference")
+    with pytest.raises(octavo.InputError, match="outside the engine's range"):
+        engine(x)
+
+
+def test_floats_of_any_width_and_order_are_taken(x):
+    engine = octavo.Engine("float.onnx")
+    expected = engine(x)
+    np.testing.assert_allclose(expected, literal("float.onnx", x), atol=1e-4)
+    frozen = x.copy()
+    frozen.flags.writeable = False
+    for given in (x.astype(">f8"), np.asfortranarray(x), frozen, x.tolist()):
+        np.testing.assert_array_equal(engine(given), expected)
+    with pytest.raises(octavo.InputError, match="is uint8, but the model takes float32"):
+        engine(np.zeros(x.shape, np.uint8))
+
+
+def test_several_inputs_and_outputs():
+    engine = octavo.Engine(onnx.parser.parse_model(TWO_WAYS))
+    z, a = np.ones((2, 3), np.float32), np.eye(2, 3, dtype=np.int64)
+    for negated, found in (engine(z, a), engine(z, a=a), engine({"a": a, "z": z})):
+        np.testing.assert_array_equal(negated, -z)
+        np.testing.assert_array_equal(found, np.nonzero(a))
+    assert engine(z, 0 * a)[1].shape == (2, 0)
+    with pytest.raises(octavo.InputError, match=r"inputs are \['z', 'a'\]"):
+        engine(z)
+
+    path = os.fspath(engine)
+    del engine
+    gc.collect()
+    assert not os.path.exists(path) and negated.sum() == -6
+
+
+def test_threads_share_an_engine(x):
+    engine = octavo.Engine("float.onnx")
+    parts = [x[i : i + 1 + i % 3] for i in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        for part, result in zip(parts, list(pool.map(engine, parts)), strict=True):
+            np.testing.assert_array_equal(result, engine(part))
