@@ -22,7 +22,7 @@ find_package(Threads REQUIRED)
 set(OCTAVO_FOLDERS
     base tensor graph data ops onnx passes runtime compiler autodiff
     backends/reference backends/cpu backends/cuda
-    engine inspect calibrate compare quantize report api)
+    engine inspect calibrate compare quantize finetune report api)
 list(TRANSFORM OCTAVO_FOLDERS PREPEND src/ OUTPUT_VARIABLE folders)
 list(APPEND folders cli)
 if(OCTAVO_PYTHON)

@@ -58,6 +58,7 @@ struct Command {
 };
 
 Command quantize_command();
+Command finetune_command();
 Command build_command();
 Command run_command();
 Command eval_command();

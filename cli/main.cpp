@@ -117,8 +117,9 @@ int parse_and_execute(int argc, char** argv) {
   app.get_formatter()->column_width(36);
 
   CommonOptions common;
-  const std::vector<Command> commands{quantize_command(), build_command(),   run_command(),    eval_command(),
-                                      bench_command(),    compare_command(), inspect_command()};
+  const std::vector<Command> commands{quantize_command(), finetune_command(), build_command(),
+                                      run_command(),      eval_command(),     bench_command(),
+                                      compare_command(),  inspect_command()};
   for (const Command& command : commands) {
     CLI::App& subcommand = *app.add_subcommand(command.name, command.summary);
     declare(subcommand, command.options);

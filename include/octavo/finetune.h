@@ -39,7 +39,7 @@ struct FinetuneOptions {
 
   /// "adam" or "sgd".
   std::string optimizer = "adam";
-  /// By default one that suits the optimizer. Adam's is relative to the size of each filter.
+  /// Relative to the size of each filter. By default it is chosen from the first gradients.
   std::optional<double> learning_rate;
   double momentum = 0.9;
   /// "cosine", "step" or "constant".
@@ -49,7 +49,8 @@ struct FinetuneOptions {
   int64_t epochs = 10;
   /// Batches whose gradients are averaged for one update.
   int64_t accumulate = 1;
-  /// Train the activations' scales too.
+  /// Train the activations' scales too. They are trained anyway if the model starts under 20 dB, unless
+  /// `keep_scales` is set.
   bool learn_scales = false;
   /// Any of "crop" and "flip", or "none". By default both, unless there are class labels.
   std::vector<std::string> augment;
@@ -62,6 +63,7 @@ struct FinetuneOptions {
   std::function<bool(const FinetuneProgress&)> on_step;
 
   DeviceOptions device;
+  bool keep_scales = false;
 };
 
 /// The model after an epoch, on the samples kept for selection. Epoch 0 is the model that was given.
@@ -99,6 +101,9 @@ struct FinetuneResult {
   std::vector<std::string> warnings;
   /// Why the run ended early.
   std::vector<std::string> failures;
+  /// The peak rate, given or chosen.
+  double learning_rate = 0;
+  bool learned_scales = false;
 
   bool passed() const { return failures.empty(); }
 };

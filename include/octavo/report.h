@@ -7,6 +7,7 @@
 #include "octavo/build.h"
 #include "octavo/compare.h"
 #include "octavo/evaluate.h"
+#include "octavo/finetune.h"
 #include "octavo/inspect.h"
 #include "octavo/quantize.h"
 #include "octavo/run.h"
@@ -21,6 +22,7 @@ std::string to_text(const Evaluation& result);
 std::string to_text(const Benchmark& result);
 std::string to_text(const Inspection& result);
 std::string to_text(const Comparison& result);
+std::string to_text(const FinetuneResult& result);
 
 // A result as --json writes it. Keys are only ever added.
 std::string to_json(const QuantizeResult& result);
@@ -30,6 +32,7 @@ std::string to_json(const Evaluation& result);
 std::string to_json(const Benchmark& result);
 std::string to_json(const Inspection& result);
 std::string to_json(const Comparison& result);
+std::string to_json(const FinetuneResult& result);
 
 /// All that one page shows. Any part may be absent.
 struct Report {

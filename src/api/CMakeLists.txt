@@ -1,1 +1,1 @@
-octavo_library(api PUBLIC octavo_report PRIVATE octavo_quantize octavo_compare octavo_inspect octavo_onnx octavo_passes)
+octavo_library(api PUBLIC octavo_report PRIVATE octavo_finetune octavo_quantize octavo_compare octavo_inspect octavo_onnx octavo_passes)

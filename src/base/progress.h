@@ -16,6 +16,7 @@ class Progress {
   ~Progress();
 
   void advance(int64_t count = 1);
+  void set_label(std::string label) { label_ = std::move(label); }
 
  private:
   std::string label_;

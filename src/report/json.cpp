@@ -200,6 +200,34 @@ std::string to_json(const QuantizeResult& result) {
   return dumped(json);
 }
 
+std::string to_json(const FinetuneResult& result) {
+  Json json{{"output", result.output},
+            {"checkpoint", result.checkpoint},
+            {"passed", result.passed()},
+            {"verified", result.verified},
+            {"loss", result.loss},
+            {"fitted_samples", result.fitted_samples},
+            {"trained_values", result.trained_values},
+            {"batch", result.batch},
+            {"learned_scales", result.learned_scales},
+            {"learning_rate", result.learning_rate},
+            {"steps", result.steps},
+            {"step_ms", result.step_milliseconds},
+            {"seconds", result.seconds},
+            {"best_epoch", result.best_epoch}};
+  json.update(evaluation_json(result.evaluation));
+  json["before"] = evaluation_json(result.before);
+  json["epochs"] = list_of(result.epochs, [](const FinetuneEpoch& epoch) {
+    Json entry{{"epoch", epoch.epoch}, {"loss", epoch.loss}};
+    put(entry, "training_loss", epoch.training_loss);
+    entry.update(scores_json(epoch.scores));
+    return entry;
+  });
+  json["warnings"] = result.warnings;
+  json["failures"] = result.failures;
+  return dumped(json);
+}
+
 std::string to_json(const BuildResult& result) {
   return dumped({{"output", result.output},
                  {"device", result.device},

@@ -84,6 +84,29 @@ std::string to_text(const QuantizeResult& result) {
   return printable(text);
 }
 
+std::string to_text(const FinetuneResult& result) {
+  Table table({">epoch", ">training loss", ">held-out loss", ">top-1", ">agreement", ">SQNR", ""});
+  for (const FinetuneEpoch& epoch : result.epochs) {
+    table.add({std::to_string(epoch.epoch),
+               epoch.training_loss ? fmt::format("{:.4g}", *epoch.training_loss) : "",
+               fmt::format("{:.4g}", epoch.loss), figure(epoch.scores.top1, "%"),
+               figure(epoch.scores.agreement, "%"), figure(epoch.scores.sqnr_db, " dB"),
+               epoch.epoch == result.best_epoch ? "kept" : ""});
+  }
+  std::string text = fmt::format(
+      "Trained {} values on {} samples with the loss '{}', at a rate of {:.2g}: {} steps in {:.1f} s.\n{}",
+      result.trained_values, result.fitted_samples, result.loss, result.learning_rate, result.steps,
+      result.seconds, table.text("  "));
+  if (result.evaluation.samples > 0) {
+    text += fmt::format("Against the float model, on {} {} samples, before:\n{}and after:\n{}",
+                        result.evaluation.samples, result.verified ? "other" : "fitted or random",
+                        scores_table(result.before), scores_table(result.evaluation));
+  }
+  for (const std::string& failure : result.failures) text += fmt::format("STOPPED: {}.\n", failure);
+  return printable(text +
+                   fmt::format("Wrote {}\n", result.output.empty() ? result.checkpoint : result.output));
+}
+
 std::string to_text(const BuildResult& result) {
   return printable(
       fmt::format("Built for {} in {:.1f} s: {} kernels, {}.\nShapes {} to {}, tuned at {}.\nWrote {}\n",

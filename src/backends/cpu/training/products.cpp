@@ -46,7 +46,7 @@ class DnnlKernel final : public Kernel {
     // The scratch memory was sized for the threads that there were at first.
     omp_set_num_threads(std::min(threads_, thread_count()));
     reporting_errors([&] {
-      const dnnl::stream stream(host_engine());
+      dnnl::stream stream(host_engine());
       std::unordered_map<int, dnnl::memory> memories{{DNNL_ARG_SCRATCHPAD, wrap(scratch_, launch.workspace)}};
       for (size_t i = 0; i < arguments_.size(); ++i) {
         dnnl::memory stored = wrap(arguments_[i].stored, launch.address(values_[i]));
@@ -56,7 +56,7 @@ class DnnlKernel final : public Kernel {
         if (reorders_[i])
           reorders_[i].execute(stream, i == kResult ? wanted : stored, i == kResult ? stored : wanted);
       }
-      dnnl::stream(stream).wait();
+      stream.wait();
     });
   }
 
@@ -94,10 +94,10 @@ Layout stored_layout(const Convolution& form, Convolution::Part part) {
   return {dims, kDnnlFloat, dims.size() == 5 ? Tag::gohwi : Tag::nhwc};
 }
 
-dnnl::primitive_desc describe_convolution(const Convolution& form, Tag images) {
-  const Layout input(dnnl_dimensions(form, Convolution::Input), kDnnlFloat, images),
+dnnl::primitive_desc describe_convolution(const Convolution& form) {
+  const Layout input(dnnl_dimensions(form, Convolution::Input), kDnnlFloat, Tag::nhwc),
       weights(dnnl_dimensions(form, Convolution::Weights), kDnnlFloat, Tag::any),
-      output(dnnl_dimensions(form, Convolution::Output), kDnnlFloat, images);
+      output(dnnl_dimensions(form, Convolution::Output), kDnnlFloat, Tag::nhwc);
   const Window &h = form.height, &w = form.width;
   const auto with = [&](const auto&... arguments) -> dnnl::primitive_desc {
     const dnnl::primitive_attr attributes = strict_attributes();
@@ -131,7 +131,7 @@ KernelPointer make_convolution(const Setting& /*setting*/, const NodeLayer& laye
   KernelPointer kernel;
   apply_thread_count();
   reporting_errors([&] {
-    const dnnl::primitive_desc description = describe_convolution(form, Tag::nhwc);
+    const dnnl::primitive_desc description = describe_convolution(form);
     const auto argument = [&](Convolution::Part part) {
       const int role = argument_role(form, part);
       return DnnlArgument{role, stored_layout(form, part),

@@ -1,0 +1,298 @@
+#include "octavo/finetune.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "api/finetune_settings.h"
+#include "api/model_settings.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "compare/batching.h"
+#include "compare/classes.h"
+#include "compare/rewritten.h"
+#include "engine/engine_file.h"
+#include "onnx/export.h"
+#include "quantize/judge.h"
+#include "quantize/metadata.h"
+#include "quantize/placement.h"
+#include "tensor/convert.h"
+
+namespace octavo {
+namespace {
+
+using finetuning::Loss;
+using finetuning::Trainer;
+
+std::vector<std::string> port_names(const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const Port& port : ports) names.push_back(port.name);
+  return names;
+}
+
+// The stages of one call to finetune, in the order in which they are declared.
+class FinetuneJob {
+ public:
+  explicit FinetuneJob(const FinetuneOptions& options)
+      : options_(options), settings_(options), device_(engine::open_device(options.device)) {}
+
+  FinetuneResult run() && {
+    const Stopwatch clock;
+    load_models();
+    open_samples();
+    choose_outputs();
+    make_plan();
+    finetuning::Teacher teacher(float_model_, loss_, device_);
+    result_.learned_scales = wants_learned_scales(teacher) && can_learn_scales();
+    plan_.run = identify_run();
+    const finetuning::Student student = with_context(
+        options_.model, [&] { return finetuning::Student(model_, float_model_, result_.learned_scales); });
+    if (const auto best = train(student, teacher)) write_model(verify(student.model_with(*best), teacher));
+    result_.seconds = clock.seconds();
+    return std::move(result_);
+  }
+
+ private:
+  void load_models() {
+    float_model_ = engine::read_model_file(options_.float_model, nullptr).graph;
+    model_ = engine::read_model_file(options_.model, nullptr).graph;
+    const auto is_quantized = [](const Graph& graph) {
+      return std::ranges::count(graph.nodes, kDequantize, &Node::op) > 0;
+    };
+    if (is_quantized(float_model_))
+      fail_input("{}: is quantized; give the float model first, and the INT8 one second",
+                 options_.float_model);
+    if (!is_quantized(model_))
+      fail_input("{}: has no Q/DQ nodes; make it with `octavo quantize`", options_.model);
+    if (port_names(model_.inputs) != port_names(float_model_.inputs) || model_.inputs.empty()) {
+      fail_input("{}: takes '{}', but the float model takes '{}'", options_.model,
+                 join_some(port_names(model_.inputs)), join_some(port_names(float_model_.inputs)));
+    }
+    float_hash_ = quantization::model_hash(float_model_);
+    const auto provenance = model_.info.metadata.find(comparison::kProvenanceKey);
+    if (provenance != model_.info.metadata.end() &&
+        provenance->second.find(fmt::format("{:016x}", float_hash_)) == std::string::npos)
+      warn(fmt::format("{} was made from another float model than {}", options_.model, options_.float_model));
+    float_model_ = with_context(options_.float_model, [&] {
+      return compiler::prepare(quantization::with_outputs(
+          std::move(float_model_), options_.outputs.empty() ? port_names(model_.outputs) : options_.outputs));
+    });
+    preprocess_ = api::preprocess_for(options_.data.preprocess, {&model_, &float_model_});
+  }
+
+  void open_samples() {
+    const DataOptions& data = options_.data;
+    samples_ =
+        data::open_dataset({data.path, preprocess_, options_.labels, data.samples, data.seed}, model_.inputs);
+    if (!options_.validation.empty()) {
+      const auto open = [&](const std::string& labels) {
+        return data::open_dataset({options_.validation, preprocess_, labels, 0, data.seed}, model_.inputs);
+      };
+      validation_ = open(options_.validation_labels);
+      const bool lacks_labels = options_.validation_labels.empty() && !validation_->label(0);
+      if (lacks_labels && settings_.loss != Loss::Kind::Distillation) validation_ = open(options_.labels);
+    }
+    // Small samples are cheap, and their gradients are noisy.
+    constexpr size_t kSmallSampleBytes = 64 << 10;
+    const NamedTensors first = samples_->load(0).inputs;
+    const int64_t usual = first.begin()->second.byte_size() > kSmallSampleBytes ? 8 : 32;
+    const auto& shape = model_.inputs[0].shape;
+    const bool is_fixed = shape && !shape->empty() && shape->front() != kDynamic;
+    plan_.batch = is_fixed ? shape->front() : data.batch > 0 ? data.batch : usual;
+    if (data.batch > 0 && data.batch != plan_.batch)
+      warn(fmt::format("the model's batch is fixed at {}; --accumulate joins several for one update",
+                       plan_.batch));
+    for (const auto& [name, tensor] : first)
+      example_[name] = concatenate(std::vector(is_fixed ? plan_.batch : 1, tensor));
+  }
+
+  void choose_outputs() {
+    NamedShapes shapes;
+    for (const auto& [name, tensor] : example_) shapes[name] = tensor.shape();
+    loss_ = {settings_.loss, with_context(options_.float_model, [&] {
+               return quantization::place(float_model_, shapes, 1).judged;
+             })};
+    const GraphIndex index(model_);
+    for (const std::string& output : loss_.outputs) {
+      if (!index.producer(output) || std::ranges::count(comparison::rewritten_tensors(model_), output,
+                                                        &comparison::RewrittenTensor::tensor) > 0)
+        fail_input("{}: does not hold '{}' as the float model does; name other tensors with --outputs",
+                   options_.model, output);
+    }
+    if (loss_.outputs.empty())
+      fail_input("{}: has no float output; name tensors with --outputs", options_.model);
+    if (loss_.kind == Loss::Kind::Distillation) return;
+
+    const bool classifies = loss_.kind == Loss::Kind::CrossEntropy;
+    const NamedTensors outputs =
+        engine::Context(std::make_shared<engine::Engine>(
+                            quantization::with_outputs(float_model_, loss_.outputs), device_))
+            .run(example_);
+    const auto suited = std::ranges::find_if(loss_.outputs, [&](const std::string& name) {
+      return classifies ? comparison::class_count(outputs.at(name)) > 0
+                        : outputs.at(name).rank() == 4 && finetuning::is_one_image(example_);
+    });
+    if (suited == loss_.outputs.end())
+      fail_input("{}: has no output of {}, which {} needs", options_.model,
+                 classifies ? "class scores" : "images", settings_.loss_name);
+    loss_.outputs = {*suited};
+    loss_.takes_probabilities = index.producer(loss_.outputs[0], "Softmax");
+    for (finetuning::Samples* samples : {&samples_, &validation_}) {
+      if (*samples)
+        *samples = with_targets(*samples, loss_.kind, example_.begin()->second, outputs.at(loss_.outputs[0]));
+    }
+  }
+
+  void make_plan() {
+    const bool varies = finetuning::is_one_image(example_);
+    // A mirrored digit or arrow is of another class.
+    const bool usually = varies && loss_.kind != Loss::Kind::CrossEntropy;
+    plan_.augmentation = settings_.augmentation.value_or(finetuning::Augmentation{usually, usually});
+    if (!varies && (plan_.augmentation.crop || plan_.augmentation.flip))
+      fail_input("{}: --augment needs a model whose one input is an image", options_.model);
+    plan_.optimizer = settings_.optimizer;
+    plan_.epochs = options_.epochs;
+    plan_.seed = options_.data.seed;
+    plan_.samples = finetuning::divide_samples(samples_, validation_, plan_.seed);
+    plan_.checkpoint = settings_.checkpoint;
+    plan_.on_step = options_.on_step;
+    result_.loss = settings_.loss_name;
+    result_.fitted_samples = plan_.samples.fitting->size();
+    result_.batch = plan_.batch;
+    result_.verified = plan_.samples.verdict != samples_ && options_.validation != options_.data.path &&
+                       !samples_->is_random() && !plan_.samples.verdict->is_random();
+  }
+
+  // So large an error comes from ranges that are far off, which the weights alone do not make up for.
+  bool wants_learned_scales(finetuning::Teacher& teacher) const {
+    constexpr double kPoorDb = 20;
+    if (options_.learn_scales || options_.keep_scales) return options_.learn_scales;
+    const auto sqnr = teacher.judge(model_, plan_.samples.selection).evaluation.overall.sqnr_db;
+    if (!sqnr || *sqnr >= kPoorDb) return false;
+    log_notice("the model starts at {:.1f} dB, so its scales are trained too; --keep-scales leaves them",
+               *sqnr);
+    return true;
+  }
+
+  // The scale of an INT32 bias must stay the product of its layer's two.
+  bool can_learn_scales() {
+    const bool has_integer_bias = std::ranges::any_of(model_.nodes, [&](const Node& node) {
+      const Tensor* stored = node.op == kDequantize ? model_.constant(node.inputs[0]) : nullptr;
+      return stored && stored->type() == DType::Int32;
+    });
+    if (has_integer_bias)
+      warn("the scales stay as they are, because the model's INT32 biases depend on them");
+    return !has_integer_bias;
+  }
+
+  uint64_t identify_run() const {
+    const finetuning::Optimizer& o = plan_.optimizer;
+    std::string text = fmt::format(
+        "{} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", float_hash_, quantization::model_hash(model_),
+        settings_.loss_name, join(loss_.outputs, ","), options_.optimizer, options_.schedule, o.learning_rate,
+        o.momentum, o.clip, o.accumulate, result_.learned_scales, plan_.epochs, plan_.batch, plan_.seed,
+        plan_.augmentation.crop, plan_.augmentation.flip, preprocess_ ? preprocess_->to_string() : "");
+    // The folder may have moved.
+    const data::Dataset& fitting = *plan_.samples.fitting;
+    for (int64_t i = 0; i < fitting.size(); ++i)
+      text += fmt::format("\n{} {}", std::filesystem::path(fitting.name(i)).filename().string(),
+                          fitting.label(i).value_or(-1));
+    return hash_bytes(as_bytes(text), hash_bytes(example_.begin()->second.bytes()));
+  }
+
+  // The best constants; nothing if the run was interrupted.
+  std::optional<NamedTensors> train(const finetuning::Student& student, finetuning::Teacher& teacher) {
+    NamedShapes shapes;
+    for (const auto& [name, tensor] : plan_.samples.fitting->load(0).inputs)
+      (shapes[name] = tensor.shape()).at(0) = plan_.batch;
+    shapes.erase(finetuning::kTargetKey);
+    finetuning::TrainingStep step = with_context(options_.model, [&] {
+      return finetuning::TrainingStep(student, shapes, loss_, plan_.optimizer, *device_);
+    });
+    if (!step.barriers().empty()) {
+      warn(
+          fmt::format("there is no gradient for {}, so the layers before learn only from other paths, if any",
+                      join_some(step.barriers(), 3)));
+    }
+    Trainer trainer(plan_, student, teacher, step);
+    if (options_.resume && std::filesystem::exists(plan_.checkpoint)) {
+      trainer.resume();
+    } else if (options_.resume) {
+      log_notice("there is no checkpoint {}, so training starts afresh", plan_.checkpoint);
+    }
+    const Trainer::End end = trainer.run();
+
+    const finetuning::History& history = trainer.history();
+    result_.trained_values = step.trained_values();
+    result_.learning_rate = trainer.learning_rate();
+    result_.steps = history.step;
+    result_.step_milliseconds = trainer.step_milliseconds();
+    result_.epochs = history.epochs;
+    result_.best_epoch = history.best_epoch;
+    if (end == Trainer::End::Diverged) {
+      result_.failures.push_back(
+          fmt::format("the loss or its gradient became NaN or infinite after {} of {} steps, so the best "
+                      "model so far was kept; try a lower --lr",
+                      history.step, plan_.steps()));
+    }
+    if (end != Trainer::End::Interrupted) return history.best;
+    result_.failures.push_back(
+        fmt::format("interrupted after {} of {} steps; the same command with --resume goes on", history.step,
+                    plan_.steps()));
+    result_.checkpoint = plan_.checkpoint;
+    return std::nullopt;
+  }
+
+  // The trained model, or the given one if that is as good.
+  Graph verify(Graph trained, finetuning::Teacher& teacher) {
+    const finetuning::Verdict before = teacher.judge(model_, plan_.samples.verdict);
+    result_.evaluation = result_.before = before.evaluation;
+    if (result_.best_epoch > 0) {
+      const finetuning::Verdict after = teacher.judge(trained, plan_.samples.verdict);
+      const bool keeps_accuracy = loss_.kind != Loss::Kind::CrossEntropy ||
+                                  after.evaluation.overall.top1 >= before.evaluation.overall.top1;
+      if (after.loss < before.loss && keeps_accuracy) {
+        result_.evaluation = after.evaluation;
+        return trained;
+      }
+    }
+    result_.best_epoch = 0;
+    warn("training did not make the model better on held-out samples, so it is written as it was given");
+    return model_;
+  }
+
+  void write_model(Graph model) {
+    if (preprocess_) quantization::store_preprocess(model, preprocess_->to_string());
+    write_file(options_.output, onnx::serialize_model(model));
+    result_.output = options_.output;
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(plan_.checkpoint, ignored))
+      std::filesystem::remove(plan_.checkpoint, ignored);
+  }
+
+  void warn(std::string warning) {
+    log_warning("{}.", warning);
+    result_.warnings.push_back(std::move(warning));
+  }
+
+  const FinetuneOptions& options_;
+  api::FinetuneSettings settings_;
+  std::shared_ptr<engine::Device> device_;
+  Graph float_model_, model_;
+  uint64_t float_hash_ = 0;
+  std::optional<data::Preprocess> preprocess_;
+  finetuning::Samples samples_, validation_;
+  /// The smallest batch that the model takes, of the first sample.
+  NamedTensors example_;
+  Loss loss_;
+  finetuning::TrainingPlan plan_;
+  FinetuneResult result_;
+};
+
+}  // namespace
+
+FinetuneResult finetune(const FinetuneOptions& options) { return FinetuneJob(options).run(); }
+
+}  // namespace octavo

@@ -1,0 +1,43 @@
+#include "finetune/teacher.h"
+
+#include "compare/evaluation.h"
+#include "quantize/judge.h"
+
+namespace octavo::finetuning {
+namespace {
+
+std::shared_ptr<engine::Engine> engine_for(const Graph& model, const Loss& loss,
+                                           std::shared_ptr<engine::Device> device) {
+  return std::make_shared<engine::Engine>(quantization::with_outputs(model, loss.outputs), std::move(device));
+}
+
+}  // namespace
+
+Teacher::Teacher(const Graph& float_model, const Loss& loss, std::shared_ptr<engine::Device> device)
+    : loss_(loss), context_(engine_for(float_model, loss, std::move(device))) {}
+
+NamedTensors Teacher::targets_for(data::Batch& batch) {
+  if (loss_.kind == Loss::Kind::Distillation) return context_.run(batch.inputs);
+  return {{loss_.outputs[0], batch.inputs.extract(kTargetKey).mapped()}};
+}
+
+Verdict Teacher::judge(const Graph& model, const Samples& samples) {
+  engine::Context candidate(engine_for(model, loss_, context_.engine().device()));
+  comparison::EvaluationMeter meter(candidate.engine().graph().outputs, *samples);
+  LossMeter losses(loss_);
+  data::BatchReader reader(samples, comparison::batch_sizes(candidate.engine(), *samples, 0));
+  while (auto batch = reader.next()) {
+    const NamedTensors targets = targets_for(*batch), actual = candidate.run(batch->inputs);
+    meter.add(*batch, actual, loss_.kind == Loss::Kind::Distillation ? targets : context_.run(batch->inputs));
+    const auto real_part = [&](const Tensor& tensor) {
+      return comparison::part_of(tensor, *batch, 0, batch->count);
+    };
+    for (const auto& [name, target] : targets)
+      losses.add(name, real_part(actual.at(name)), real_part(target));
+  }
+  Verdict verdict{losses.value(), meter.result()};
+  verdict.evaluation.device = context_.engine().device()->label();
+  return verdict;
+}
+
+}  // namespace octavo::finetuning
