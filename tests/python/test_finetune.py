@@ -73,7 +73,8 @@ def test_distillation_gains_and_changes_only_weights_and_biases(octavo, tmp_path
 
 def test_learned_scales_widen_ranges_that_were_too_narrow(octavo, tmp_path, classifier):
     x = classifier(spoil=narrow_ranges)
-    assert octavo.json(*ARRAYS, "--augment", "none", "--batch", 8)["learned_scales"]
+    # At this rate the weights stay as they are.
+    assert octavo.json(*ARRAYS, "--lr", 1e-9, "--batch", 8)["learned_scales"]
     assert gain(tmp_path, x) > 8
     assert constants_of(tmp_path / "t.onnx")["x/scale"] > 1.3 * constants_of(tmp_path / "q.onnx")["x/scale"]
 
