@@ -4,6 +4,6 @@ target_link_libraries(bench_gpu_layers PRIVATE octavo_cuda_loader octavo_test_su
 add_executable(bench_cpu_layers cpu_layers.cpp)
 octavo_configure(bench_cpu_layers)
 target_link_libraries(bench_cpu_layers PRIVATE octavo_cpu)
-add_executable(bench_serving serving.cpp)
+add_executable(bench_serving serving.cpp allocation_count.cpp)
 octavo_configure(bench_serving)
 target_link_libraries(bench_serving PRIVATE octavo_api ${CMAKE_DL_LIBS})

@@ -1,12 +1,13 @@
-// What a server sees of an engine: the time to load it, calls from several threads with ordinary and with
-// pinned memory, and device memory over many calls of mixed shapes. The first axis of each input is the
-// batch.
+// What a server sees of an engine: the time to load it, and what a call allocates. On a GPU, also calls from
+// several threads with ordinary and with pinned memory, and device memory over many calls of mixed batch
+// sizes.
 
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <future>
 
+#include "allocation_count.h"
 #include "base/error.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
@@ -94,15 +95,30 @@ void watch_memory(const Engine& engine) {
   fmt::print("\n");
 }
 
-bool serve(const std::string& path) {
-  const DeviceOptions device{"cuda"};
-  const Engine starts_cuda(path, device);
-  if (!starts_cuda.shape_range()) fail_input("{}: this is no engine; make one with `octavo build`", path);
-  const NamedTensors inputs = noise(starts_cuda, false);
+void time_loading(const std::string& path, const DeviceOptions& device, const Engine& loaded) {
+  const NamedTensors inputs = noise(loaded, false);
   const Stopwatch clock;
   const Engine engine(path, device);
-  engine.create_context().run(inputs);
-  fmt::print("loading and the first call, with CUDA started: {:.0f} ms\n", clock.milliseconds());
+  engine.output_shapes(engine.shape_range().value().max);  // It makes the plan.
+  const double loading = clock.milliseconds();
+  Context context = engine.create_context();
+  NamedTensors outputs;
+  context.run(inputs, outputs);
+  const double first_result = clock.milliseconds();
+  const int64_t before = allocation_count();
+  for (int call = 0; call < 3; ++call) context.run(inputs, outputs);
+  const int64_t allocations = allocation_count() - before;
+  fmt::print(
+      "loaded and planned in {:.0f} ms, first result at {:.0f} ms, {} allocations in the next 3 calls\n",
+      loading, first_result, allocations);
+}
+
+bool serve(const std::string& path, const DeviceOptions& device) {
+  // This one starts the device, and brings the file into the page cache.
+  const Engine engine(path, device);
+  if (!engine.shape_range()) fail_input("{}: this is no engine; make one with `octavo build`", path);
+  time_loading(path, device, engine);
+  if (!engine.gpu()) return true;
 
   bool same = true;
   for (const bool pinned : {false, true}) {
@@ -117,8 +133,8 @@ bool serve(const std::string& path) {
 
 int main(int count, char** arguments) {
   try {
-    if (count != 2) octavo::fail_input("usage: bench_serving ENGINE.octavo");
-    return octavo::bench::serve(arguments[1]) ? 0 : 1;
+    if (count < 2 || count > 3) octavo::fail_input("usage: bench_serving ENGINE.octavo [DEVICE]");
+    return octavo::bench::serve(arguments[1], {count == 3 ? arguments[2] : "auto"}) ? 0 : 1;
   } catch (const std::exception& error) {
     std::fputs(error.what(), stderr);
     std::fputc('\n', stderr);

@@ -148,6 +148,8 @@ void Executor::record(Binding& binding) {
 
 void Executor::enqueue() {
   Binding& binding = bindings_.front();
+  // The host has no set-up that must come before a recording, and a recording's first run may allocate.
+  if (binding.recordings.empty() && backend_->is_host()) record(binding);
   if (binding.recordings.empty()) {
     for (const Step& step : binding.plan->steps) enqueue(step);
     // A caller's addresses may never come again, and recording costs as much as many calls.
