@@ -18,7 +18,6 @@ import numpy as np
 import onnxruntime
 
 LEAST_FP32_DB = 70
-LEAST_INT8_SHARE = 0.9
 
 
 def sqnr(truth: np.ndarray, actual: np.ndarray) -> float:
@@ -74,7 +73,7 @@ def rows_for(model: Path, args: argparse.Namespace) -> bool:
             share = check.quantize()
             for device in args.devices:
                 decibels, (wrong, checked) = check.fp32_sqnr(device), check.wrong_layers(device)
-                good = decibels >= LEAST_FP32_DB and share >= LEAST_INT8_SHARE and checked > 0 and not wrong
+                good = decibels >= LEAST_FP32_DB and share >= args.least_share and checked > 0 and not wrong
                 cells = [
                     model.stem,
                     device,
@@ -96,6 +95,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help="all the files by default")
     parser.add_argument("--octavo", type=Path, default=Path(__file__).parents[1] / "build/octavo")
     parser.add_argument("--devices", type=lambda text: text.split(","), default=["cpu"], help="such as cpu,cuda")
+    parser.add_argument("--least-share", type=float, default=0.9, help="of multiply-accumulates in INT8")
     parser.add_argument("--jobs", type=int, default=1, help="models at a time")
     parser.add_argument("--threads", type=int, default=2, help="for each of them")
     args = parser.parse_args()

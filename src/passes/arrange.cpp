@@ -16,6 +16,7 @@ void arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept) {
 
   static constexpr auto kRewrites = std::to_array<Rewrite>({
       {"recognise GELU", recognise_gelu},
+      {"add mask", add_mask},
       {"unfold patches", unfold_patches},
       {"merge projections", merge_projections},
       {"sink token order", sink_token_order},

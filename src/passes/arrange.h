@@ -11,6 +11,8 @@ void arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept);
 
 /// Replaces arithmetic around an Erf or a Tanh with the Gelu that it computes.
 Outcome recognise_gelu(const Node& node, Sweep& sweep);
+/// Makes a mask that is filled in before a Softmax one that is added, which attention can fuse.
+Outcome add_mask(const Node& node, Sweep& sweep);
 /// Makes an INT8 patch embedding a copy of the patches into rows, and a matrix product.
 Outcome unfold_patches(const Node& node, Sweep& sweep);
 /// Makes the projections of one input that attention reads into one product and a Split.

@@ -6,6 +6,7 @@
 
 #include "passes/arrange.h"
 #include "tensor/convert.h"
+#include "tensor/half.h"
 
 namespace octavo::passes {
 namespace {
@@ -22,7 +23,11 @@ class ScalarFunction {
   /// NaN if anything else lies between.
   double at(const std::string& tensor, double x, int depth = kLongestSpelling) {
     if (tensor == argument_) return x;
-    if (const Tensor* value = sweep_.value(tensor)) return value->size() == 1 ? to_floats(*value)[0] : NAN;
+    if (const Tensor* value = sweep_.value(tensor)) {
+      const float number = value->size() == 1 ? to_floats(*value)[0] : NAN;
+      has_only_halves &= to_float(to_half(number)) == number;
+      return number;
+    }
     const Node* node = sweep_.index.producer(tensor);
     if (!node || node->inputs.empty() || depth == 0) return NAN;
     if (std::ranges::count(nodes, node) == 0) nodes.push_back(node);
@@ -39,6 +44,8 @@ class ScalarFunction {
 
   /// Those that `at` has visited.
   std::vector<const Node*> nodes;
+  /// Whether FP16 holds all their constants, which may then have been rounded to it.
+  bool has_only_halves = true;
 
  private:
   const Sweep& sweep_;
@@ -57,7 +64,8 @@ std::optional<Patch> as_gelu(const Node& core, const std::string& argument, cons
   const bool with_tanh = core.op == "Tanh";
   ScalarFunction function(sweep, argument);
   const auto agrees = [&](double x) {
-    return std::abs(function.at(result, x) - exact_gelu(x, with_tanh)) < 5e-6;
+    const double error = std::abs(function.at(result, x) - exact_gelu(x, with_tanh));
+    return error < (function.has_only_halves ? 2e-4 : 5e-6);
   };
   if (!std::ranges::all_of(std::array{-7.0, -2.3, -1.1, -0.3, 0.6, 1.4, 2.9, 8.0}, agrees))
     return std::nullopt;

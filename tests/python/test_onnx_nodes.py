@@ -33,7 +33,7 @@ TYPES = {
 LIMITS = {
     r"training": "training mode|at most 1",
     r"quantizelinear_blocked": "blocked",
-    r"attention.*(gqa|causal|softcap|past|qk_matmul|window|nonpad|padded_kv|mqa)": "supported",
+    r"attention.*(gqa|softcap|past|qk_matmul|window|nonpad|padded_kv|mqa)": "supported",
     r"tf_crop_and_resize": "tf_crop_and_resize",
     r"gridsample.*(cubic|reflection|volumetric)": "supported",
 }

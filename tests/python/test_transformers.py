@@ -10,7 +10,7 @@ WIDTH, TOKENS, HEADS = 32, 12, 2
 QUANTIZE = ("quantize", "float.onnx", "--data", "x.npy", "-o", "int8.onnx")
 
 
-def block(path, opset, uneven=1.0, stream=1.0):
+def block(path, opset, uneven=1.0, stream=1.0, fill=None):
     """One block. The gains of its norms differ `uneven`-fold, and its residual stream is `stream` times larger."""
     net = Net()
     gain = np.geomspace(1, uneven, WIDTH)
@@ -34,9 +34,14 @@ def block(path, opset, uneven=1.0, stream=1.0):
     net.op("Split", net.op("Transpose", packed, perm=[0, 2, 1, 3]), axis=1)
     net.nodes[-1].output[:] = ["q", "k", "v"]
     scores = net.op("Mul", net.op("MatMul", "q", net.op("Transpose", "k", perm=[0, 1, 3, 2])), 0.25)
+    if fill is not None:
+        # The first query sees no key at all.
+        scores = net.op("Where", np.triu(np.ones((TOKENS, TOKENS), bool)), fill, scores)
     mixed = net.op("Transpose", net.op("MatMul", net.op("Softmax", scores), "v"), perm=[0, 2, 1, 3])
     x = net.op("Add", x, linear(net.op("Reshape", mixed, net.op("Shape", normed))))
-    y = linear(net.op("Relu", linear(norm(x), scale=1 / gain)))
+    hidden = linear(norm(x), scale=1 / gain)
+    gate = net.op("Add", net.op("Erf", net.op("Div", hidden, np.sqrt(2))), 1.0)
+    y = linear(net.op("Mul", net.op("Mul", hidden, gate), 0.5))
     return net.save(path, y, ("batch", TOKENS, WIDTH), opset)
 
 
@@ -64,12 +69,11 @@ def test_smoothing_folds_into_the_norm(octavo, tmp_path, opset):
     assert octavo.json(*QUANTIZE, "--method", "mse", status=1)["sqnr_db"] < 15
     assert "smoothing" in octavo.json(*QUANTIZE)["recipe"]
     assert literal_sqnr(tmp_path) > 25
-    added = {
-        node.op_type
-        for node in onnx.load(tmp_path / "int8.onnx").graph.node
-        if node not in source.graph.node and node.name not in {node.name for node in source.graph.node}
+    normed = {node.input[0] for node in source.graph.node if node.op_type == "MatMul"} & {
+        node.output[0] for node in source.graph.node if node.op_type in ("LayerNormalization", "Add")
     }
-    assert added == {"QuantizeLinear", "DequantizeLinear"}
+    readers = {node.op_type for node in onnx.load(tmp_path / "int8.onnx").graph.node if normed & set(node.input)}
+    assert len(normed) == 2 and readers == {"QuantizeLinear", "Shape"}
 
 
 @pytest.mark.parametrize("opset", [13, 17])
@@ -93,6 +97,17 @@ def test_an_fp16_remainder_is_typed_in_the_file_and_fuses_alike(octavo, tmp_path
             assert types[node.output[0]] == onnx.TensorProto.FLOAT
         if node.op_type == "Cast":
             assert producers.get(node.input[0]) != "DequantizeLinear"
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -5.0])
+def test_a_filled_mask_fuses_with_attention_if_it_hides_its_keys(octavo, tmp_path, fill):
+    block(tmp_path / "float.onnx", 17, fill=fill)
+    kinds = [layer["kind"] for layer in octavo.json("inspect", "float.onnx")["layers"]]
+    assert ("Attention" in kinds) == (fill < -5)
+    octavo("run", "float.onnx", "--input", "x.npy", "-o", "out")
+    assert (
+        sqnr(literal(tmp_path / "float.onnx", np.load(tmp_path / "x.npy")), np.load(tmp_path / "out" / "y.npy")) > 100
+    )
 
 
 def test_what_would_overflow_fp16_stays_fp32_and_is_named(octavo, tmp_path):

@@ -22,7 +22,8 @@ class AttentionExpansion {
     const float scale = node_.real("scale", 1 / std::sqrt(static_cast<float>(query.size)));
     const std::string products =
         add("MatMul", {query.tensor, add("Transpose", {key.tensor}, {{"perm", Shape{0, 1, 3, 2}}})});
-    const std::string scores = add("Mul", {products, number(scale)});
+    std::string scores = add("Mul", {products, number(scale)});
+    if (node_.integer("is_causal", 0)) scores = add("Add", {scores, causal_mask(query, key)});
     const std::string result =
         add("MatMul", {node_.has_input(3) ? masked_softmax(scores) : add("Softmax", {scores}), value.tensor});
     if (type(0).rank() == 3)
@@ -74,6 +75,18 @@ class AttentionExpansion {
             count, size};
   }
 
+  // Query i sees the keys up to i.
+  std::string causal_mask(const Heads& query, const Heads& key) {
+    const auto index = [&](int64_t value) { return constant(make_scalar(value)); };
+    const auto positions = [&](const Heads& heads) {
+      return add("Range", {index(0), add("Gather", {add("Shape", {heads.tensor}), index(2)}), index(1)});
+    };
+    const std::string rows = add("Unsqueeze", {positions(query), constant(make_vector(Shape{1}))});
+    const std::string is_later = add("Less", {rows, positions(key)});
+    const std::string hidden = number(-INFINITY);
+    return add("Where", {is_later, hidden, number(0)});
+  }
+
   // A query whose every key is masked gets zeros.
   std::string masked_softmax(const std::string& scores) {
     std::string mask = node_.inputs[3];
@@ -89,11 +102,10 @@ class AttentionExpansion {
 };
 
 std::vector<Node> upgrade_attention(Node node, const Upgrade& upgrade) {
-  constexpr std::array kRead{"kv_num_heads", "q_num_heads", "qk_matmul_output_mode", "scale",
-                             "softmax_precision"};
+  constexpr std::array kRead{"is_causal", "kv_num_heads",     "q_num_heads", "qk_matmul_output_mode",
+                             "scale",     "softmax_precision"};
   for (const auto& [name, attribute] : node.attributes) {
-    const bool is_off =
-        name == "is_causal" ? node.integer(name) == 0 : name == "softcap" && node.real(name, 0) == 0;
+    const bool is_off = name == "softcap" && node.real(name, 0) == 0;
     if (!is_off && std::ranges::count(kRead, name) == 0)
       fail_input("the attribute '{}' is not supported", name);
   }
@@ -110,7 +122,7 @@ std::vector<Node> upgrade_attention(Node node, const Upgrade& upgrade) {
 std::vector<Operator> attention_operators() {
   return {{.name = "Attention",
            .upgrade = upgrade_attention,
-           .limits = "Imported as MatMul and Softmax. No cache, causal mask, soft cap, window, grouped "
+           .limits = "Imported as MatMul and Softmax. No cache, soft cap, window, grouped "
                      "queries or further outputs"}};
 }
 
