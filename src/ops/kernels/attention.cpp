@@ -1,5 +1,6 @@
 #include <array>
 
+#include "ops/element_type.h"
 #include "ops/infer.h"
 #include "ops/kernel.h"
 
@@ -28,6 +29,8 @@ class AttentionExpansion {
         add("MatMul", {node_.has_input(3) ? masked_softmax(scores) : add("Softmax", {scores}), value.tensor});
     if (type(0).rank() == 3)
       add("Reshape", {swap_heads_and_tokens(result), constant(make_vector(Shape{0, 0, -1}))});
+    if (type(0).type == DType::Float16)
+      add("Cast", {nodes_.back().outputs[0]}, {{"to", onnx_code_of(DType::Float16)}});
     nodes_.back().name = node_.name;
     nodes_.back().outputs = {node_.outputs[0]};
     return std::move(nodes_);
@@ -58,7 +61,14 @@ class AttentionExpansion {
     return upgrade_.graph.constants.emplace(upgrade_.names.fresh(node_.name + "/constant"), std::move(value))
         .first->first;
   }
-  std::string number(float value) { return constant(cast(make_scalar(value), type(0).type)); }
+  // FP16 is widened, so that the result is rounded once.
+  std::string operand(size_t input) {
+    if (type(input).type != DType::Float16) return node_.inputs[input];
+    return add("Cast", {node_.inputs[input]}, {{"to", onnx_code_of(DType::Float32)}});
+  }
+  std::string number(float value) {
+    return constant(cast(make_scalar(value), type(0).type == DType::Float16 ? DType::Float32 : type(0).type));
+  }
   std::string swap_heads_and_tokens(const std::string& tensor) {
     return add("Transpose", {tensor}, {{"perm", Shape{0, 2, 1, 3}}});
   }
@@ -66,12 +76,12 @@ class AttentionExpansion {
   Heads heads_of(size_t input, std::string_view attribute) {
     expect_rank(type(input), "each of Q, K and V", 3, 4);
     const Shape& shape = type(input).shape;
-    if (shape.size() == 4) return {node_.inputs[input], shape[1], shape[3]};
+    if (shape.size() == 4) return {operand(input), shape[1], shape[3]};
     const int64_t count = node_.integer(attribute);
     if (count < 1) fail_input("{} must be positive, not {}", attribute, count);
     const int64_t size = shape[2] == kDynamic ? kDynamic : shape[2] / count;
     return {swap_heads_and_tokens(
-                add("Reshape", {node_.inputs[input], constant(make_vector(Shape{0, 0, count, -1}))})),
+                add("Reshape", {operand(input), constant(make_vector(Shape{0, 0, count, -1}))})),
             count, size};
   }
 
@@ -89,7 +99,7 @@ class AttentionExpansion {
 
   // A query whose every key is masked gets zeros.
   std::string masked_softmax(const std::string& scores) {
-    std::string mask = node_.inputs[3];
+    std::string mask = operand(3);
     if (type(3).type == DType::Bool) mask = add("Where", {mask, number(0), number(-INFINITY)});
     const std::string weights = add("Softmax", {add("Add", {scores, mask})});
     return add("Where", {add("IsNaN", {weights}), number(0), weights});
