@@ -100,22 +100,23 @@ Gradients differentiate(Writer& writer, const std::string& loss, const Names& pa
   Gradients result;
   GradientSums sums(writer);
   sums.add(loss, writer.constant(make_tensor<float>(writer.shape(loss), {1})));
-  for (auto node = forward.nodes.rbegin(); node != forward.nodes.rend(); ++node) {
-    writer.set_origin(node->name + "/gradient");
-    Backward backward{*node, facts};
-    for (const std::string& output : node->outputs) backward.gradients.push_back(sums.total(output));
+  for (size_t position = forward.nodes.size(); position-- > 0;) {
+    const Node& node = forward.nodes[position];
+    writer.set_origin(node.name + "/gradient");
+    Backward backward{node, facts};
+    for (const std::string& output : node.outputs) backward.gradients.push_back(sums.total(output));
     if (std::ranges::all_of(backward.gradients, &std::string::empty) ||
-        std::ranges::none_of(node->outputs, is_wanted))
+        std::ranges::none_of(node.outputs, is_wanted))
       continue;
-    for (const std::string& input : node->inputs) backward.wanted.push_back(is_wanted(input));
+    for (const std::string& input : node.inputs) backward.wanted.push_back(is_wanted(input));
 
-    const Rule* rule = find_rule(node->op);
-    const Names gradients = rule && rule->gradient && has_fixed_sizes(*node, writer.types())
+    const Rule* rule = find_rule(node.op);
+    const Names gradients = rule && rule->gradient && has_fixed_sizes(node, writer.types())
                                 ? rule->gradient(backward, writer)
                                 : Names();
-    if (gradients.empty()) result.barriers.push_back(node->label());
+    if (gradients.empty()) result.barriers.push_back(node.label());
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (backward.wanted[i] && !gradients[i].empty()) sums.add(node->inputs[i], gradients[i]);
+      if (backward.wanted[i] && !gradients[i].empty()) sums.add(node.inputs[i], gradients[i]);
     }
   }
   for (const std::string& parameter : parameters) {

@@ -113,6 +113,7 @@ Names formula_gradient(const Backward& backward, Writer& writer) {
 template <Opcode kOp>
 std::string expand_as(const Node& node, Writer& writer) {
   std::vector<Expr> operands;
+  operands.reserve(node.inputs.size());
   for (const std::string& input : node.inputs) operands.push_back(writer.operand(input));
   return writer.compute(Expr::apply(kOp, std::move(operands)));
 }

@@ -42,7 +42,7 @@ std::string expand_convolution(const Node& node, Writer& writer) {
     std::swap(form.height.input, form.height.output);
     std::swap(form.width.input, form.width.output);
   }
-  const std::string sums = convolve(form, node.inputs[0], node.inputs[1], writer);
+  std::string sums = convolve(form, node.inputs[0], node.inputs[1], writer);
   if (!node.has_input(2)) return sums;
   return writer.compute(Expr(sums) + Expr(writer.reshape(node.inputs[2], {writer.shape(sums)[1], 1, 1})));
 }

@@ -23,9 +23,9 @@ struct DnnlArgument {
 class DnnlKernel final : public Kernel {
  public:
   DnnlKernel(const NodeLayer& layer, const dnnl::primitive_desc& description,
-             std::array<DnnlArgument, 3> arguments)
+             const std::array<DnnlArgument, 3>& arguments)
       : values_{layer.inputs[0], layer.inputs[1], layer.outputs[0]},
-        arguments_(std::move(arguments)),
+        arguments_(arguments),
         primitive_(description),
         scratch_(description.scratchpad_desc()),
         bytes_(round_up(scratch_.get_size(), kBufferAlignment)) {
@@ -101,7 +101,7 @@ dnnl::primitive_desc describe_convolution(const Convolution& form) {
   const Window &h = form.height, &w = form.width;
   const auto with = [&](const auto&... arguments) -> dnnl::primitive_desc {
     const dnnl::primitive_attr attributes = strict_attributes();
-    const auto forward =
+    auto forward =
         describe<dnnl::convolution_forward>(attributes, dnnl::prop_kind::forward_training, arguments...);
     if (form.result == Convolution::Output) return forward;
     if (form.result == Convolution::Input)

@@ -82,7 +82,7 @@ SharedCall chosen_call(const Site& site) {
 
 class LibraryKernel final : public runtime::Kernel {
  public:
-  LibraryKernel(const Site& site, runtime::WeightCache& /*cache*/, SharedCall call)
+  LibraryKernel(const Site& site, SharedCall call)
       : layer_(*site.layer<runtime::NodeLayer>()), call_(std::move(call)) {}
 
   size_t workspace_bytes() const override { return call_->scratch_bytes; }
@@ -103,7 +103,9 @@ class LibraryKernel final : public runtime::Kernel {
 
 void offer_library_call(const Site& site, Tactics& tactics) {
   if (const SharedCall call = chosen_call(site))
-    tactics.push_back(make_tactic<LibraryKernel>(call->name, 1, site, call));
+    tactics.push_back({call->name, [site, call](runtime::WeightCache&) {
+                         return std::make_unique<LibraryKernel>(site, call);
+                       }});
 }
 
 }  // namespace octavo::cuda
