@@ -5,6 +5,7 @@
 #include <future>
 #include <numeric>
 
+#include "api/image_input.h"
 #include "api/model_settings.h"
 #include "base/error.h"
 #include "base/interrupt.h"
@@ -144,8 +145,7 @@ Benchmark bench(const BenchOptions& options) {
   if (options.streams < 1 || options.streams > kMostStreams)
     fail_input("--streams must be 1 to {}, not {}", kMostStreams, options.streams);
   const auto device = engine::open_device(options.device);
-  const auto model = engine::open_engine(options.model, device);
-  const auto reference = options.reference.empty() ? nullptr : engine::open_engine(options.reference, device);
+  const auto [model, reference] = api::open_with_reference(options.model, options.reference, device);
 
   Benchmark result{.device = device->label(), .shapes = api::shapes_for(*model, options.shapes)};
   // Plans first, so that a shape that is out of range is refused before memory is spent on it.

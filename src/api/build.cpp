@@ -26,7 +26,10 @@ BuildResult build(const BuildOptions& options) {
                  std::vector{is_engine ? "" : options.model, options.preprocess, options.timing_cache});
   if (!options.preprocess.empty())
     quantization::store_preprocess(model.graph, data::Preprocess::parse(options.preprocess).to_string());
-  if (options.image_input) with_context(options.model, [&] { api::take_8_bit_images(model.graph); });
+  if (options.image_input) {
+    with_context(options.model, [&] { api::take_8_bit_images(model.graph); });
+    api::check_image_shapes(model.graph, options.range);
+  }
 
   const ShapeRange& given = options.range;
   if (!is_engine || options.image_input || !given.min.empty() || !given.opt.empty() || !given.max.empty()) {

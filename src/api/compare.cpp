@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "api/image_input.h"
 #include "api/model_settings.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -77,6 +78,14 @@ std::shared_ptr<const data::Dataset> open_samples(const DataOptions& data, int64
       api::ports_for(model));
 }
 
+void warn_of_few_matches(const Comparison& result, size_t kernels) {
+  if (3 * result.layers.size() >= kernels) return;
+  log_warning(
+      "only {} of the subject's {} kernels write a tensor that the baseline has by name and shape, so the "
+      "error cannot be traced to single layers; are these forms of one model?",
+      result.layers.size(), kernels);
+}
+
 }  // namespace
 
 Comparison compare(const CompareOptions& options) {
@@ -84,6 +93,7 @@ Comparison compare(const CompareOptions& options) {
   auto [baseline, subject] = open_devices(options);
   std::shared_ptr<const data::Dataset> samples;
   std::unique_ptr<comparison::Comparer> comparer;
+  std::shared_ptr<engine::Engine> second_model;
   if (options.other.empty()) {
     if (specialisation(baseline) > specialisation(subject)) std::swap(baseline, subject);
     const auto model = engine::open_engine(options.model, subject.device);
@@ -103,18 +113,17 @@ Comparison compare(const CompareOptions& options) {
       std::swap(truth, tried);
       std::swap(baseline, subject);
     }
+    api::match_image_inputs(truth, tried);
     cut_to_match(truth.graph, tried.graph);
-    const auto model =
+    second_model =
         std::make_shared<engine::Engine>(std::move(tried.graph), subject.device, std::move(tried.options));
-    samples = open_samples(options.data, kComparedSamples, *model, &truth.graph);
-    comparer = comparison::compare_models(std::move(truth), baseline.device, model);
+    samples = open_samples(options.data, kComparedSamples, *second_model, &truth.graph);
+    comparer = comparison::compare_models(std::move(truth), baseline.device, second_model);
   }
   Comparison result = comparison::compare_on(samples, *comparer, options);
   result.baseline = baseline.side;
   result.subject = subject.side;
-  if (result.layers.size() < 2 && comparer->engines().size() > 1 &&
-      comparer->engines()[0]->graph().nodes.size() > 16)
-    log_notice("the models share few tensor names, so the error cannot be traced to single layers");
+  if (second_model) warn_of_few_matches(result, second_model->plan(result.shapes)->steps.size());
   return result;
 }
 

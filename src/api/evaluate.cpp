@@ -1,5 +1,6 @@
 #include "octavo/evaluate.h"
 
+#include "api/image_input.h"
 #include "api/model_settings.h"
 #include "base/error.h"
 #include "compare/evaluation.h"
@@ -10,9 +11,10 @@ namespace octavo {
 Evaluation evaluate(const EvaluateOptions& options) {
   const comparison::Scoring scoring{comparison::parse_metrics(options.metrics, options.labels)};
   const auto device = engine::open_device(options.device);
-  engine::Context model(engine::open_engine(options.model, device));
+  const auto [tried, truth] = api::open_with_reference(options.model, options.reference, device);
+  engine::Context model(tried);
   std::optional<engine::Context> reference;
-  if (!options.reference.empty()) reference.emplace(engine::open_engine(options.reference, device));
+  if (truth) reference.emplace(truth);
 
   const DataOptions& data = options.data;
   const auto preprocess = api::preprocess_for(

@@ -7,12 +7,17 @@
 #include "base/text.h"
 #include "graph/names.h"
 #include "graph/qdq.h"
+#include "ops/element_type.h"
 #include "passes/rename.h"
 #include "quantize/metadata.h"
 #include "tensor/convert.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace octavo::api {
 namespace {
+
+constexpr const char* kImageInputKey = "octavo.v1.image_input";
 
 bool is_normalising_step(const std::string& step) {
   return step.starts_with("scale=") || step.starts_with("mean=") || step.starts_with("std=");
@@ -33,16 +38,82 @@ std::pair<Tensor, Tensor> gain_and_offset(const data::Preprocess& steps, int64_t
     gain.push_back((levels[2 * c + 1] - levels[2 * c]) / 255);
     offset.push_back(levels[2 * c]);
   }
-  return {make_tensor({channels, 1, 1}, gain), make_tensor({channels, 1, 1}, offset)};
+  return {make_tensor({channels}, gain), make_tensor({channels}, offset)};
+}
+
+// 1 or 3.
+int64_t channel_axis_of(const Graph& model) {
+  const Shape shape = model.inputs.size() == 1 ? model.inputs[0].shape.value_or(Shape{}) : Shape{};
+  if (shape.size() == 4 && is_float(model.inputs[0].type)) {
+    for (const int64_t axis : {1, 3}) {
+      if (shape[axis] == 1 || shape[axis] == 3) return axis;
+    }
+  }
+  fail_input(
+      "--image-input needs a model whose one input is a float image, with 1 or 3 channels as its second or "
+      "last axis");
+}
+
+template <class T>
+void move_channels_last(std::vector<T>& axes) {
+  if (axes.size() == 4) std::ranges::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+}
+
+// `moved` are the steps that the graph does from now on, and `remaining` those that come before it.
+void add_input_stage(Graph& model, const std::string& moved, const std::string& remaining) {
+  const int64_t axis = channel_axis_of(model);
+  NameSource names(model);
+  Port port = model.inputs[0];
+  const auto fresh = [&](const char* suffix) { return names.fresh(port.name + "/" + suffix); };
+  const auto constant = [&](const char* suffix, Tensor value) {
+    return model.constants.emplace(fresh(suffix), std::move(value)).first->first;
+  };
+  const std::string normalised = fresh("normalised");
+  passes::rename_tensors(model, {{port.name, normalised}});
+
+  std::vector<Node> stage;
+  const auto then = [&](const std::string& op, const char* result) -> Node& {
+    const std::string input = stage.empty() ? port.name : stage.back().outputs[0];
+    return stage.emplace_back(Node{fresh(op.c_str()), op, {input}, {fresh(result)}});
+  };
+  const int64_t channels = (*port.shape)[axis];
+  const auto [gain, offset] = gain_and_offset(data::Preprocess::parse_steps(moved), channels);
+  const Shape by_channel = axis == 1 ? Shape{channels, 1, 1} : Shape{channels};
+  if (axis == 1) then("Transpose", "planes").attributes["perm"] = Shape{0, 3, 1, 2};
+  then(std::string(kDequantize), "levels").inputs.push_back(constant("unit", make_scalar(1.0f)));
+  then("Mul", "scaled").inputs.push_back(constant("gain", gain.reshaped(by_channel)));
+  then("Add", "shifted").inputs.push_back(constant("offset", offset.reshaped(by_channel)));
+  if (port.type != DType::Float32) then("Cast", "narrowed").attributes["to"] = ops::onnx_code_of(port.type);
+  stage.back().outputs[0] = normalised;
+  model.nodes.insert(model.nodes.begin(), stage.begin(), stage.end());
+
+  port.type = DType::UInt8;
+  if (axis == 1) {
+    move_channels_last(*port.shape);
+    move_channels_last(port.dimension_names);
+  }
+  model.inputs[0] = std::move(port);
+  model.info.metadata[kImageInputKey] = moved;
+  quantization::store_preprocess(model, remaining);
+}
+
+void copy_input_stage(const Graph& from, engine::ModelFile& to) {
+  const auto moved = from.info.metadata.find(kImageInputKey);
+  if (moved == from.info.metadata.end() || std::ranges::count(to.graph.inputs, DType::UInt8, &Port::type) > 0)
+    return;
+  with_context(to.options.source, [&] {
+    if (auto& range = to.options.range; range && channel_axis_of(to.graph) == 1) {
+      for (NamedShapes* shapes : {&range->min, &range->opt, &range->max})
+        move_channels_last(shapes->at(to.graph.inputs[0].name));
+    }
+    add_input_stage(to.graph, moved->second, quantization::stored_preprocess(from).value_or(steps_text({})));
+  });
 }
 
 }  // namespace
 
 void take_8_bit_images(Graph& model) {
-  const Shape shape = model.inputs.size() == 1 ? model.inputs[0].shape.value_or(Shape{}) : Shape{};
-  if (shape.size() != 4 || (shape[1] != 1 && shape[1] != 3) || model.inputs[0].type != DType::Float32)
-    fail_input(
-        "--image-input needs a model whose one input is float32, with 1 or 3 channels as its second axis");
+  channel_axis_of(model);
   const auto preprocess = preprocess_for("", {&model});
   if (!preprocess) fail_input("--image-input needs --preprocess, to know how the pixels are normalised");
   const std::vector<std::string> steps = split(preprocess->to_string(), ',');
@@ -50,33 +121,39 @@ void take_8_bit_images(Graph& model) {
   if (!std::all_of(first, steps.end(), is_normalising_step))
     fail_input("--image-input needs scale, mean and std to be the last steps, and they are {}",
                steps_text(steps));
+  add_input_stage(model, steps_text({first, steps.end()}), steps_text({steps.begin(), first}));
+}
 
-  NameSource names(model);
-  Port port = model.inputs[0];
-  const auto fresh = [&](const char* suffix) { return names.fresh(port.name + "/" + suffix); };
-  const auto constant = [&](const char* suffix, Tensor value) {
-    return model.constants.emplace(fresh(suffix), std::move(value)).first->first;
+void check_image_shapes(const Graph& model, const ShapeRange& given) {
+  const int64_t channels = model.inputs[0].shape->back();
+  for (const NamedShapes* shapes : {&given.min, &given.opt, &given.max}) {
+    for (const auto& [name, shape] : *shapes) {
+      if (shape.size() != 4 || shape[1] != channels || shape[3] == channels) continue;
+      Shape meant = shape;
+      move_channels_last(meant);
+      fail_input("--image-input makes the input's shape NxHxWxC, so give {} in place of {}",
+                 format_shape(meant), format_shape(shape));
+    }
+  }
+}
+
+void match_image_inputs(engine::ModelFile& first, engine::ModelFile& second) {
+  copy_input_stage(first.graph, second);
+  copy_input_stage(second.graph, first);
+}
+
+std::pair<std::shared_ptr<engine::Engine>, std::shared_ptr<engine::Engine>> open_with_reference(
+    const std::string& model, const std::string& reference, const std::shared_ptr<engine::Device>& device) {
+  if (reference.empty()) return {engine::open_engine(model, device), nullptr};
+  engine::ModelFile first = engine::read_model_file(model, device.get());
+  engine::ModelFile second = engine::read_model_file(reference, device.get());
+  match_image_inputs(first, second);
+  const auto open = [&](const std::string& path, engine::ModelFile& file) {
+    return with_context(path, [&] {
+      return std::make_shared<engine::Engine>(std::move(file.graph), device, std::move(file.options));
+    });
   };
-  const std::string planes = fresh("planes"), levels = fresh("levels"), scaled = fresh("scaled"),
-                    normalised = fresh("normalised");
-  passes::rename_tensors(model, {{port.name, normalised}});
-  const auto [gain, offset] =
-      gain_and_offset(data::Preprocess::parse_steps(steps_text({first, steps.end()})), shape[1]);
-  model.nodes.insert(model.nodes.begin(),
-                     {{fresh("Transpose"), "Transpose", {port.name}, {planes}, {{"perm", Shape{0, 3, 1, 2}}}},
-                      {fresh("DequantizeLinear"),
-                       std::string(kDequantize),
-                       {planes, constant("unit", make_scalar(1.0f))},
-                       {levels}},
-                      {fresh("Mul"), "Mul", {levels, constant("gain", gain)}, {scaled}},
-                      {fresh("Add"), "Add", {scaled, constant("offset", offset)}, {normalised}}});
-
-  port.type = DType::UInt8;
-  port.shape = Shape{shape[0], shape[2], shape[3], shape[1]};
-  if (auto& dimensions = port.dimension_names; dimensions.size() == 4)
-    std::ranges::rotate(dimensions.begin() + 1, dimensions.begin() + 2, dimensions.end());
-  model.inputs[0] = std::move(port);
-  quantization::store_preprocess(model, steps_text({steps.begin(), first}));
+  return {open(model, first), open(reference, second)};
 }
 
 }  // namespace octavo::api

@@ -6,6 +6,7 @@
 #include "inspect/layer_records.h"
 #include "inspect/lint.h"
 #include "inspect/trt_layers.h"
+#include "quantize/metadata.h"
 #include "quantize/target.h"
 
 namespace octavo {
@@ -14,8 +15,14 @@ namespace {
 std::vector<Finding> lint_for(const quantization::Target& target, const onnx::FileOutline& outline,
                               const Graph* model) {
   if (target.allows_zero_points) return {};
-  return inspection::lint_for_tensorrt(
+  std::vector<Finding> findings = inspection::lint_for_tensorrt(
       outline, model, {target.newest_opset, target.name == "tensorrt", target.needs_float_weights});
+  const bool is_ours = model && model->info.metadata.contains(comparison::kProvenanceKey);
+  for (Finding& finding : findings) {
+    if (is_ours && finding.rule == "extra-node")
+      finding.cure += "; `quantize --skip smoothing,centring` adds none";
+  }
+  return findings;
 }
 
 void add_layers(Inspection& result, engine::Engine& model, const NamedShapes& shapes) {

@@ -22,6 +22,26 @@ Tensor as_pixels(const Tensor& tensor) {
   return is_depth(tensor.dim(3)) ? tensor : Tensor();
 }
 
+// N x H x W x 1 with a class a pixel, from scores of N x C x H x W or from such a map; or absent.
+Tensor as_mask(const Tensor& tensor) {
+  constexpr int64_t kMostClasses = 256;
+  if (tensor.size() == 0) return {};
+  if (tensor.rank() == 3 && !is_float(tensor.type())) {
+    const auto [least, most] = std::ranges::minmax(to_floats(tensor));
+    if (least < 0 || most >= kMostClasses) return {};
+    return cast(tensor, DType::UInt8).reshaped({tensor.dim(0), tensor.dim(1), tensor.dim(2), 1});
+  }
+  if (tensor.rank() != 4 || tensor.dim(1) > kMostClasses) return {};
+  const std::vector<float> scores = to_floats(transpose(tensor, Shape{0, 2, 3, 1}));
+  Tensor mask(DType::UInt8, {tensor.dim(0), tensor.dim(2), tensor.dim(3), 1});
+  auto next = scores.begin();
+  for (uint8_t& best : mask.values<uint8_t>()) {
+    best = static_cast<uint8_t>(std::max_element(next, next + tensor.dim(1)) - next);
+    next += tensor.dim(1);
+  }
+  return mask;
+}
+
 void write_pictures(const std::string& stem, const Tensor& pixels, std::vector<std::string>& files) {
   const std::vector<float> values = to_floats(pixels);
   // Models that work in 0..1 overshoot a little; those that work in 0..255 go far beyond.
@@ -38,11 +58,12 @@ void write_pictures(const std::string& stem, const Tensor& pixels, std::vector<s
 }  // namespace
 
 void write_outputs(const std::string& folder, const std::string& format, std::span<RunOutput> outputs) {
-  if (format == "png" &&
-      std::ranges::none_of(outputs, [](const RunOutput& output) { return bool(as_pixels(output.tensor)); })) {
+  if (format == "png" && std::ranges::none_of(outputs, [](const RunOutput& output) {
+        return as_pixels(output.tensor) || as_mask(output.tensor);
+      })) {
     fail_input(
-        "--format png needs an output of N x C x H x W or N x H x W x C with 1 or 3 channels, and the model "
-        "has none");
+        "--format png needs an output that is an image with 1 or 3 channels, the scores of up to 256 classes "
+        "as N x C x H x W, or their indices as N x H x W; the model has none");
   }
   make_folder(folder);
   std::set<std::string> taken;
@@ -55,6 +76,8 @@ void write_outputs(const std::string& folder, const std::string& format, std::sp
     if (const Tensor pixels = format == "png" ? as_pixels(output.tensor) : Tensor()) {
       write_pictures(stem, pixels, output.files);
     } else {
+      if (const Tensor mask = format == "png" ? as_mask(output.tensor) : Tensor())
+        write_pictures(stem, mask, output.files);
       data::write_npy(output.files.emplace_back(stem + ".npy"), output.tensor);
     }
   }

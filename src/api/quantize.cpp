@@ -126,6 +126,13 @@ class QuantizeJob {
         fail_input("--min-sqnr names '{}', but the outputs judged are {}", output,
                    join_some(placement_.judged));
     }
+    for (const std::string& tensor : placement_.judged) {
+      if (std::ranges::count(model_.outputs, tensor, &Port::name) == 0)
+        log_notice(
+            "'{}' is judged as an output, because what the model makes of it is an index or depends on the "
+            "data, and has no SQNR",
+            tensor);
+    }
   }
 
   // A metric that does not fit the model or the labels should be refused before the search, not after it.

@@ -122,8 +122,10 @@ class ArrayComparer final : public Comparer {
                                       rows_of(batch), samples_));
       }
     }
-    if (edges_.empty() && !misfits.empty())
-      fail_input("{}: {}; it must hold the samples of --data, in order", path_, misfits[0]);
+    if (edges_.empty() && !misfits.empty()) {
+      fail_input("{}: it must hold the samples of --data, in order, and their count is {}; but {}", path_,
+                 samples_, misfits[0]);
+    }
     if (!misfits.empty() && batch.first == 0)
       log_warning("{}: {} of its arrays are passed over: {}", path_, misfits.size(), misfits[0]);
     std::ranges::stable_sort(edges_, {}, &Probe::step);

@@ -56,8 +56,11 @@ class Versions {
   }
 
   /// The one that `edge` is a conversion of, or null.
-  const Probe* converted_to(const Probe& edge) const {
-    return read_by(subject_.steps[edge.step], edge.tensor, edge.step);
+  const Probe* converted_to(const Probe& edge) const { return read_to_make(edge, edge.tensor); }
+
+  /// The one that the subject reads to make `edge`, or null.
+  const Probe* read_to_make(const Probe& edge, const std::string& tensor) const {
+    return edge.step < 0 ? nullptr : read_by(subject_.steps[edge.step], tensor, edge.step);
   }
 
   /// The one that the subject reads where it runs the nodes of `layer`, or null.
@@ -161,7 +164,7 @@ NamedTensors Baseline::measure(const data::Batch& batch, const Observation& subj
       replace(*probe, read ? read : versions.of(probe->tensor).back());
     }
   };
-  const auto complete = measuring([&](const Probe& edge, const Tensor& truth, const Tensor& actual) {
+  const auto measure_isolated = measuring([&](const Probe& edge, const Tensor& truth, const Tensor& actual) {
     if (const Probe* under = stream_under(*subject.plan, edge, edges)) {
       const Tensor stream = subject.real(*under);
       return meters.add_isolated(edge, batch, less_stream(truth, stream), less_stream(actual, stream));
@@ -169,6 +172,16 @@ NamedTensors Baseline::measure(const data::Batch& batch, const Observation& subj
     const Probe* source = versions.converted_to(edge);
     meters.add_isolated(edge, batch, source ? subject.real(*source) : truth, actual);
   });
+  const auto complete = [&](const Probe& probe) {
+    // No kernel makes a view or a Concat here, so `before` has not chosen the versions of its parts.
+    if (const auto made = versions.of(probe.tensor); !replay.is_written(probe) && !made.empty()) {
+      for (const auto& [part, held] : holding) {
+        if (plan_->program.owner(part->id) == plan_->program.owner(probe.id))
+          replace(*part, versions.read_to_make(*made.front(), part->tensor));
+      }
+    }
+    measure_isolated(probe);
+  };
   const auto settled = [&](const Probe& probe) {
     if (const auto all = versions.of(probe.tensor); !all.empty()) replace(probe, all.front());
   };

@@ -107,8 +107,8 @@ Difference DifferenceMeter::result() const {
   const double all_signal = signal(), all_noise = noise(),
                lengths = std::sqrt(all_signal) * std::sqrt(subject_power_);
   result.sqnr_db = result.not_finite > 0 ? -kMostDecibels : power_ratio_db(all_signal, all_noise);
-  if (all_noise > 0)
-    result.cosine = std::isnormal(lengths)
+  if (all_noise > 0 || result.not_finite > 0)
+    result.cosine = std::isnormal(lengths) && result.not_finite == 0
                         ? std::clamp((all_signal + subject_power_ - all_noise) / (2 * lengths), -1.0, 1.0)
                         : 0;
 

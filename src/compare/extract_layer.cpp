@@ -6,23 +6,53 @@
 
 #include "base/error.h"
 #include "compare/replay.h"
+#include "compiler/rewrite_for_shapes.h"
 #include "data/npy.h"
+#include "graph/names.h"
 #include "graph/order.h"
 #include "onnx/export.h"
+#include "passes/narrow.h"
+#include "tensor/convert.h"
 
 namespace octavo::comparison {
 namespace {
 
-// The tensors in `known` that the layer's nodes write, or else the nearest that follow from them.
-std::vector<std::string> results_of(const Graph& graph, const LayerComparison& layer,
+compiler::TensorNames written_by(const runtime::Plan& plan, int64_t step) {
+  compiler::TensorNames names;
+  for (const runtime::ValueId id : plan.steps.at(step).writes) {
+    const std::string& name = plan.program[id].name;
+    names.insert(name.empty() ? plan.program[plan.program.owner(id)].name : name);
+  }
+  return names;
+}
+
+// The tensors that were seen at the edges of the layer or outside it, in the types that the graph gives them.
+NamedTensors seen_around(const LayerComparison& layer, const Observation& seen, const ops::TypeMap& types) {
+  const runtime::Plan& plan = *seen.plan;
+  NamedTensors known;
+  const auto add = [&](runtime::ValueId id) {
+    const std::string& name = plan.program[id].name;
+    if (types.contains(name)) known.emplace(name, cast(seen.stored.at(id), types.at(name).type));
+  };
+  std::ranges::for_each(plan.program.inputs, add);
+  for (int64_t step = 0; step < std::ssize(plan.steps); ++step) {
+    if (step == layer.steps.back() || std::ranges::count(layer.steps, step) == 0)
+      std::ranges::for_each(plan.steps[step].writes, add);
+  }
+  known.insert(seen.outputs.begin(), seen.outputs.end());
+  return known;
+}
+
+// Those of the `written` tensors that are in `known`, or else the nearest that follow from them.
+std::vector<std::string> results_of(const Graph& graph, const compiler::TensorNames& written,
                                     const NamedTensors& known) {
   std::set<std::string> inside;
   std::vector<std::string> results;
   for (const Node& node : graph.nodes) {
-    bool belongs = std::ranges::count(layer.nodes, node.name) > 0 ||
-                   (layer.nodes.empty() && std::ranges::count(node.outputs, layer.tensor) > 0);
-    node.for_each_read([&](const std::string& tensor) { belongs |= inside.contains(tensor); });
-    for (const std::string& output : belongs ? std::span(node.outputs) : std::span<const std::string>()) {
+    bool follows = false;
+    node.for_each_read([&](const std::string& tensor) { follows |= inside.contains(tensor); });
+    for (const std::string& output : node.outputs) {
+      if (output.empty() || (!follows && !written.contains(output))) continue;
       if (known.contains(output)) {
         results.push_back(output);
       } else {
@@ -33,20 +63,43 @@ std::vector<std::string> results_of(const Graph& graph, const LayerComparison& l
   return results;
 }
 
+// A data set counts samples on the first axis. Inputs that disagree on it get one more, of 1, in front.
+void give_inputs_one_count(Graph& graph, NamedTensors& known) {
+  const auto has_count = [&](const Port& port) {
+    return !port.shape->empty() && port.shape->front() == graph.inputs[0].shape->front();
+  };
+  if (std::ranges::all_of(graph.inputs, has_count)) return;
+  NameSource names(graph);
+  for (Port& port : graph.inputs) {
+    const std::string sample = names.fresh(port.name + "/sample"), shape = names.fresh(port.name + "/shape");
+    graph.constants[shape] = make_tensor({std::ssize(*port.shape)}, *port.shape);
+    graph.nodes.insert(graph.nodes.begin(),
+                       Node{names.fresh(port.name + "/Reshape"), "Reshape", {sample, shape}, {port.name}});
+    port.shape->insert(port.shape->begin(), 1);
+    known[sample] = known.at(port.name).reshaped(*port.shape);
+    port.name = sample;
+  }
+}
+
+// The compiler makes one node of a spelled-out GELU, whatever the file's opset.
+void raise_opset_for_gelu(Graph& graph) {
+  constexpr int64_t kGeluOpset = 20;
+  if (graph.opset >= kGeluOpset || std::ranges::count(graph.nodes, "Gelu", &Node::op) == 0) return;
+  passes::raise_to_half_qdq_opset(graph);
+  graph.opset = kGeluOpset;
+}
+
 }  // namespace
 
 std::vector<std::string> extract_layer(engine::Context& context, const LayerComparison& layer,
                                        const NamedTensors& inputs, const std::string& folder) {
   const Observation seen = observe(context, inputs);
-  NamedTensors known = seen.outputs;
-  for (const auto& [id, stored] : seen.stored) known.emplace(seen.plan->program[id].name, stored);
-  known.erase("");
-
-  Graph graph = context.engine().graph();
-  compiler::TensorNames kept;
-  for (const auto& [name, tensor] : known) kept.insert(name);
-  compiler::specialise_keeping(graph, shapes_of(inputs), kept);
-  const std::vector<std::string> results = results_of(graph, layer, known);
+  // The kernels' edges are tensors of the graph as it is fused, and the file may have none like them.
+  const engine::Engine& engine = context.engine();
+  Graph graph = compiler::rewrite_for_shapes(engine.graph(), shapes_of(inputs), engine.options().kept);
+  NamedTensors known = seen_around(layer, seen, ops::infer_types(graph));
+  const std::vector<std::string> results =
+      results_of(graph, written_by(*seen.plan, layer.steps.back()), known);
   if (results.empty())
     fail_input("--extract: the worst layer, '{}', stands for no node of the model", layer.name);
 
@@ -68,6 +121,8 @@ std::vector<std::string> extract_layer(engine::Context& context, const LayerComp
   remove_unused(graph);
   const GraphIndex remaining(graph);
   std::erase_if(graph.inputs, [&](const Port& input) { return remaining.consumers(input.name).empty(); });
+  give_inputs_one_count(graph, known);
+  raise_opset_for_gelu(graph);
   graph.info = {.graph_name = "layer", .description = "The layer " + layer.name};
 
   make_folder(folder);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "compare/rewritten.h"
+#include "compiler/fold_padding.h"
 #include "compiler/pointwise_steps.h"
 #include "compiler/rewrite_for_shapes.h"
 #include "tensor/shape.h"
@@ -92,11 +93,28 @@ class ProbeFinder {
     return false;
   }
 
+  // The map of a padded tensor holds for what is inside its border too.
+  std::deque<std::string> with_padded_forms(const std::deque<std::string>& names) const {
+    std::deque<std::string> all = names;
+    for (const std::string& name : names) {
+      if (name.ends_with(compiler::kUnpadded))
+        std::ranges::move(aliases_of(name.substr(0, name.size() - compiler::kUnpadded.size())),
+                          std::back_inserter(all));
+    }
+    return all;
+  }
+
+  // `build --image-input` gives the name of the float input to the pixels.
+  bool is_pixels(const std::string& tensor) const {
+    const auto input = std::ranges::find(rewritten_.inputs, tensor, &Port::name);
+    return input != rewritten_.inputs.end() && input->type == DType::UInt8;
+  }
+
   std::optional<Probe> traced(Probe probe) const {
     const std::deque<std::string> names = aliases_of(probe.tensor);
-    for (const std::string& name : names) {
+    for (const std::string& name : with_padded_forms(names)) {
       const auto map = std::ranges::find(maps_, name, &RewrittenTensor::tensor);
-      if (map == maps_.end() || !is_shared_(map->source)) continue;
+      if (map == maps_.end() || !is_shared_(map->source) || is_pixels(map->source)) continue;
       if (step_back(probe, map->source, map->axis, map->factor, map->offset)) return probe;
       return std::nullopt;
     }

@@ -97,12 +97,12 @@ class MiouMeter final : public TaskMeter {
  public:
   void add(const ScoredSample& sample) override {
     const SampleOutput& output = sample.first_output(is_pixel_map, "class scores or indices for each pixel");
-    if (output_.empty()) learn_meaning(output, sample.channels_last);
+    if (output_.empty()) learn_meaning(output);
     const auto target = sample.dataset.target(sample.index);
     labelled_ = target.has_value();
     if (!target && !output.expected) fail_input("it needs masks as --labels, or --reference");
     const auto decode = [&](const Tensor& tensor) {
-      return classes_in(tensor, sample.channels_last, threshold_);
+      return classes_in(tensor, output.channels_last, threshold_);
     };
     const ClassMap truth = target ? read_class_map(*target, classes_) : decode(output.expected);
     const data::Frame frame = target ? sample.frame : whole_frame();
@@ -119,9 +119,9 @@ class MiouMeter final : public TaskMeter {
   }
 
  private:
-  void learn_meaning(const SampleOutput& output, bool channels_last) {
+  void learn_meaning(const SampleOutput& output) {
     output_ = output.name;
-    const Tensor planes = as_planes(output.trusted(), channels_last);
+    const Tensor planes = as_planes(output.trusted(), output.channels_last);
     const auto [least, most] = std::ranges::minmax(planes.values<float>());
     threshold_ = least >= 0 && most <= 1 ? 0.5f : 0;
     const bool holds_indices =

@@ -36,14 +36,14 @@ class PsnrMeter final : public TaskMeter {
     const SampleOutput& output = sample.first_output(is_pixel_map, "an output that is an image");
     if (samples_++ == 0) range_ = PixelRange::of(output.trusted());
     output_ = output.name;
-    const Tensor planes = as_planes(output.actual, sample.channels_last);
-    const Tensor reference = output.expected ? as_planes(output.expected, sample.channels_last) : Tensor();
+    const Tensor planes = as_planes(output.actual, output.channels_last);
+    const Tensor reference = output.expected ? as_planes(output.expected, output.channels_last) : Tensor();
     const auto target = sample.dataset.target(sample.index);
     labelled_ = target.has_value();
     if (!target && !reference) fail_input("it needs target images as --labels, or --reference");
     const data::Frame frame = target && !target->array ? sample.frame : whole_frame();
     const Tensor truth =
-        target ? read_truth(*target, sample.frame, sample.channels_last, planes, range_) : reference;
+        target ? read_truth(*target, sample.frame, output.channels_last, planes, range_) : reference;
     sum_ += psnr_of(planes, truth, frame, range_);
     if (target && reference)
       reference_sum_ = reference_sum_.value_or(0) + psnr_of(reference, truth, frame, range_);

@@ -17,8 +17,13 @@ NamedTensors Replay::run(const NamedTensors& inputs, const Hooks& hooks) {
   int64_t position = -1;
   const auto visit = [&] {
     const auto due = std::ranges::equal_range(probes_, position++, {}, &Probe::step);
-    for (const auto* hook : {&hooks.complete, &hooks.settled}) {
-      if (*hook) std::ranges::for_each(due, std::cref(*hook));
+    // A view or a Concat is made of what kernels wrote, so its turn comes when that has settled.
+    for (const bool written : {true, false}) {
+      for (const auto* hook : {&hooks.complete, &hooks.settled}) {
+        for (const Probe& probe : due) {
+          if (*hook && is_written(probe) == written) (*hook)(probe);
+        }
+      }
     }
     if (hooks.before && position < std::ssize(plan_->steps)) hooks.before(plan_->steps[position]);
   };
@@ -27,6 +32,10 @@ NamedTensors Replay::run(const NamedTensors& inputs, const Hooks& hooks) {
   NamedTensors outputs;
   context_->download(outputs);
   return outputs;
+}
+
+bool Replay::is_written(const Probe& probe) const {
+  return probe.step < 0 || std::ranges::count(plan_->steps[probe.step].writes, probe.id) > 0;
 }
 
 void Replay::write(const Probe& probe, const Tensor& real) {

@@ -28,6 +28,9 @@ class Replay {
 
   NamedTensors run(const NamedTensors& inputs, const Hooks& hooks);
 
+  /// False for a view or a Concat, which no kernel writes as such.
+  bool is_written(const Probe& probe) const;
+
   // For the hooks.
   Tensor read_stored(const Probe& probe) { return context_->executor().read(probe.id); }
   void write_stored(const Probe& probe, const Tensor& stored) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -36,8 +37,9 @@ std::unique_ptr<TaskMeter> make_meter(const std::string& name) {
   return is_custom_metric(name) ? Scoped<CustomMetrics>::current()->at(name)() : metric_kind(name).make();
 }
 
+bool is_depth(int64_t extent) { return extent == 1 || extent == 3; }
+
 bool has_channels_last(const Tensor& input) {
-  const auto is_depth = [](int64_t extent) { return extent == 1 || extent == 3; };
   return input.rank() == 4 && !is_depth(input.dim(1)) && is_depth(input.dim(3));
 }
 
@@ -50,6 +52,23 @@ data::Frame frame_of_array(const Tensor& input) {
   if (input.rank() < 2) return {};
   const int64_t axis = has_channels_last(input) ? 1 : input.rank() - 2;
   return {{input.dim(axis), input.dim(axis)}, {input.dim(axis + 1), input.dim(axis + 1)}};
+}
+
+// An output need not be laid out as the input is. It shows its layout by the channels of a picture, or else
+// by the two axes that have the input's proportions.
+bool has_channels_last(const Tensor& output, const Tensor& input) {
+  if (output.rank() != 4 || input.rank() != 4) return has_channels_last(input);
+  if (is_depth(output.dim(1)) != is_depth(output.dim(3))) return is_depth(output.dim(3));
+  const auto aspect = [](const Tensor& tensor, bool channels_last) {
+    const int64_t rows = channels_last ? 1 : 2;
+    return std::log(static_cast<double>(tensor.dim(rows)) / static_cast<double>(tensor.dim(rows + 1)));
+  };
+  const bool as_input = has_channels_last(input);
+  const auto misfit = [&](bool channels_last) {
+    return std::abs(aspect(output, channels_last) - aspect(input, as_input));
+  };
+  constexpr double kClose = 0.05;
+  return misfit(!as_input) < std::min(misfit(as_input), kClose) ? !as_input : as_input;
 }
 
 }  // namespace
@@ -113,13 +132,14 @@ void TaskMeters::add(const data::Batch& batch, const NamedTensors& actual, const
     const Metric& metric = entry.first;
     const Tensor& input = largest_input(batch);
     for (int64_t i = 0; i < batch.count; ++i) {
-      ScoredSample sample{*dataset_, batch.first + i, batch.samples[i].frame.value_or(frame_of_array(input)),
-                          has_channels_last(input)};
+      ScoredSample sample{*dataset_, batch.first + i, batch.samples[i].frame.value_or(frame_of_array(input))};
       for (const Port& port : outputs_) {
         if (!metric.output.empty() && port.name != metric.output) continue;
         sample.outputs.push_back(
             {port.name, part_of(actual.at(port.name), batch, i, 1),
              expected.empty() ? Tensor() : part_of(expected.at(port.name), batch, i, 1)});
+        SampleOutput& output = sample.outputs.back();
+        output.channels_last = has_channels_last(output.trusted(), input);
       }
       with_context("--metric " + metric.name, [&] { entry.second->add(sample); });
     }

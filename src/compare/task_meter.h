@@ -23,6 +23,7 @@ struct SampleOutput {
   std::string name;
   Tensor actual;
   Tensor expected;
+  bool channels_last = false;
 
   /// The one to learn the output's meaning from: quantization may have ruined the other.
   const Tensor& trusted() const { return expected ? expected : actual; }
@@ -34,7 +35,6 @@ struct ScoredSample {
   int64_t index;
   /// For an array, the input's size.
   data::Frame frame;
-  bool channels_last;
   std::vector<SampleOutput> outputs;
 
   /// "'a' is float32 1x3, ...", for errors.

@@ -85,7 +85,7 @@ void specialise_keeping(Graph& graph, const NamedShapes& inputs, const TensorNam
 Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
   specialise_keeping(graph, inputs, kept);
-  fold_padding(graph);
+  fold_padding(graph, kept);
   passes::arrange_for_fusion(graph, {kept.begin(), kept.end()});
   hoist_affine(graph);
   narrow_movement(graph);

@@ -85,11 +85,19 @@ std::optional<Patch> fold_one(const Node& pad, const GraphFacts& facts, NameSour
   Tensor border(DType::Float32, shape);
   for (const Node* node : std::span(path).first(path.size() - 1)) border = run_on(*node, border, facts);
 
-  Patch patch{.removed = {&pad, path.back()}, .redirects = {{pad.outputs[0], pad.inputs[0]}}};
+  Patch patch{.removed = {&pad, path.back()}};
+  // The tensors on the way lose their border, so they may not keep their names.
+  std::string unpadded = pad.inputs[0];
+  for (const Node* node : std::span(path).first(path.size() - 1)) {
+    patch.removed.push_back(node);
+    Node& copy = patch.added.emplace_back(*node);
+    copy.inputs[0] = unpadded;
+    copy.outputs[0] = unpadded = names.fresh(node->outputs[0] + std::string(kUnpadded));
+  }
   const std::string border_name = names.fresh(conv.name + "/border"), bias = names.fresh(conv.name + "/bias"),
                     centred = names.fresh(conv.name + "/centred");
   patch.constants = {{border_name, border}, {bias, response_to(border, conv, facts)}};
-  patch.added.push_back({names.fresh(conv.name + "/Sub"), "Sub", {conv.inputs[0], border_name}, {centred}});
+  patch.added.push_back({names.fresh(conv.name + "/Sub"), "Sub", {unpadded, border_name}, {centred}});
   conv.inputs = {centred, conv.inputs[1], bias};
   conv.attributes.erase("auto_pad");
   conv.attributes["pads"] = *pads;
@@ -99,13 +107,12 @@ std::optional<Patch> fold_one(const Node& pad, const GraphFacts& facts, NameSour
 
 }  // namespace
 
-void fold_padding(Graph& graph) {
+void fold_padding(Graph& graph, const TensorNames& kept) {
   if (std::ranges::count(graph.nodes, "Pad", &Node::op) == 0) return;
   const ops::TypeMap types = ops::infer_types(graph);
-  const TensorNames nothing;
   NameSource names(graph);
   std::vector<Patch> patches;
-  GraphFacts facts(graph, types, nothing);
+  GraphFacts facts(graph, types, kept);
   for (const Node& node : graph.nodes) {
     if (auto patch = fold_one(node, facts, names)) patches.push_back(std::move(*patch));
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "compiler/row_stretches.h"
 #include "inspect/reasons.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -108,6 +109,11 @@ class Recorder {
     for (const auto* ids : {&program_.inputs, &program_.outputs}) {
       for (const ValueId id : *ids) (known[program_[id].name] = tensor_record(id)).producers = writers_of(id);
     }
+    std::set<std::string> in_stretch;
+    Graph outline = tail;
+    for (const Graph& stretch : compiler::outline_row_stretches(outline)) {
+      for (const Node& node : stretch.nodes) in_stretch.insert(node.name);
+    }
     for (const Node& node : tail.nodes) {
       LayerRecord record{.name = node.name,
                          .kind = node.op,
@@ -116,6 +122,10 @@ class Recorder {
                          .tactic = "reference",
                          .step = step_position++,
                          .reason = "its shapes depend on the data, so it runs after the plan"};
+      if (in_stretch.contains(node.name)) {
+        record.tactic = "chosen at run time";
+        record.reason += ", on the device's own kernels, in a plan for the number of rows";
+      }
       node.for_each_read([&](const std::string& tensor) {
         if (known.contains(tensor)) record.inputs.push_back(known[tensor]);
       });

@@ -34,9 +34,8 @@ constexpr Rule kConcat{false, "concat-scales",
 constexpr Rule kAveragePool{false, "average-pool",
                             "an AveragePool has Q/DQ on one side only, so it runs in float",
                             "put Q/DQ on both sides"};
-constexpr Rule kExtraNode{
-    false, "extra-node", "a Mul, Add, Sub or Pad in front of a Q may cost a fusion",
-    "keep it only where it buys accuracy; `quantize --skip smoothing,centring` adds none"};
+constexpr Rule kExtraNode{false, "extra-node", "a Mul, Add, Sub or Pad in front of a Q may cost a fusion",
+                          "keep it only where it buys accuracy"};
 
 bool is_activation(const Node& node) {
   static const std::set<std::string_view> names{"Relu",    "Clip",        "LeakyRelu",         "PRelu",

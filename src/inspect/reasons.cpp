@@ -17,10 +17,11 @@ struct Explanation {
 // One layer among its neighbours.
 class Explainer {
  public:
-  Explainer(const Layer& layer, const LayerRecord& record, std::span<const LayerRecord> records,
+  Explainer(std::span<const Layer> layers, std::span<const LayerRecord> records, size_t position,
             const LayerRecord* float_reader, bool quantized)
-      : layer_(layer),
-        record_(record),
+      : layers_(layers),
+        layer_(layers[position]),
+        record_(records[position]),
         records_(records),
         float_reader_(float_reader),
         quantized_(quantized) {}
@@ -90,12 +91,38 @@ class Explainer {
     if (!reads_float() && producer.macs > 0)
       return {fmt::format("{}, because a Q/DQ stands between it and '{}'", reason, producer.name),
               "remove the Q/DQ from the output of that layer"};
-    return {
-        fmt::format("{}, because the epilogue of '{}' ({}) cannot take it, or its input has other readers",
-                    reason, producer.name, producer.kind)};
+    const auto [obstacle, cure] = obstacle_to_fusion(input);
+    return {fmt::format("{}, because {}", reason, obstacle), cure};
   }
 
  private:
+  // Why the layer that writes `input` does not do this one's work in its epilogue.
+  Explanation obstacle_to_fusion(const TensorRecord& input) const {
+    const int64_t position = input.producers.back();
+    const LayerRecord& producer = records_[position];
+    if (input.producers.size() > 1) return {"its input is a Concat, which several layers write"};
+    if (!layers_[position].epilogue())
+      return {fmt::format("'{}' ({}) has no epilogue to do it in", producer.name, producer.kind)};
+    if (input.is_model_output)
+      return {fmt::format("its input '{}' is also an output of the model", input.name),
+              "drop that output, if nothing needs it"};
+    const auto is_same = [&](const TensorRecord& other) {
+      return other.type == input.type && std::ranges::count(other.producers, position) > 0;
+    };
+    for (const LayerRecord& other : records_) {
+      if (&other != &record_ && std::ranges::any_of(other.inputs, is_same))
+        return {fmt::format("'{}' reads the result of '{}' too", other.name, producer.name)};
+    }
+    if (producer.nodes.empty()) return {"its input changes its layout first"};
+    if (std::ranges::count(producer.outputs, input.name, &TensorRecord::name) == 0)
+      return {fmt::format("a reshape, transpose or slice stands between it and '{}'", producer.name),
+              "move it in front of that node"};
+    return {
+        fmt::format("it does not fit the epilogue of '{}' ({}), which holds one Add or Mul of a second "
+                    "tensor, one activation and two results at most",
+                    producer.name, producer.kind)};
+  }
+
   static bool any_float(const std::vector<TensorRecord>& tensors) {
     return std::ranges::any_of(tensors, [](const TensorRecord& tensor) { return is_float(tensor.type); });
   }
@@ -149,6 +176,7 @@ class Explainer {
                           : Explanation{};
   }
 
+  std::span<const Layer> layers_;
   const Layer& layer_;
   const LayerRecord& record_;
   std::span<const LayerRecord> records_;
@@ -175,7 +203,7 @@ void add_reasons(const Plan& plan, std::span<LayerRecord> records) {
     const Layer& layer = plan.program.layers[i];
     LayerRecord& record = records[i];
     auto [reason, cure] =
-        std::visit(Explainer(layer, record, records, float_readers[i], quantized), layer.work);
+        std::visit(Explainer(plan.program.layers, records, i, float_readers[i], quantized), layer.work);
     if (plan.steps[record.step].is_fallback)
       reason += fmt::format("{}it has no fast kernel on this device", reason.empty() ? "" : "; ");
     record.reason = std::move(reason);

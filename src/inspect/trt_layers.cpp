@@ -23,7 +23,9 @@ void read_json(const std::string& path, std::string_view flag, Read read) {
     try {
       read(Json::parse(text));
     } catch (const Json::exception& error) {
-      fail_input("this is not what trtexec writes for {}: {}", flag, error.what());
+      // The message begins with the library's own code for it, in brackets.
+      const std::string_view message = error.what();
+      fail_input("this is not what trtexec writes for {}:{}", flag, message.substr(message.find(']') + 1));
     }
   });
 }
@@ -176,6 +178,10 @@ void add_profile(const Json& profile, std::vector<LayerRecord>& layers) {
 Inspection read_trt_layers(const std::string& layers_path, const std::string& profile_path) {
   Inspection engine{.device = "TensorRT"};
   read_json(layers_path, "--exportLayerInfo", [&](const Json& file) {
+    if (file.is_array())
+      fail_input(
+          "this is a list, as --exportProfile writes; give it as --trt-profile, and the file of "
+          "--exportLayerInfo as --trt-layers");
     for (const Json& layer : file.at("Layers")) engine.layers.push_back(read_trt_layer(layer));
     if (engine.layers.empty()) fail_input("it lists no layers");
     std::vector<std::string> bindings;

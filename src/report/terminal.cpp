@@ -32,12 +32,16 @@ std::string metrics_table(const std::vector<TaskScore>& scores) {
 
 std::string scores_table(const Evaluation& evaluation) {
   Table table({"output", ">top-1", ">top-5", ">reference top-1", ">agreement", ">SQNR", ">other shape"});
+  bool has_scores = false;
   for (const auto& [name, scores] : evaluation.outputs) {
+    if (!scores.top1 && !scores.agreement && !scores.sqnr_db && scores.mismatched_samples == 0) continue;
+    has_scores = true;
     table.add({name, figure(scores.top1, "%"), figure(scores.top5, "%"), figure(scores.reference_top1, "%"),
                figure(scores.agreement, "%"), figure(scores.sqnr_db, " dB"),
                scores.mismatched_samples > 0 ? fmt::format("{} samples", scores.mismatched_samples) : ""});
   }
-  return table.text("  ") + (evaluation.metrics.empty() ? "" : metrics_table(evaluation.metrics));
+  return (has_scores ? table.text("  ") : "") +
+         (evaluation.metrics.empty() ? "" : metrics_table(evaluation.metrics));
 }
 
 // A short list is shown whole, and a search as the steps that it kept.

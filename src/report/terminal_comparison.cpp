@@ -112,6 +112,10 @@ std::string output_text(const OutputComparison& output, const Comparison& result
   for (const auto& [name, values] : {std::pair{"baseline", &output.baseline},
                                      {"subject", &output.subject},
                                      {"difference", &output.error}}) {
+    if (values->counts.empty()) {
+      table.add({name, "", "", "", "", "no finite values"});
+      continue;
+    }
     const auto number = [](double value) { return fmt::format("{:.4g}", value); };
     table.add({name, number(values->least), number(values->greatest), number(values->mean),
                number(values->deviation), sparkline(*values)});

@@ -59,14 +59,16 @@ std::string profile_table(const Benchmark& result) {
     std::vector<std::string> kinds(kernel.layers.size());
     std::ranges::transform(kernel.layers, kinds.begin(), &LayerRecord::kind);
     const double tops = tops_of(kernel), rate = gigabytes_per_second_of(kernel);
-    table.add(
-        {shortened(first.name, kWidestName), join(kinds, ", "), tensors_text(kernel.layers.back().outputs),
-         first.tactic, fmt::format("{:.4f}", kernel.milliseconds),
-         fmt::format("{:.1f}%", 100 * kernel.milliseconds / total),
-         tops > 0 ? fmt::format("{:.3f}", tops) : "",
-         first.precision == "int8" ? percent(tops, limits.int8_tops) : "", fmt::format("{:.0f}", rate),
-         percent(rate, limits.gigabytes_per_second), beside[i] > 0 ? fmt::format("{:.4f}", beside[i]) : "",
-         beside[i] > 0 ? figure(beside[i] / kernel.milliseconds, "x") : ""});
+    const bool in_cache = limits.gigabytes_per_second > 0 && rate > limits.gigabytes_per_second;
+    table.add({shortened(first.name, kWidestName), join(kinds, ", "),
+               tensors_text(kernel.layers.back().outputs), first.tactic,
+               fmt::format("{:.4f}", kernel.milliseconds),
+               fmt::format("{:.1f}%", 100 * kernel.milliseconds / total),
+               tops > 0 ? fmt::format("{:.3f}", tops) : "",
+               first.precision == "int8" ? percent(tops, limits.int8_tops) : "", fmt::format("{:.0f}", rate),
+               in_cache ? "in cache" : percent(rate, limits.gigabytes_per_second),
+               beside[i] > 0 ? fmt::format("{:.4f}", beside[i]) : "",
+               beside[i] > 0 ? figure(beside[i] / kernel.milliseconds, "x") : ""});
   }
   std::string text =
       table.text("  ") + fmt::format("  The kernels, each timed alone, sum to {:.4f} ms", total);

@@ -129,3 +129,13 @@ def test_bad_input_exits_2_names_the_file_and_spares_the_output(octavo, tmp_path
         assert file in message and cause in message, message
         assert kept.read_bytes() == b"earlier" and list(kept.parent.iterdir()) == [kept]
     onnx.checker.check_model(tmp_path / "float.onnx")
+
+
+def test_classes_are_written_as_a_mask(octavo, tmp_path):
+    x = np.random.default_rng(0).standard_normal((1, 5, 6, 7), dtype=np.float32)
+    np.save(tmp_path / "x.npy", x)
+    for op, attributes in (("Softmax", {}), ("ArgMax", {"keepdims": 0})):
+        net = Net()
+        net.save(tmp_path / "net.onnx", net.op(op, "x", axis=1, **attributes), x.shape)
+        octavo("run", "net.onnx", "--input", "x.npy", "--format", "png", "-o", op)
+        assert np.array_equal(np.asarray(Image.open(tmp_path / op / "y.png")), x[0].argmax(0))

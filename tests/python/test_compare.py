@@ -147,9 +147,85 @@ def test_the_extracted_layer_runs_alone(octavo, tmp_path, kind, layer):
     model = onnx.load(tmp_path / "bug" / "layer.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert layer in [node.name for node in model.graph.node] and len(model.graph.node) < len(file.graph.node) / 3
-    (result,) = run_literally(model.SerializeToString(), dict(np.load(tmp_path / "bug" / "inputs.npz")))
-    assert np.abs(np.int32(result) - np.load(tmp_path / "bug" / "outputs.npz")[model.graph.output[0].name]).max() <= 1
+    check_extract(octavo, tmp_path / "bug")
     octavo("compare", "bug/layer.onnx", "--data", "bug/inputs.npz", "--device", "cpu,reference")
+
+
+def check_extract(octavo, folder):
+    """It is valid ONNX, and both ONNX Runtime and Octavo make its outputs of its inputs."""
+    model, outputs = onnx.load(folder / "layer.onnx"), np.load(folder / "outputs.npz")
+    onnx.checker.check_model(model, full_check=True)
+    results = run_literally(model.SerializeToString(), dict(np.load(folder / "inputs.npz")))
+    for port, result in zip(model.graph.output, results, strict=True):
+        step = 1 if result.dtype.kind in "iu" else 1e-4
+        np.testing.assert_allclose(np.float32(result), outputs[port.name], atol=step)
+    octavo("compare", folder / "layer.onnx", folder / "outputs.npz", "--data", folder / "inputs.npz", "--atol", 1e-4)
+    return [node.op_type for node in model.graph.node]
+
+
+def centred_segmenter(octavo):
+    """Its convolutions are padded and centred, and one reads a Concat."""
+    net = Net()
+    skip = net.op("Relu", net.conv("x", 3, 12, bias=2.0, name="first"))
+    deep = net.op("Relu", net.conv(skip, 12, 12, bias=2.0, name="second"))
+    net.save(octavo.folder / "float.onnx", net.conv(net.op("Concat", skip, deep, axis=1, name="join"), 24, 5))
+    np.save(octavo.folder / "data.npy", np.random.default_rng(0).random((8, 3, 16, 16), dtype=np.float32))
+    octavo("quantize", "float.onnx", "--data", "data.npy", "--method", "mse", "-o", "int8.onnx")
+    file = QdqFile(octavo.folder / "int8.onnx")
+    assert "Pad" in [node.op_type for node in file.graph.node]
+    return file
+
+
+def test_a_centred_convolution_is_extracted_and_its_copy_is_blameless(octavo, tmp_path):
+    file = centred_segmenter(octavo)
+    file.reverse_weight_scales("second")
+    file.save(tmp_path / "faulty.onnx")
+    layers = octavo.json("compare", "float.onnx", "faulty.onnx", *DATA, "--extract", "bug")["layers"]
+    assert layers[0]["name"] == "second"
+    assert check_extract(octavo, tmp_path / "bug").count("Conv") == 1
+    (copy,) = [layer for layer in layers if layer["name"] == "join"]
+    assert copy["isolated_sqnr_db"] > 120 and copy["sqnr_db"] < 40
+
+
+def test_padded_tensors_of_another_runtime_are_compared(octavo, tmp_path):
+    file = centred_segmenter(octavo)
+    names = [node.output[0] for node in file.graph.node if node.op_type == "QuantizeLinear"] + ["y"]
+    np.savez(tmp_path / "other.npz", **tensors_of(tmp_path / "int8.onnx", np.load(tmp_path / "data.npy"), names))
+    check = ("compare", "int8.onnx", "other.npz", "--data", "data.npy")
+    assert "passed over" not in octavo(*check).stderr
+    layers = octavo.json(*check)["layers"]
+    assert {layer["tensor"] for layer in layers} == set(names) and layers[0]["isolated_sqnr_db"] > 55
+    assert "their count is 3" in octavo(*check, "--samples", 3, status=2).stderr
+
+
+def test_an_extract_whose_inputs_disagree_on_their_first_axis_replays(octavo, tmp_path):
+    for name, gain in (("a", 1.0), ("b", 2.0)):
+        net = Net()
+        rows = net.op("Softmax", net.op("Reshape", "x", [48, 16]))
+        net.save(
+            tmp_path / f"{name}.onnx", net.op("Gemm", rows, net.op("Erf", net.op("Reshape", "x", [16, 48])), alpha=gain)
+        )
+    samples(tmp_path / "data.npy", 8)
+    octavo("compare", "a.onnx", "b.onnx", *DATA, "--extract", "bug")
+    assert "Softmax" not in check_extract(octavo, tmp_path / "bug")
+
+
+def test_an_output_of_nans_has_no_flattering_figures(octavo, tmp_path):
+    quantized(octavo, "residual")
+    np.savez(tmp_path / "nan.npz", y=np.full((64, 10), np.nan, np.float32))
+    text = octavo("compare", "int8.onnx", "nan.npz", "--data", "data.npy").stdout
+    assert "cosine 0.000000" in text and re.search(r"subject +no finite values", text)
+
+
+def test_unrelated_models_get_a_warning(octavo, tmp_path):
+    for name in "ab":
+        net, x = Net(), "x"
+        for layer in range(8):
+            x = net.conv(x, 3, 3, name=f"{name}{layer}")
+        net.save(tmp_path / f"{name}.onnx", x)
+    samples(tmp_path / "data.npy", 8)
+    assert "cannot be traced" in octavo("compare", "a.onnx", "b.onnx", *DATA).stderr
+    assert "cannot be traced" not in octavo("compare", "a.onnx", "a.onnx", *DATA).stderr
 
 
 @pytest.mark.parametrize("ending", ["bool", "integer", "empty", "data-dependent", "nan"])

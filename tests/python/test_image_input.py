@@ -1,7 +1,8 @@
 """Engines that take 8-bit images."""
 
 import numpy as np
-from models import residual_classifier, sqnr
+import pytest
+from models import Net, residual_classifier, sqnr
 from PIL import Image
 
 STEPS = "resize=16x16,scale=1/255,mean=0.485:0.456:0.406,std=0.229:0.224:0.225"
@@ -45,3 +46,24 @@ def test_8_bit_input_needs_normalisation_to_be_known_and_last(octavo, tmp_path):
     build = ("build", "float.onnx", "--image-input", "-o", "bytes.octavo")
     assert "--preprocess" in octavo(*build, status=2).stderr
     assert "last steps" in octavo(*build, "--preprocess", "scale=1/255,resize=16x16", status=2).stderr
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_the_reference_gets_the_same_input_stage(octavo, tmp_path, channels_last):
+    net = Net()
+    planes = net.op("Transpose", "x", perm=[0, 3, 1, 2]) if channels_last else "x"
+    shape = ("batch", 8, 12, 3) if channels_last else ("batch", 3, 8, 12)
+    net.save(tmp_path / "float.onnx", net.op("Sub", 1.0, planes), shape)
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 12, 3), dtype=np.uint8)
+    for folder, image in (("images", pixels), ("targets", 255 - pixels)):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(image).save(tmp_path / folder / "0.png")
+    build = ("build", "float.onnx", "--image-input", "--preprocess", "scale=1/255", "-o", "bytes.octavo")
+    assert "give 1x8x12x3" in octavo(*build, "--shapes", "x:1x3x8x12", status=2).stderr
+    octavo(*build)
+    octavo("compare", "float.onnx", "bytes.octavo", "--data", "images", "--atol", 1e-6)
+    octavo("bench", "bytes.octavo", "--reference", "float.onnx", "--iterations", 1, "--warmup", 1)
+    score = ("eval", "bytes.octavo", "--data", "images", "--labels", "targets", "--metric", "psnr")
+    assert len(octavo(*score).stdout.splitlines()) == 3
+    record = octavo.json(*score, "--reference", "float.onnx")
+    assert record["outputs"]["y"]["sqnr_db"] > 100 and record["psnr_db"] > 90

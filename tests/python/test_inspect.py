@@ -149,3 +149,20 @@ def test_the_profile_counts_each_byte_once_and_gives_the_limits(octavo):
     assert attention["bytes"] == 16 * 32 * (3 * 4 + 1)
     assert attention["tops"] == pytest.approx(2 * attention["layers"][0]["macs"] / attention["ms"] / 1e9)
     assert record["limits"]["gb_per_s"] > 0
+
+
+def test_a_profile_given_as_layers_is_pointed_to_its_flag(octavo, tmp_path):
+    for text, words in (('[{"count": 1}]', "--trt-profile"), ("{}", "'Layers' not found")):
+        (tmp_path / "file.json").write_text(text)
+        message = octavo("inspect", "--trt-layers", "file.json", status=2).stderr
+        assert words in message and "json.exception" not in message
+
+
+def test_a_pass_of_its_own_names_what_kept_it_apart(octavo, tmp_path):
+    for shared, words in ((True, "reads the result of 'conv' too"), (False, "does not fit the epilogue of 'conv'")):
+        net = Net()
+        x = net.op("Relu", net.conv("x", 3, 4, name="conv"))
+        y = net.op("Tanh", x, name="apart")
+        net.save(tmp_path / "net.onnx", net.op("Add", net.conv(y, 4, 4), net.conv(x, 4, 4)) if shared else y)
+        (layer,) = [layer for layer in octavo.json("inspect", "net.onnx")["layers"] if layer["name"] == "apart"]
+        assert words in layer["reason"]

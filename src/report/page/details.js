@@ -25,6 +25,7 @@ function errorDetails(error) {
     html("h4", {}, "Error"),
     html("p", {}, CAUSES[error.cause]),
     histogram(error.values.histogram, error.range),
+    html("p", { class: "muted" }, "The axis is in stored units, after any smoothing or centring. The figures below are in real units."),
     facts([
       ["Own SQNR", decibels(error.isolated_sqnr_db)],
       ["Accumulated", decibels(error.sqnr_db)],

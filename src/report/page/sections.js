@@ -10,7 +10,7 @@ function rangesView() {
       html(
         "small",
         {},
-        `${row.error.clipped_share ? percent(row.error.clipped_share, 3) : "Nothing"} clipped · mostly ${row.error.cause}`,
+        `${row.error.clipped_share ? percent(row.error.clipped_share, 3) : "Nothing"} clipped · mostly ${row.error.cause} · in stored units`,
       ),
     );
   const cards = byError
@@ -49,11 +49,12 @@ function outputView([name, output]) {
       ),
       images[index],
       histogram(values.histogram),
-      html(
-        "small",
-        {},
-        `${digits(values.min)} to ${digits(values.max)} · mean ${digits(values.mean)} · std ${digits(values.std)}`,
-      ),
+      values.histogram.counts.length > 0 &&
+        html(
+          "small",
+          {},
+          `${digits(values.min)} to ${digits(values.max)} · mean ${digits(values.mean)} · std ${digits(values.std)}`,
+        ),
     );
   const flags = (tolerance, other) =>
     known(output[`needed_${tolerance}`]) &&
