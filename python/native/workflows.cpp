@@ -84,6 +84,44 @@ nb::tuple call_quantize(const nb::dict& arguments) {
   return perform_reported(read, o, quantize, &Report::quantization);
 }
 
+// Once training has begun, a first exception from Python waits until the checkpoint is saved.
+nb::tuple call_finetune(const nb::dict& arguments) {
+  FinetuneOptions o;
+  Arguments read(arguments);
+  read("float_model", o.float_model)("model", o.model)("output", o.output)(o.data)(o.device);
+  read("labels", o.labels)("val", o.validation)("val_labels", o.validation_labels);
+  read("loss", o.loss)("outputs", o.outputs)("epochs", o.epochs)("augment", o.augment);
+  read("optimizer", o.optimizer)("lr", o.learning_rate)("momentum", o.momentum)("schedule", o.schedule);
+  read("clip", o.clip)("accumulate", o.accumulate)("learn_scales", o.learn_scales)("keep_scales",
+                                                                                   o.keep_scales);
+  read("checkpoint", o.checkpoint)("resume", o.resume);
+
+  bool training = false;
+  std::exception_ptr postponed;
+  const auto postponing = [&](const std::function<void()>& call) {
+    try {
+      call();
+    } catch (const nb::python_error&) {
+      if (!training || postponed) throw;
+      postponed = std::current_exception();
+    }
+  };
+  const nb::object on_step = read.get("on_step");
+  o.on_step = [&](const FinetuneProgress& at) {
+    const nb::gil_scoped_acquire gil;
+    bool goes_on = training = true;
+    postponing([&] {
+      raise_pending_signal();
+      if (!on_step.is_none()) goes_on = !on_step(at.step, at.steps, at.loss).is(nb::bool_(false));
+    });
+    return goes_on && !postponed;
+  };
+  nb::tuple outcome =
+      perform(read, [&] { return outcome_of(finetune(o)); }, [&] { postponing(raise_pending_signal); });
+  if (postponed) std::rethrow_exception(postponed);
+  return outcome;
+}
+
 nb::tuple call_build(const nb::dict& arguments) {
   BuildOptions o;
   Arguments read(arguments);
@@ -129,6 +167,7 @@ nb::tuple call_bench(const nb::dict& arguments) {
 void bind_workflows(nb::module_& module) {
   nb::class_<Report>(module, "Page").def("html", [](const Report& page) { return to_python(to_html(page)); });
   module.def("quantize", call_quantize)
+      .def("finetune", call_finetune)
       .def("build", call_build)
       .def("evaluate", call_evaluate)
       .def("compare", call_compare)

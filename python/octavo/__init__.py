@@ -10,7 +10,7 @@ from . import _native
 from ._diagnosis import bench, compare, evaluate, inspect
 from ._engine import Engine, Port, ShapeRange, build
 from ._errors import CheckError, DeviceError, Error, InputError
-from ._quantization import quantize
+from ._quantization import finetune, quantize
 from ._results import Result
 from ._settings import set_threads, set_verbosity
 
@@ -29,6 +29,7 @@ __all__ = [
     "build",
     "compare",
     "evaluate",
+    "finetune",
     "inspect",
     "quantize",
     "set_threads",

@@ -1,12 +1,12 @@
 """The functions that write an INT8 model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _native
 from ._call import Call, Data, Metrics, Model, Names, Path
 from ._errors import CheckError
-from ._results import QuantizeResult
+from ._results import FinetuneResult, QuantizeResult
 
 
 def quantize(
@@ -83,3 +83,72 @@ def quantize(
     if not result.passed and not force:
         raise CheckError(result)
     return result
+
+
+def finetune(
+    float_model: Model,
+    model: Model,
+    data: Data,
+    output: Path,
+    *,
+    loss: str = "auto",
+    labels: Path | None = None,
+    val: Data | None = None,
+    val_labels: Path | None = None,
+    outputs: Names = (),
+    epochs: int = 10,
+    optimizer: str = "adam",
+    lr: float | None = None,
+    momentum: float = 0.9,
+    schedule: str = "cosine",
+    clip: float = 1.0,
+    accumulate: int = 1,
+    learn_scales: bool = False,
+    keep_scales: bool = False,
+    augment: Names = (),
+    checkpoint: Path | None = None,
+    resume: bool = False,
+    on_step: Callable[[int, int, float], bool | None] | None = None,
+    example: Any = None,
+    preprocess: Path | None = None,
+    samples: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    float_type: str = "auto",
+) -> FinetuneResult:
+    """Trains an INT8 model's weights, by default towards the float model's outputs, and writes the best state.
+
+    Ctrl-C, or an exception from `on_step`, saves the checkpoint before it is raised.
+
+    Args:
+        float_model: What `quantize` was given.
+        model: What `quantize` returned, or another Q/DQ model made from the float one.
+        data: As `quantize` takes it. By default every sample is used.
+        output: The Q/DQ file to write.
+        loss: "distill", "cross-entropy" or "regression". Name one of the last two to use the batches' own labels;
+            "auto" distils unless `labels` is given.
+        labels: A file of class labels, or a folder of target images.
+        val_labels: Those of `val`, if neither its batches nor `labels` hold them.
+        outputs: Tensors at which the loss is taken, in place of the model's outputs.
+        epochs: Passes over the samples.
+        optimizer: "adam" or "sgd".
+        lr: The peak rate, relative to each filter's size. By default it is chosen from the first gradients.
+        momentum: SGD's, or Adam's first beta.
+        schedule: "cosine", "step" or "constant".
+        clip: The largest norm of the gradient; 0 for no limit.
+        accumulate: Batches whose gradients are averaged for one update.
+        learn_scales: Train the activations' scales too, as happens anyway if the model starts under 20 dB.
+        keep_scales: Never train them.
+        augment: Any of "crop" and "flip", or "none". By default both, unless there are class labels.
+        checkpoint: Where progress is saved; by default OUTPUT.checkpoint.
+        resume: Go on from the checkpoint, if there is one.
+        on_step: Called as `on_step(step, steps, loss)` after each update. If it returns False, the run saves its
+            checkpoint and ends with no model.
+
+    The other arguments are those of `quantize`.
+    """
+    call = Call(locals()).models("float_model", "model")
+    call.data("data", labelled=labels is None and loss not in ("auto", "distill"))
+    call.data("val", labelled=val_labels is None)
+    return call.run(_native.finetune, FinetuneResult)

@@ -87,6 +87,15 @@ class QuantizeResult(WrittenModel):
     advice: list[str]
 
 
+class FinetuneResult(WrittenModel):
+    before: Record
+    epochs: list[Record]
+    best_epoch: int
+    steps: int
+    learning_rate: float
+    checkpoint: str
+
+
 class BuildResult(Result):
     output: str
     device: str

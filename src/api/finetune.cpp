@@ -91,7 +91,8 @@ class FinetuneJob {
         return data::open_dataset({options_.validation, preprocess_, labels, 0, data.seed}, model_.inputs);
       };
       validation_ = open(options_.validation_labels);
-      const bool lacks_labels = options_.validation_labels.empty() && !validation_->label(0);
+      const bool lacks_labels =
+          options_.validation_labels.empty() && !validation_->label(0) && !validation_->target(0);
       if (lacks_labels && settings_.loss != Loss::Kind::Distillation) validation_ = open(options_.labels);
     }
     // Small samples are cheap, and their gradients are noisy.

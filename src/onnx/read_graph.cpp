@@ -122,6 +122,9 @@ void name_nodes(Graph& graph) {
 
 Graph read_graph(proto::GraphProto& message, const DataFolder& folder, int64_t opset) {
   if (message.sparse_initializer_size() > 0) fail_input("sparse initializers are not supported");
+  constexpr int kMostGraphNodes = 1 << 20;
+  if (message.node_size() > kMostGraphNodes)
+    fail_input("a graph may have {} nodes, and this has {}", kMostGraphNodes, message.node_size());
   Graph graph;
   graph.opset = opset;
   graph.info.graph_name = message.name();

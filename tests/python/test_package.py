@@ -119,6 +119,24 @@ def test_max_drop_holds_a_functions_score(x):
     assert held.reference_closeness == 0 > held.closeness >= 0.8 * free.closeness
 
 
+def test_finetuning_is_the_command_lines_and_resumes_after_ctrl_c(octavo, tmp_path, x, y):
+    int8 = package.quantize("float.onnx", x, "int8.onnx", method="max", device="cpu")
+    options = ["--data", "x.npy", "--labels", "y.npy", "--epochs", 2, "--device", "cpu"]
+    record = octavo.json("finetune", "float.onnx", "int8.onnx", "-o", "expected.onnx", *options)
+
+    def tune(**options):
+        options |= {"loss": "cross-entropy", "epochs": 2, "device": "cpu"}
+        return package.finetune("float.onnx", int8, batches(x, y), "tuned.onnx", **options)
+
+    assert not tune(on_step=lambda step, steps, loss: False).passed
+    with pytest.raises(KeyboardInterrupt):
+        tune(resume=True, on_step=lambda step, steps, loss: signal.raise_signal(signal.SIGINT))
+    seen = []
+    result = tune(resume=True, on_step=lambda step, steps, loss: seen.append(step))
+    assert seen == list(range(3, record["steps"] + 1)) and result.epochs == record["epochs"]
+    assert (tmp_path / "tuned.onnx").read_bytes() == (tmp_path / "expected.onnx").read_bytes()
+
+
 def test_results_print_pickle_and_show_in_a_notebook(octavo, tmp_path, x):
     int8 = package.quantize("float.onnx", batches(x), "a<b>.onnx", method="max", report="page.html")
     assert "compare-data" in (tmp_path / "page.html").read_text()
