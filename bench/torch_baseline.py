@@ -9,11 +9,11 @@ WARMUP_CALLS = 5
 REPLAYS = 101
 
 
-@torch.no_grad()
 def time_compiled_fp16(model: torch.nn.Module, shape: tuple[int, ...]) -> float:
     """The median milliseconds of a call."""
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
+    torch.set_grad_enabled(False)
     torch.compiler.reset()
     compiled = torch.compile(model.cuda().half().to(memory_format=torch.channels_last), dynamic=False)
     images = torch.randn(shape).to("cuda", torch.half, memory_format=torch.channels_last)

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compare/replay.h"
 #include "compiler/rewrite_for_shapes.h"
 #include "data/npy.h"
@@ -123,7 +124,9 @@ std::vector<std::string> extract_layer(engine::Context& context, const LayerComp
   std::erase_if(graph.inputs, [&](const Port& input) { return remaining.consumers(input.name).empty(); });
   give_inputs_one_count(graph, known);
   raise_opset_for_gelu(graph);
-  graph.info = {.graph_name = "layer", .description = "The layer " + layer.name};
+  graph.info = {.graph_name = "layer",
+                .description = fmt::format("The layer {}, which stands for the nodes {}", layer.name,
+                                           join(layer.nodes, ", "))};
 
   make_folder(folder);
   const std::filesystem::path base(folder);

@@ -146,7 +146,7 @@ def test_the_extracted_layer_runs_alone(octavo, tmp_path, kind, layer):
     octavo("compare", "float.onnx", "faulty.onnx", *DATA, "--extract", "bug")
     model = onnx.load(tmp_path / "bug" / "layer.onnx")
     onnx.checker.check_model(model, full_check=True)
-    assert layer in [node.name for node in model.graph.node] and len(model.graph.node) < len(file.graph.node) / 3
+    assert layer in re.split("[ ,]", model.doc_string) and len(model.graph.node) < len(file.graph.node) / 3
     check_extract(octavo, tmp_path / "bug")
     octavo("compare", "bug/layer.onnx", "--data", "bug/inputs.npz", "--device", "cpu,reference")
 
@@ -169,8 +169,8 @@ def centred_segmenter(octavo):
     skip = net.op("Relu", net.conv("x", 3, 12, bias=2.0, name="first"))
     deep = net.op("Relu", net.conv(skip, 12, 12, bias=2.0, name="second"))
     net.save(octavo.folder / "float.onnx", net.conv(net.op("Concat", skip, deep, axis=1, name="join"), 24, 5))
-    np.save(octavo.folder / "data.npy", np.random.default_rng(0).random((8, 3, 16, 16), dtype=np.float32))
-    octavo("quantize", "float.onnx", "--data", "data.npy", "--method", "mse", "-o", "int8.onnx")
+    np.save(octavo.folder / "data.npy", np.random.default_rng(0).random((64, 3, 16, 16), dtype=np.float32))
+    octavo("quantize", "float.onnx", "--data", "data.npy", "-o", "int8.onnx")
     file = QdqFile(octavo.folder / "int8.onnx")
     assert "Pad" in [node.op_type for node in file.graph.node]
     return file

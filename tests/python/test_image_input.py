@@ -66,4 +66,4 @@ def test_the_reference_gets_the_same_input_stage(octavo, tmp_path, channels_last
     score = ("eval", "bytes.octavo", "--data", "images", "--labels", "targets", "--metric", "psnr")
     assert len(octavo(*score).stdout.splitlines()) == 3
     record = octavo.json(*score, "--reference", "float.onnx")
-    assert record["outputs"]["y"]["sqnr_db"] > 100 and record["psnr_db"] > 90
+    assert record["outputs"]["y"]["sqnr_db"] > 100 and record["psnr"] > 90
