@@ -101,6 +101,40 @@ TEST_P(EachInstructionSet, InputsThatFollowTheSignsOfTheWeightsAreExact) {
   }
 }
 
+TEST_P(EachInstructionSet, RandomThreeByThreeConvolutions) {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    set_thread_count(static_cast<int>(1 + seed % 3));
+    ProgramMaker maker(seed);
+    const auto between = [&](int64_t low, int64_t high) { return maker.random.integer(low, high); };
+    const Shape shape{between(1, 3), between(33, 70), between(15, 23), between(15, 23)};
+    const ValueId x =
+        maker.input(seed % 2 ? DType::Int8 : DType::UInt8, shape, seed % 4 < 2 ? 0 : 9, seed % 8 == 1);
+    if (seed % 5 == 0) maker.widen(x);
+    maker.conv(x,
+               {between(24, 140), {3, 1, between(0, 2), between(1, 2)}, {3, 1, between(1, 2), between(0, 2)}},
+               maker.random_epilogue());
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+// With these operands, 114 and 227 channels are the most whose sums stay under 2^25.
+TEST_P(EachInstructionSet, WinogradIsOfferedAsFarAsItIsExact) {
+  const bool has_winograd = GetParam().starts_with("avx");
+  for (const auto& [type, element, most] : {std::tuple{DType::UInt8, 0xff, 114}, {DType::Int8, 0x80, 227}}) {
+    for (const int64_t channels : {most, most + 1}) {
+      ProgramMaker maker(1);
+      const ValueId x = maker.input(type, {1, channels, 16, 16});
+      std::ranges::fill(maker.data[x].bytes(), static_cast<std::byte>(element));
+      ConvForm form = square_conv(16, 3);
+      form.every_weight = -128;
+      maker.conv(x, form, kRawSums);
+      EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+      EXPECT_EQ(backend->tactics(maker.program, 0).front().name == "winograd",
+                has_winograd && channels == most);
+    }
+  }
+}
+
 TEST_P(EachInstructionSet, AnyNumberOfThreadsGivesTheSameBytes) {
   for (const int threads : {1, 2, 7}) {
     set_thread_count(threads);

@@ -51,7 +51,12 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
       return only("pointwise", make_pointwise, pointwise);
     if (const auto* conv = layer.as<runtime::ConvLayer>()) {
       if (conv->geometry.macs() == 0 || conv->geometry.output_rows() == 0) return {};
-      if (conv->weights.tensor.type() == DType::Int8) return only("direct", make_int8_conv, conv);
+      if (conv->weights.tensor.type() == DType::Int8) {
+        auto tactics = only("direct", make_int8_conv, conv);
+        if (suits_winograd(*set_.routines, program, *conv))
+          tactics.insert(tactics.begin(), only("winograd", make_winograd_conv, conv).front());
+        return tactics;
+      }
       if (DnnlConv::supports(conv->geometry)) return only("onednn", make_float_conv, conv);
     }
     if (const auto* node = layer.as<runtime::NodeLayer>()) {

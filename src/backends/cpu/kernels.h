@@ -18,6 +18,10 @@ using KernelPointer = std::unique_ptr<runtime::Kernel>;
 
 KernelPointer make_float_conv(const Setting& setting, const runtime::ConvLayer& layer);
 KernelPointer make_int8_conv(const Setting& setting, const runtime::ConvLayer& layer);
+/// Whether it would be exact, and faster than make_int8_conv's.
+bool suits_winograd(const Routines& routines, const runtime::Program& program,
+                    const runtime::ConvLayer& layer);
+KernelPointer make_winograd_conv(const Setting& setting, const runtime::ConvLayer& layer);
 KernelPointer make_norm(const Setting& setting, const runtime::NormLayer& layer);
 KernelPointer make_attention(const Setting& setting, const runtime::AttentionLayer& layer);
 KernelPointer make_copy(const Setting& setting, const runtime::CopyLayer& layer);

@@ -111,6 +111,19 @@ struct Multiplier {
   void (*end)();
 };
 
+/// A tile of Winograd's F(4x4, 3x3): its sides, and the points at which it takes a product.
+inline constexpr int kTileOutputs = 4, kTileInputs = 6, kTilePoints = kTileInputs * kTileInputs;
+
+struct Winograd {
+  /// From a tile's pixels, row by row, to whole vectors of channels at each point.
+  using Spread = void(const uint8_t* const* pixels, int64_t channels, int16_t* points, int64_t point_step);
+  Spread *spread_signed, *spread_unsigned;
+  /// A step is two channels of 16 bits.
+  Multiplier multiplier;
+  /// From the products at each point to the sums of a tile's outputs, which are kSumPitch apart.
+  void (*gather)(const int32_t* points, int64_t point_step, int64_t channels, int32_t* sums);
+};
+
 /// Dense matrices, row by row.
 struct FloatProduct {
   const float *left, *right;
@@ -141,6 +154,8 @@ struct Routines {
   Multiplier dense;
   /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
   Multiplier depthwise;
+  /// Null where products of 16 bits are too slow for it to gain.
+  const Winograd* winograd;
   /// Copies `bytes` of each pixel, exclusive-or `flip`. It may spoil kChannelGroup bytes after the last.
   void (*copy_pixels)(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
                       int64_t bytes, uint8_t flip);

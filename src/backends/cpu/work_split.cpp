@@ -41,10 +41,8 @@ double estimated_time(const Workload& load, WorkSplit split, int workers) {
 }  // namespace
 
 WorkSplit split_work(const Workload& load, int workers) {
-  // A band is read again for each strip, and its outputs are written a strip at a time.
-  constexpr int64_t kMostRows = 512;
-  const int64_t band_rows =
-      std::clamp<int64_t>(l2_cache_bytes() / 4 / std::max<int64_t>(load.row_bytes, 1), 48, kMostRows);
+  const int64_t band_rows = std::clamp<int64_t>(l2_cache_bytes() / 4 / std::max<int64_t>(load.row_bytes, 1),
+                                                load.least_rows, load.most_rows);
   const int64_t fewest_bands = ceil_div(load.lines, std::max<int64_t>(band_rows / load.line_rows, 1));
   WorkSplit best{fewest_bands, 1};
   double best_time = INFINITY;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Products where an instruction adds four products of bytes to each 32-bit lane.
+// Products where an instruction adds the products of four bytes, or of two halves, to each 32-bit lane.
 
 #include "backends/cpu/simd/tiles.h"
 
@@ -14,7 +14,7 @@ constexpr int kPanelVectors = 2;  // Of 16.
 #endif
 
 /// Steps [first_step, end_step) of a tile of sums that stays in registers.
-template <int kRows, int kVectors>
+template <auto kDot, int kRows, int kVectors>
 __attribute__((noinline)) void dot_tile(const Product& product, int64_t first_row, int64_t first_step,
                                         int64_t end_step, PacedFetch fetch_weights, PacedFetch fetch_input) {
   int32_t* const stored = product.sums + first_row * kSumPitch;
@@ -44,7 +44,7 @@ __attribute__((noinline)) void dot_tile(const Product& product, int64_t first_ro
     for (int r = 0; r < kRows; ++r) {
       const auto input = splat<Ints>(load<int32_t>(sources[r] + offset));
       OCTAVO_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = dot(sums[r][v], input, weights[v]);
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = kDot(sums[r][v], input, weights[v]);
     }
   } while (++next != end);
 
@@ -55,7 +55,8 @@ __attribute__((noinline)) void dot_tile(const Product& product, int64_t first_ro
   }
 }
 
-inline void multiply_dot(const Product& product) {
+template <auto kDot>
+void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
     // The weights of a chunk of steps stay in L1 while the tiles pass over them.
     constexpr int64_t kChunkSteps = (24 << 10) / (kVectors * kVectorBytes);
@@ -67,20 +68,23 @@ inline void multiply_dot(const Product& product) {
       const int64_t end = min(first + chunk, steps);
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
         if (end == steps) fetch_for_epilogue(product, row, kRows);
-        dot_tile<kRows, kVectors>(product, row, first, end, fetch_weights, fetch_input);
+        dot_tile<kDot, kRows, kVectors>(product, row, first, end, fetch_weights, fetch_input);
         fetch_weights.skip(end - first), fetch_input.skip(end - first);
       });
     }
   });
 }
 
-constexpr Multiplier kDense{.lanes = kLanes,
-                            .panel_vectors = kPanelVectors,
-                            .step_bytes = 4,
-                            .tile_rows = 1,
-                            .block_rows = 48,
-                            .takes_signed_input = kDotIsSigned,
-                            .multiply = multiply_dot};
+template <auto kDot>
+consteval Multiplier dot_multiplier() {
+  return {.lanes = kLanes,
+          .panel_vectors = kPanelVectors,
+          .step_bytes = 4,
+          .tile_rows = 1,
+          .block_rows = 48,
+          .takes_signed_input = kDotIsSigned,
+          .multiply = multiply_dot<kDot>};
+}
 
 }  // namespace
 }  // namespace octavo::cpu

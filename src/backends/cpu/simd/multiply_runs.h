@@ -100,13 +100,13 @@ inline void multiply_runs(const Product& product) {
   });
 }
 
-constexpr Multiplier kDense{.lanes = kLanes,
-                            .panel_vectors = 2,
-                            .step_bytes = 4,
-                            .tile_rows = 1,
-                            .block_rows = 48,
-                            .sums_in_runs = true,
-                            .multiply = multiply_runs};
+constexpr Multiplier kRunsDense{.lanes = kLanes,
+                                .panel_vectors = 2,
+                                .step_bytes = 4,
+                                .tile_rows = 1,
+                                .block_rows = 48,
+                                .sums_in_runs = true,
+                                .multiply = multiply_runs};
 
 }  // namespace
 }  // namespace octavo::cpu

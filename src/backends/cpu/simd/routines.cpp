@@ -9,14 +9,17 @@
 #include "backends/cpu/simd/formula.h"
 #include "backends/cpu/simd/image.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
+#include "backends/cpu/simd/multiply_dot.h"
 #include "backends/cpu/simd/multiply_floats.h"
 #include "backends/cpu/simd/pool.h"
 #include "backends/cpu/simd/rows.h"
 
+#if defined(__AVX2__)
+#include "backends/cpu/simd/winograd.h"
+#endif
 #if defined(__AVX2__) && !defined(__AVXVNNI__) && !defined(__AVX512VNNI__)
+#define OCTAVO_SUMS_IN_RUNS
 #include "backends/cpu/simd/multiply_runs.h"
-#else
-#include "backends/cpu/simd/multiply_dot.h"
 #endif
 #if defined(__AVX512F__)
 #include "backends/cpu/simd/multiply_amx.h"
@@ -25,9 +28,10 @@
 namespace octavo::cpu {
 namespace {
 
-consteval Routines routines_with(Multiplier dense) {
+consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nullptr) {
   return {.dense = dense,
           .depthwise = kDepthwise,
+          .winograd = winograd,
           .copy_pixels = copy_pixels,
           .finish = finish,
           .quantize_planes = quantize_planes,
@@ -44,7 +48,13 @@ consteval Routines routines_with(Multiplier dense) {
 
 }  // namespace
 
-constinit const Routines OCTAVO_ROUTINES = routines_with(kDense);
+#if defined(OCTAVO_SUMS_IN_RUNS)
+constinit const Routines OCTAVO_ROUTINES = routines_with(kRunsDense, &kWinograd);
+#elif defined(__AVX2__)
+constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<dot>(), &kWinograd);
+#else
+constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<dot>());
+#endif
 #if defined(__AVX512F__)
 constinit const Routines kAmx = routines_with(kAmxDense);
 #endif

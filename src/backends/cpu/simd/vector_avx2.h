@@ -55,13 +55,31 @@ OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(input), "x"(weights));
   return sums;
 }
+
+OCTAVO_INLINE Ints dot_shorts(Ints sums, Ints input, Ints weights) {
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(input), "x"(weights));
+  return sums;
+}
 #else
 constexpr int kDotBytes = 2;
 
 OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
   return Ints(_mm256_add_epi32(__m256i(sums), _mm256_madd_epi16(__m256i(input), __m256i(weights))));
 }
+
+OCTAVO_INLINE Ints dot_shorts(Ints sums, Ints input, Ints weights) {
+  // One statement, or the compiler would take all the products first, and spill the sums to make room.
+  Ints products;
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(input), "x"(weights));
+  return sums;
+}
 #endif
+
+template <bool kIsSigned>
+OCTAVO_INLINE Shorts load_shorts(const void* from) {
+  return Shorts(kIsSigned ? _mm256_cvtepi8_epi16(load<__m128i>(from))
+                          : _mm256_cvtepu8_epi16(load<__m128i>(from)));
+}
 
 OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {
   return {Bytes(_mm256_unpacklo_epi8(__m256i(a), __m256i(b))),

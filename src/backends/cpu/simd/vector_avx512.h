@@ -48,6 +48,17 @@ OCTAVO_INLINE Ints dot(Ints sums, Ints input, Ints weights) {
   return sums;
 }
 
+OCTAVO_INLINE Ints dot_shorts(Ints sums, Ints input, Ints weights) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+  return sums;
+}
+
+template <bool kIsSigned>
+OCTAVO_INLINE Shorts load_shorts(const void* from) {
+  return Shorts(kIsSigned ? _mm512_cvtepi8_epi16(load<__m256i>(from))
+                          : _mm512_cvtepu8_epi16(load<__m256i>(from)));
+}
+
 OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {
   return {Bytes(_mm512_unpacklo_epi8(__m512i(a), __m512i(b))),
           Bytes(_mm512_unpackhi_epi8(__m512i(a), __m512i(b)))};
