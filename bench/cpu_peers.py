@@ -2,20 +2,17 @@
 
     bench/cpu_peers.py model.int8.onnx --float model.onnx --peer-int8 ort.onnx nncf.onnx --batch 1 8
 
-Each peer runs the float model and every --peer-int8 file; one that is not installed is left out. Pin the script
+It uses the Python package that `make everything` builds. Each peer runs the float model and every --peer-int8 file; one that is not installed is left out. Pin the script
 with taskset to as many physical cores as --threads. OCTAVO_CPU_ISA and ONEDNN_MAX_CPU_ISA are passed on.
 """
 
 import argparse
 import importlib
 import importlib.util
-import json
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -26,16 +23,8 @@ import onnx
 Feed = dict[str, np.ndarray]
 Call = Callable[[], object]
 
-WARMUP_CALLS = 2
 # The threads of a runtime spin for a while after its last call, on the cores that the next one needs.
 SETTLE_SECONDS = 0.1
-
-
-@dataclass
-class Entrant:
-    runtime: str
-    model: Path
-    median_ms: Callable[[], float]
 
 
 def processor_name() -> str:
@@ -57,14 +46,10 @@ def random_feed(model: Path, batch: int, side: int) -> Feed:
     return feed
 
 
-def time_octavo(program: Path, model: Path, feed: Feed, threads: int, calls: int) -> float:
-    shapes = ",".join(f"{name}:{'x'.join(map(str, array.shape))}" for name, array in feed.items())
-    command = [program, "bench", model, "--device", "cpu", "--quiet", "--json", "-", "--shapes", shapes]
-    command += ["--threads", threads, "--warmup", WARMUP_CALLS, "--iterations", calls]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return float(json.loads(done.stdout)["latency_ms"]["p50"])
+def open_octavo(model: Path, feed: Feed, threads: int) -> Call:
+    octavo = importlib.import_module("octavo")
+    octavo.set_threads(threads)
+    return partial(octavo.Engine(model, device="cpu"), feed)
 
 
 def open_onnxruntime(model: Path, feed: Feed, threads: int) -> Call:
@@ -88,38 +73,29 @@ def open_openvino(model: Path, feed: Feed, threads: int) -> Call:
 PEERS = {"onnxruntime": open_onnxruntime, "openvino": open_openvino}
 
 
-def time_call(call: Call, calls: int) -> float:
-    seconds = []
-    for _ in range(WARMUP_CALLS + calls):
+def take_turn(call: Call, seconds: float) -> float:
+    """The median milliseconds of its calls, after one that wakes its threads and fills the caches."""
+    time.sleep(SETTLE_SECONDS)
+    call()
+    times: list[float] = []
+    while sum(times) < seconds:
         start = time.perf_counter()
         call()
-        seconds.append(time.perf_counter() - start)
-    return 1000 * statistics.median(seconds[WARMUP_CALLS:])
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
 
 
 def race(args: argparse.Namespace, batch: int) -> None:
     feed = random_feed(args.int8, batch, args.side)
     floats = [args.float] if args.float else []
-    calls = max(args.samples // batch, 3)
-    entrants = [
-        Entrant("octavo", model, partial(time_octavo, args.octavo, model, feed, args.threads, calls))
-        for model in [args.int8, *floats]
-    ]
-    for runtime, open_peer in PEERS.items():
-        if importlib.util.find_spec(runtime):
-            for model in args.peer_int8 + floats:
-                call = open_peer(model, feed, args.threads)
-                entrants.append(Entrant(runtime, model, partial(time_call, call, calls)))
+    calls = {("octavo", model): open_octavo(model, feed, args.threads) for model in [args.int8, *floats]}
+    for runtime in filter(importlib.util.find_spec, args.peers):
+        calls |= {(runtime, model): PEERS[runtime](model, feed, args.threads) for model in args.peer_int8 + floats}
 
-    medians: list[list[float]] = [[] for _ in entrants]
-    for _ in range(args.rounds):
-        for entrant, found in zip(entrants, medians, strict=True):
-            time.sleep(SETTLE_SECONDS)
-            found.append(entrant.median_ms())
-    ours = min(medians[0])
-    for entrant, found in zip(entrants, medians, strict=True):
-        best, worst = min(found), max(found)
-        print(f"{batch:5}  {entrant.runtime:11}  {best:9.2f}  {worst:9.2f}  {best / ours:6.2f}  {entrant.model.name}")
+    rounds = np.array([[take_turn(call, args.turn) for call in calls.values()] for _ in range(args.rounds)])
+    quartiles = np.percentile(rounds / rounds[:, :1], [50, 25, 75], axis=0).T
+    for (runtime, model), ms, (ratio, low, high) in zip(calls, np.median(rounds, 0), quartiles, strict=True):
+        print(f"{batch:5}  {runtime:11}  {ms:9.2f}  {ratio:6.2f}  {low:5.2f} to {high:<5.2f}  {model.name}", flush=True)
 
 
 def main() -> None:
@@ -127,16 +103,18 @@ def main() -> None:
     parser.add_argument("int8", type=Path, help="the Q/DQ model that Octavo runs")
     parser.add_argument("--float", type=Path, help="a float model for every runtime")
     parser.add_argument("--peer-int8", type=Path, nargs="+", default=[], help="Q/DQ models for the peers")
-    parser.add_argument("--octavo", type=Path, default=Path(__file__).resolve().parents[1] / "build" / "octavo")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--side", type=int, default=224, help="for a dynamic height and width")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--samples", type=int, default=24, help="in each turn")
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--turn", type=float, default=0.1, help="the least seconds that a turn is timed for")
     args = parser.parse_args()
+    sys.path.insert(0, str(args.build / "python"))
 
-    print(f"{processor_name()}, {args.threads} threads. Median milliseconds a batch, in the best and worst round.")
-    print("batch  runtime           best      worst   ratio  model")
+    print(f"{processor_name()}, {args.threads} threads. The ratio is to Octavo's time in the same round.")
+    print("batch  runtime      median ms   ratio  its quartiles   model")
     for batch in args.batch:
         race(args, batch)
 

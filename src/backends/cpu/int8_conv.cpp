@@ -121,7 +121,8 @@ class Int8ConvKernel final : public Kernel, WeightReader {
             .run_lengths = data.run_lengths.data(),
             .run_count = std::ssize(data.run_lengths),
             .extra_offsets = extra_offsets.data(),
-            .extra_steps = std::ssize(extra_offsets)};
+            .extra_steps = std::ssize(extra_offsets),
+.first_channel = panel.first_column, .channel_count = panel.columns};
   }
 
   void place_rows(const Task& task, int64_t phase, int64_t first, int64_t count) const {
@@ -140,15 +141,17 @@ class Int8ConvKernel final : public Kernel, WeightReader {
   void run_strip(const Task& task, size_t index) const {
     alignas(64) std::array<int32_t, kMostBlockRows * kSumPitch> sums;
     const Strip& strip = form_.strips[index];
-    const FetchPlan fetches{
-        task.band,
-        strip,
-        form_.multiplier.block_rows,
+    const Multiplier& multiplier = form_.multiplier;
+const bool in_registers = !task.band.stops && multiplier.can_finish && multiplier.can_finish(task.epilogue);
+const bool needs_sums = !in_registers || std::ssize(weights_.bytes(strip)) > kWeightChunkBytes;
+const int64_t block_rows = multiplier.block_rows * (needs_sums ? 1 : 4);
+const FetchPlan fetches{ task.band, strip, block_rows,
         index == task.first_strip,
         weights_.bytes(strip),
         index + 1 < task.end_strip ? weights_.bytes(form_.strips[index + 1]) : task.later_weights};
-    for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) {
-      count = std::min<int64_t>(form_.multiplier.block_rows, task.band.row_count - first);
+    
+for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) {
+      count = std::min(block_rows, task.band.row_count - first);
       int64_t output_row = task.band.first_row + first;
       if (task.band.stops) output_row = phase_count() == 1 ? task.rows[first] : -1;
       // In order, since a panel's last vector may spill into the columns of the next.
@@ -158,12 +161,13 @@ class Int8ConvKernel final : public Kernel, WeightReader {
         product.row_count = count;
         product.source_step = task.band.source_step;
         product.sums = &sums[form_.panels[i].first_column - strip.first_column];
-        fetches.add_weights_and_input(product, static_cast<int64_t>(i - strip.first_panel), first);
+        if (in_registers) product.epilogue = &task.epilogue, product.first_row = output_row;
+fetches.add_weights_and_input(product, static_cast<int64_t>(i - strip.first_panel), first);
         if (i == strip.first_panel && output_row >= 0)
           fetches.add_epilogue(product, task.epilogue, output_row);
-        form_.multiplier.multiply(product);
+        multiplier.multiply(product);
       }
-      finish_block(task, strip, first, count, sums.data());
+      if (!in_registers) finish_block(task, strip, first, count, sums.data());
     }
   }
 

@@ -57,6 +57,9 @@ struct PoolWindow {
 /// starts inside it.
 inline constexpr int kSumPitch = kChannelGroup + 16;
 
+/// The weights that stay in L1 while tiles of pixels pass over them. A panel with no more needs no scratch.
+inline constexpr int64_t kWeightChunkBytes = 24 << 10;
+
 /// Memory to bring into the cache while multiplying: `bytes` for each row of the product, `step` apart.
 struct Fetch {
   const void* first;
@@ -89,6 +92,9 @@ struct Product {
   Fetch operand, output;
 
   int32_t* sums;
+  /// If set, the multiplier applies it, for rows that follow one another, and `sums` is only scratch.
+  const runtime::EpilogueArgs* epilogue;
+  int64_t first_row, first_channel, channel_count;
 };
 
 /// The instruction that multiplies bytes, as far as packing and staging must know it.
@@ -106,7 +112,9 @@ struct Multiplier {
   bool sums_in_runs;
 
   void (*multiply)(const Product& product);
-  /// If set, they surround a thread's calls.
+  /// If set, whether it can apply an epilogue itself.
+bool (*can_finish)(const runtime::EpilogueArgs& epilogue);
+/// If set, they surround a thread's calls.
   void (*begin)();
   void (*end)();
 };

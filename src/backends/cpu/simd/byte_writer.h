@@ -23,12 +23,12 @@ class ByteWriter {
   }
 
   /// The lanes of up to four vectors, in order.
-  template <int N>
+template <auto kNarrow = narrow, int N>
   OCTAVO_INLINE Bytes convert(const Floats (&y)[N]) const {
     Ints rounded[4];
     OCTAVO_UNROLL
     for (int i = 0; i < 4; ++i) rounded[i] = round_to_ints(min(y[i % N], high_));
-    return Bytes(max(narrow(rounded, shift_), low_)) ^ flip_;
+    return Bytes(max(kNarrow(rounded, shift_), low_)) ^ flip_;
   }
 
  private:

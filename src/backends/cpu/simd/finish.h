@@ -42,6 +42,21 @@ OCTAVO_INLINE void with_reader(const void* data, Element element, int32_t zero_p
   }
 }
 
+OCTAVO_INLINE ByteWriter clamping_writer(const EpilogueArgs& args) {
+    const runtime::Activation& clamp = args.activation;
+    return clamp.kind == ActivationKind::Clamp ? ByteWriter(args.outputs[0], clamp.alpha, clamp.beta)
+                                               : ByteWriter(args.outputs[0]);
+  }
+
+/// The first `count` lanes, which reach into the last vector.
+template <int N>
+OCTAVO_INLINE void store_floats(void* to, const Floats (&y)[N], int64_t count) {
+  auto* vectors = static_cast<uint8_t*>(to);
+  OCTAVO_UNROLL
+  for (int i = 0; i < N - 1; ++i) store(vectors + i * kVectorBytes, y[i]);
+  store_first(vectors + (N - 1) * kVectorBytes, Bytes(y[N - 1]), (count - (N - 1) * kLanes) * 4);
+}
+
 /// A tile is a Block with both tables, at most kFinishRows high, whose channels reach into the last of N
 /// vectors. Arguments that loops use are copies, so that no store of bytes makes the compiler read them
 /// again.
@@ -119,11 +134,7 @@ class TileFinisher {
     }
   }
 
-  OCTAVO_INLINE static ByteWriter clamping_writer(const EpilogueArgs& args) {
-    const runtime::Activation& clamp = args.activation;
-    return clamp.kind == ActivationKind::Clamp ? ByteWriter(args.outputs[0], clamp.alpha, clamp.beta)
-                                               : ByteWriter(args.outputs[0]);
-  }
+  
 
   template <class AddResidual>
   OCTAVO_INLINE static void plain_rows(const EpilogueArgs& args, const Block tile, AddResidual add_residual) {
@@ -212,10 +223,7 @@ class TileFinisher {
     };
     if (output.element == Element::Float32) {
       return for_rows([&](int64_t at, const Row& y) __attribute__((always_inline)) {
-        float* to = static_cast<float*>(output.data) + at;
-        OCTAVO_UNROLL
-        for (int i = 0; i < N - 1; ++i) store(to + i * kLanes, y[i]);
-        store_first(to + (N - 1) * kLanes, Bytes(y[N - 1]), (tile.channel_count - (N - 1) * kLanes) * 4);
+        store_floats(static_cast<float*>(output.data) + at, y, tile.channel_count);
       });
     }
     const ByteWriter writer(output);

@@ -2,6 +2,7 @@
 
 // Products where an instruction adds the products of four bytes, or of two halves, to each 32-bit lane.
 
+#include "backends/cpu/simd/sink.h"
 #include "backends/cpu/simd/tiles.h"
 
 namespace octavo::cpu {
@@ -14,11 +15,10 @@ constexpr int kPanelVectors = 2;  // Of 16.
 #endif
 
 /// Steps [first_step, end_step) of a tile of sums that stays in registers.
-template <auto kDot, int kRows, int kVectors>
-__attribute__((noinline)) void dot_tile(const Product& product, int64_t first_row, int64_t first_step,
+template <auto kDot, int kRows, int kVectors, class Sink>
+__attribute__((noinline)) void dot_tile(const Product& product, const Sink& __restrict sink, int64_t first_row, int64_t first_step,
                                         int64_t end_step, PacedFetch fetch_weights, PacedFetch fetch_input) {
-  int32_t* const stored = product.sums + first_row * kSumPitch;
-  const int32_t* start = first_step == 0 ? product.initial : stored;
+  const int32_t* start = first_step == 0 ? product.initial : product.sums + first_row * kSumPitch;
   int64_t start_pitch = first_step == 0 ? 0 : kSumPitch;
   // Or GCC works out every address below for both cases, and spills them.
   asm("" : "+r"(start), "+r"(start_pitch));
@@ -49,33 +49,39 @@ __attribute__((noinline)) void dot_tile(const Product& product, int64_t first_ro
   } while (++next != end);
 
   OCTAVO_UNROLL
-  for (int r = 0; r < kRows; ++r) {
+for (int r = 0; r < kRows; ++r) {
     OCTAVO_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(stored + r * kSumPitch + v * kLanes, sums[r][v]);
+    for (int v = 0; v < kVectors; ++v) settle(sums[r][v]);
   }
+  OCTAVO_UNROLL
+  for (int r = 0; r < kRows; ++r) sink(first_row + r, sums[r]);
 }
 
-template <auto kDot>
+template <auto kDot, bool kMayFinish>
 void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
-    // The weights of a chunk of steps stay in L1 while the tiles pass over them.
-    constexpr int64_t kChunkSteps = (24 << 10) / (kVectors * kVectorBytes);
+    constexpr int64_t kChunkSteps = kWeightChunkBytes / (kVectors * kVectorBytes);
     constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
-    const int64_t steps = product.steps, chunk = ceil_div(steps, ceil_div(steps, kChunkSteps));
+    const int64_t steps = product.steps;
+    const int64_t chunk = steps <= kChunkSteps ? steps : ceil_div(steps, ceil_div(steps, kChunkSteps));
     PacedFetch fetch_weights(product.later_weights, kTallest, steps),
         fetch_input(product.later_input, kTallest, steps);
-    for (int64_t first = 0; first < steps; first += chunk) {
+    int64_t first = 0;
+    const auto take_chunk = [&](const auto& sink) {
       const int64_t end = min(first + chunk, steps);
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
         if (end == steps) fetch_for_epilogue(product, row, kRows);
-        dot_tile<kDot, kRows, kVectors>(product, row, first, end, fetch_weights, fetch_input);
+        dot_tile<kDot, kRows, kVectors>(product, sink, row, first, end, fetch_weights, fetch_input);
         fetch_weights.skip(end - first), fetch_input.skip(end - first);
       });
-    }
+      first = end;
+    };
+    while (first + (kMayFinish ? chunk : 0) < steps) take_chunk(SumSink{product.sums});
+    if constexpr (kMayFinish) with_sink(product, take_chunk);
   });
 }
 
-template <auto kDot>
+template <auto kDot, bool kMayFinish = true>
 consteval Multiplier dot_multiplier() {
   return {.lanes = kLanes,
           .panel_vectors = kPanelVectors,
@@ -83,7 +89,8 @@ consteval Multiplier dot_multiplier() {
           .tile_rows = 1,
           .block_rows = 48,
           .takes_signed_input = kDotIsSigned,
-          .multiply = multiply_dot<kDot>};
+          .multiply = multiply_dot<kDot, kMayFinish>,
+.can_finish = kMayFinish ? sink_can_finish : nullptr};
 }
 
 }  // namespace

@@ -60,6 +60,14 @@ OCTAVO_INLINE T max(T a, T b) {
   return a > b ? a : b;
 }
 
+/// Marks the end of a loop that accumulates. If arithmetic reads the sums directly, GCC keeps them in two
+/// places all through the loop, and spills.
+OCTAVO_INLINE void settle([[maybe_unused]] Ints& sums) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(sums));
+#endif
+}
+
 OCTAVO_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
 
 }  // namespace

@@ -18,11 +18,15 @@ OCTAVO_INLINE Ints load_unsigned(const void* from) {
   return Ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
 }
 
-OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
+OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   const auto shorts = [&](Ints a, Ints b) {
     return _mm256_adds_epi16(_mm256_packs_epi32(__m256i(a), __m256i(b)), __m256i(shift));
   };
-  const __m256i bytes = _mm256_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3]));
+  return SignedBytes(_mm256_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3])));
+}
+
+OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
+const auto bytes = __m256i(narrow_blocks(v, shift));
   return SignedBytes(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 

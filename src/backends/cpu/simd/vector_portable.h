@@ -47,6 +47,9 @@ OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
   return load<SignedBytes>(parts);
 }
 
+/// narrow() of what gather_blocks() would make of the vectors.
+OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) { return narrow(v, shift); }
+
 /// Stores the first `count` bytes, which may be all.
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) { __builtin_memcpy(to, &value, count); }
 

@@ -78,7 +78,7 @@ inline void gather_tile(const int32_t* points, int64_t point_step, int64_t chann
 
 constexpr Winograd kWinograd{.spread_signed = spread_tile<true>,
                              .spread_unsigned = spread_tile<false>,
-                             .multiplier = dot_multiplier<dot_shorts>(),
+                             .multiplier = dot_multiplier<dot_shorts, false>(),
                              .gather = gather_tile};
 
 }  // namespace

@@ -1,0 +1,101 @@
+#pragma once
+
+// Takes a tile of sums from a multiplier's registers: to Product::sums, or through the commonest epilogues
+// straight to the output.
+
+#include "backends/cpu/simd/finish.h"
+
+namespace octavo::cpu {
+namespace {
+
+/// Whether it is at most a residual of floats, into one output of floats that needs no further scale.
+inline bool is_float_sum(const EpilogueArgs& args) {
+  const runtime::OutputArgs& output = args.outputs[0];
+  return args.output_count == 1 && output.element == Element::Float32 && output.scale == 1 &&
+         !output.channel_scale && args.activation.kind == ActivationKind::Identity &&
+         (args.combine == Combine::None ||
+          (args.combine == Combine::Add && args.operand.element == Element::Float32 &&
+           args.rows_per_operand_row == 1));
+}
+
+inline bool sink_can_finish(const EpilogueArgs& args) { return is_common(args) || is_float_sum(args); }
+
+struct SumSink {
+  int32_t* sums;
+
+  template <int N>
+  OCTAVO_INLINE void operator()(int64_t row, const Ints (&values)[N]) const {
+    OCTAVO_UNROLL
+    for (int v = 0; v < N; ++v) store(sums + row * kSumPitch + v * kLanes, values[v]);
+  }
+};
+
+/// A product's part of an output or an operand.
+template <class Byte>
+struct ProductRows {
+  template <class Matrix>
+  OCTAVO_INLINE ProductRows(const Product& product, const Matrix& matrix) {
+    const int64_t size = matrix.element == Element::Float32 ? 4 : 1;
+    step = matrix.pitch * size;
+    first = static_cast<Byte*>(matrix.data) + product.first_row * step + product.first_channel * size;
+  }
+  OCTAVO_INLINE Byte* operator[](int64_t row) const { return first + row * step; }
+
+  Byte* first;
+  int64_t step;
+};
+
+template <class AddResidual, class Write>
+struct OutputSink {
+  const float *multiplier, *bias;
+  ProductRows<uint8_t> output;
+  AddResidual add_residual;
+  Write write;
+
+  template <int N>
+  __attribute__((flatten)) OCTAVO_INLINE void operator()(int64_t row, const Ints (&sums)[N]) const {
+    Floats y[N];
+    OCTAVO_UNROLL
+    for (int v = 0; v < N; ++v) {
+      const int at = v * kLanes;
+      y[v] = add_residual(fma(to_floats(sums[v]), load<Floats>(multiplier + at), load<Floats>(bias + at)), row, at);
+    }
+    write(output[row], y);
+  }
+};
+
+/// Calls body(sink), where sink(row, sums) takes a row of vectors. Each kind of sink is a type of its own,
+/// so that a tile decides nothing.
+template <class Body>
+OCTAVO_INLINE void with_sink(const Product& product, const Body& body) {
+  if (!product.epilogue) return body(SumSink{product.sums});
+  const EpilogueArgs& args = *product.epilogue;
+  const runtime::OperandArgs& operand = args.operand;
+  const auto finish = [&]<class AddResidual, class Write>(AddResidual add_residual, Write write) {
+    body(OutputSink<AddResidual, Write>{args.multiplier + product.first_channel, args.bias + product.first_channel,
+                                        {product, args.outputs[0]}, add_residual, write});
+  };
+  const auto alone = [](Floats y, int64_t, int) { return y; };
+  const auto plus = [&](auto read) {
+    return [read, rows = ProductRows<const uint8_t>(product, operand), scale = operand.scale](
+               Floats y, int64_t row, int at) { return fma(read(rows[row], at), floats(scale), y); };
+  };
+
+  const int64_t count = product.channel_count;
+  if (args.outputs[0].element == Element::Float32) {
+    const auto write = [count](uint8_t* to, const auto& y) { store_floats(to, y, count); };
+    if (args.combine == Combine::None) return finish(alone, write);
+    return finish(plus([](const uint8_t* row, int at) { return load<Floats>(row + 4 * at); }), write);
+  }
+  const auto write = [count, writer = clamping_writer(args)](uint8_t* to, const auto& y) {
+    store_first(to, writer.convert(y), count);
+  };
+  if (args.combine == Combine::None) return finish(alone, write);
+  if (operand.element == Element::Int8 && operand.zero_point == 0)
+    return finish(plus([](const uint8_t* row, int at) { return to_floats(load_signed(row + at)); }), write);
+  const int32_t flip = operand.element == Element::Int8 ? 0x80 : 0, zero = operand.zero_point + flip;
+  finish(plus([=](const uint8_t* row, int at) { return to_floats((load_unsigned(row + at) ^ flip) - zero); }), write);
+}
+
+}  // namespace
+}  // namespace octavo::cpu
