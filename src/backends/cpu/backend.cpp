@@ -1,6 +1,8 @@
 #include "backends/cpu/backend.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/kernels.h"
@@ -14,8 +16,21 @@
 namespace octavo::cpu {
 namespace {
 
+// One thread would be slow, and the others would fall asleep meanwhile.
+void copy_on_all_threads(std::byte* to, Bytes from) {
+  constexpr int64_t kTaskBytes = 64 << 10;
+  share_out(ceil_div(std::ssize(from), kTaskBytes), [&](int64_t task, int) {
+    const int64_t at = task * kTaskBytes;
+    std::memcpy(to + at, from.data() + at, std::min(kTaskBytes, std::ssize(from) - at));
+  });
+}
+
 class CpuStream final : public runtime::HostStream {
  public:
+  void upload(std::byte* device, Bytes host) override { copy_on_all_threads(device, host); }
+  void download(std::span<std::byte> host, const std::byte* device) override {
+    copy_on_all_threads(host.data(), {device, host.size()});
+  }
   std::function<void()> record(std::function<void()> enqueue) override {
     return keeping_one_team(std::move(enqueue));
   }

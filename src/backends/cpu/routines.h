@@ -122,14 +122,23 @@ bool (*can_finish)(const runtime::EpilogueArgs& epilogue);
 /// A tile of Winograd's F(4x4, 3x3): its sides, and the points at which it takes a product.
 inline constexpr int kTileOutputs = 4, kTileInputs = 6, kTilePoints = kTileInputs * kTileInputs;
 
+/// Along an axis where a tile has only two outputs, its fifth input is free, and is chosen to make this point 0.
+inline constexpr int kVanishingPoint = 3;
+
+/// A tile's pixels, row by row, and how many of its outputs exist.
+struct TilePixels {
+  const uint8_t* pixels[kTilePoints];
+  int height, width;
+};
+
 struct Winograd {
-  /// From a tile's pixels, row by row, to whole vectors of channels at each point.
-  using Spread = void(const uint8_t* const* pixels, int64_t channels, int16_t* points, int64_t point_step);
+  /// From a tile to whole vectors of channels at each point.
+using Spread = void(const TilePixels& tile, int64_t channels, int16_t* points, int64_t point_step);
   Spread *spread_signed, *spread_unsigned;
   /// A step is two channels of 16 bits.
   Multiplier multiplier;
   /// From the products at each point to the sums of a tile's outputs, which are kSumPitch apart.
-  void (*gather)(const int32_t* points, int64_t point_step, int64_t channels, int32_t* sums);
+  void (*gather)(const int32_t* points, int64_t point_step, int64_t channels, int height, int width, int32_t* sums);
 };
 
 /// Dense matrices, row by row.

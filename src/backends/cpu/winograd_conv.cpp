@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/finish_rows.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/team.h"
+#include "backends/cpu/winograd_tiles.h"
 #include "backends/cpu/winograd_weights.h"
 #include "backends/cpu/work_split.h"
 #include "runtime/loaded_epilogue.h"
@@ -11,9 +13,6 @@ namespace octavo::cpu {
 namespace {
 
 using namespace runtime;
-
-int64_t tiles_along(const Window& window) { return ceil_div(window.output, kTileOutputs); }
-int64_t tile_count(const ConvGeometry& g) { return g.batch * tiles_along(g.height) * tiles_along(g.width); }
 
 // A task spreads a band of tiles over the 36 points. For each strip of outputs it then takes one product a
 // point, and gathers those into the sums.
@@ -36,7 +35,7 @@ class WinogradKernel final : public Kernel, WeightReader {
                            .row_bytes = kTilePoints * 2 * pitch_,
                            .weight_bytes = static_cast<int64_t>(weights_.size()),
                            .least_rows = kLeastTiles,
-                           .most_rows = kMostTiles},
+                           .most_rows = TileBand::kMostTiles},
                           workers_)),
         band_tiles_(ceil_div(lines_, split_.bands) * kLineTiles),
         // An odd number of cache lines, so that a tile's points do not crowd into a few of the cache's sets.
@@ -53,46 +52,44 @@ class WinogradKernel final : public Kernel, WeightReader {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
     const WeightReader* next_layer = announce(*this);
     const auto run_task = [&](int64_t task, int worker) {
-      const int64_t index = task % split_.bands, slice = task / split_.bands;
-      const int64_t first = lines_ * index / split_.bands * kLineTiles;
-      const int64_t end = std::min(lines_ * (index + 1) / split_.bands * kLineTiles, tile_count(geometry_));
+      const int64_t slice = task / split_.bands;
       auto* sums = reinterpret_cast<int32_t*>(launch.workspace + worker * worker_bytes());
-      const TileBand band{first, end - first, reinterpret_cast<int16_t*>(sums + kTilePoints * sum_step_),
-                          sums};
+      const Task work{epilogue, launch.address<uint8_t>(input_id_), band_of(task), band_of(task + 1),
+                      first_strip(slice), first_strip(slice + 1),
+                      reinterpret_cast<int16_t*>(sums + kTilePoints * sum_step_), sums};
       std::span<const int8_t> later_weights;
       if (task + 1 == share_start(task_count(), workers_, worker + 1)) {
         if (next_layer) later_weights = next_layer->first_weights(worker);
       } else if (task + 1 < task_count()) {
         later_weights = task_weights(task + 1);
       }
-      spread(launch.address<uint8_t>(input_id_), band);
-      for (int64_t strip = first_strip(slice), end_strip = first_strip(slice + 1); strip < end_strip;
-           ++strip) {
-        multiply(band, strip, strip + 1 < end_strip ? weights_.bytes(strip + 1, 0) : later_weights);
-        gather(band, strip, epilogue);
+      spread(work);
+      for (int64_t strip = work.first_strip; strip < work.end_strip; ++strip) {
+multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) : later_weights);
+        gather(work, strip);
       }
     };
     share_out(task_count(), run_task, workers_);
   }
 
  private:
-  static constexpr int64_t kLineBytes = 64, kLineTiles = 6, kLeastTiles = 24, kMostTiles = 36;
+  static constexpr int64_t kLineBytes = 64, kLineTiles = 6, kLeastTiles = 24;
 
-  struct TileBand {
-    int64_t first, count;
+  struct Task {
+    const EpilogueArgs& epilogue;
+    const uint8_t* input;
+    TileBand band, next_band;
+    int64_t first_strip, end_strip;
     // Both are [point][tile][channel].
-    int16_t* inputs;
+    int16_t* points;
     int32_t* sums;
   };
 
-  // Of a tile's first output.
-  struct Corner {
-    int64_t image, y, x;
-  };
-
-  Corner corner_of(int64_t tile) const {
-    const int64_t across = tiles_along(geometry_.width), down = tiles_along(geometry_.height);
-    return {tile / across / down, tile / across % down * kTileOutputs, tile % across * kTileOutputs};
+  TileBand band_of(int64_t task) const {
+    const auto start = [&](int64_t band) {
+      return std::min(lines_ * band / split_.bands * kLineTiles, tile_count(geometry_));
+    };
+    return {geometry_, start(task % split_.bands), start(task % split_.bands + 1)};
   }
   size_t worker_bytes() const {
     return round_up(kTilePoints * (4 * sum_step_ + 2 * input_step_), kBufferAlignment);
@@ -110,85 +107,118 @@ class WinogradKernel final : public Kernel, WeightReader {
     return task < task_count() ? task_weights(task) : std::span<const int8_t>();
   }
 
-  void spread(const uint8_t* input, const TileBand& band) const {
+  // Of the window of a tile's first output.
+  const uint8_t* pixel(const Task& task, const TileBand::Tile& tile, int row, int column) const {
     const Window &height = geometry_.height, &width = geometry_.width;
+    const int64_t y = tile.y + row - height.pad_begin, x = tile.x + column - width.pad_begin;
+    if (y < 0 || y >= height.input || x < 0 || x >= width.input) return padding_.data();
+    return task.input + ((tile.image * height.input + y) * width.input + x) * input_.pitch;
+  }
+  int64_t output_row(const TileBand::Tile& tile, int y, int x) const {
+    return (tile.image * geometry_.height.output + tile.y + y) * geometry_.width.output + tile.x + x;
+  }
+
+  void spread(const Task& task) const {
     const auto spread_tile = input_.type == DType::Int8 ? winograd_.spread_signed : winograd_.spread_unsigned;
-    for (int64_t tile = 0; tile < band.count; ++tile) {
-      const Corner corner = corner_of(band.first + tile);
-      std::array<const uint8_t*, kTilePoints> pixels;
-      for (int i = 0; i < kTileInputs; ++i) {
-        for (int j = 0; j < kTileInputs; ++j) {
-          const int64_t y = corner.y + i - height.pad_begin, x = corner.x + j - width.pad_begin;
-          const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
-          pixels[i * kTileInputs + j] =
-              inside ? input + ((corner.image * height.input + y) * width.input + x) * input_.pitch
-                     : padding_.data();
-        }
+    int16_t* points = task.points;
+    for (const TileBand::Tile& tile : task.band.tiles()) {
+      TilePixels pixels;
+      pixels.height = tile.height, pixels.width = tile.width;
+      for (int y = 0; y < kTileInputs; ++y) {
+        for (int x = 0; x < kTileInputs; ++x) pixels.pixels[y * kTileInputs + x] = pixel(task, tile, y, x);
       }
-      spread_tile(pixels.data(), geometry_.input_channels, band.inputs + tile * pitch_, input_step_);
+      spread_tile(pixels, geometry_.input_channels, points, input_step_);
+      points += pitch_;
     }
   }
 
-  void multiply(const TileBand& band, int64_t strip, std::span<const int8_t> later_weights) const {
+  // One tile's share of what this strip will write, and of what the next task will read.
+  void fetch_ahead(const Task& task, int64_t strip, size_t tile) const {
+    if (const auto tiles = task.band.tiles(); tile < tiles.size()) {
+      const OutputArgs& output = task.epilogue.outputs[0];
+      for (int y = 0; y < tiles[tile].height; ++y) {
+        for (int x = 0; x < tiles[tile].width; ++x) {
+          const int64_t at = output_row(tiles[tile], y, x) * output.pitch + strip * kChannelGroup;
+          __builtin_prefetch(static_cast<std::byte*>(output.data) + at * byte_width(output.element), 0, 2);
+        }
+      }
+    }
+    if (const auto tiles = task.next_band.tiles(); tile < tiles.size()) {
+      for (int64_t at = (strip - task.first_strip) * kLineBytes; at < geometry_.input_channels;
+           at += (task.end_strip - task.first_strip) * kLineBytes) {
+        for (int y = 2; y < kTileInputs; ++y) {
+          for (int x = 1; x <= kTileOutputs; ++x) __builtin_prefetch(pixel(task, tiles[tile], y, x) + at, 0, 2);
+        }
+      }
+    }
+  }
+
+  void multiply(const Task& task, int64_t strip, std::span<const int8_t> later_weights) const {
     static constexpr std::array<int32_t, kChannelGroup> kZeros{};
     const Multiplier& multiplier = winograd_.multiplier;
-    const int64_t panel_columns = multiplier.lanes * multiplier.panel_vectors,
-                  channels = strip_channels(strip);
-    std::array<const uint8_t*, kMostTiles> sources;
+    const int64_t panel_columns = multiplier.lanes * multiplier.panel_vectors, channels = strip_channels(strip);
+    std::array<const uint8_t*, TileBand::kMostTiles> sources;
     for (int point = 0; point < kTilePoints; ++point) {
-      for (int64_t tile = 0; tile < band.count; ++tile)
-        sources[tile] = reinterpret_cast<const uint8_t*>(band.inputs + point * input_step_ + tile * pitch_);
+      fetch_ahead(task, strip, point);
+      const auto [first, end] = task.band.needing(point);
+      const int64_t count = end - first;
+      if (count == 0) continue;
+      const int16_t* points = task.points + point * input_step_ + first * pitch_;
+      for (int64_t i = 0; i < count; ++i) sources[i] = reinterpret_cast<const uint8_t*>(points + i * pitch_);
       const auto own = weights_.bytes(strip, point);
       auto next = point + 1 < kTilePoints ? weights_.bytes(strip, point + 1) : later_weights;
       if (next.size() < own.size()) next = own;
       for (int64_t column = 0; column < channels; column += panel_columns) {
         const int64_t vectors = ceil_div(std::min(panel_columns, channels - column), multiplier.lanes);
         const int64_t at = column * weights_.column_bytes();
-        // Each of the two streams fetches half of the same panel of the next point.
-        const int64_t half = vectors * multiplier.lanes * weights_.column_bytes() / 2;
-        const int64_t share = ceil_div(half, band.count);
-        multiplier.multiply({.sources = sources.data(),
-                             .row_count = band.count,
-                             .offsets = offsets_.data(),
-                             .steps = std::ssize(offsets_),
-                             .vectors = static_cast<int32_t>(vectors),
-                             .weights = &own[at],
-                             .initial = kZeros.data(),
-                             .later_weights = {&next[at], share, share},
-                             .later_input = {&next[at + half], share, share},
-                             .sums = band.sums + point * sum_step_ + column});
+        const int64_t bytes = vectors * multiplier.lanes * weights_.column_bytes();
+        int32_t* sums = task.sums + point * sum_step_ + first * kSumPitch + column;
+        Product product{.sources = sources.data(),
+                        .row_count = count,
+                        .offsets = offsets_.data(),
+                        .steps = std::ssize(offsets_),
+                        .vectors = static_cast<int32_t>(vectors),
+                        .weights = &own[at],
+                        .initial = kZeros.data(),
+                        .output = {sums, 4 * kSumPitch, 4 * vectors * multiplier.lanes},
+                        .sums = sums};
+        // A few tiles are too quick for one stream to fetch the next point's weights.
+        const int64_t streams = count < kLeastTiles ? 2 : 1, share = ceil_div(bytes, streams * count);
+        product.later_weights = {&next[at], share, share};
+        product.later_input = streams == 2 ? Fetch{&next[at + bytes / 2], share, share}
+                                           : Fetch{points + input_step_, 2 * pitch_, 2 * pitch_};
+        multiplier.multiply(product);
       }
     }
   }
 
-  void gather(const TileBand& band, int64_t strip, const EpilogueArgs& epilogue) const {
-    constexpr int64_t kBlockTiles = 3, kTilePixels = kTileOutputs * kTileOutputs;
-    const int64_t height = geometry_.height.output, width = geometry_.width.output;
-    alignas(64) std::array<int32_t, kBlockTiles * kTilePixels * kSumPitch> sums;
-    std::array<int64_t, kBlockTiles * kTilePixels> rows;
-    std::array<int32_t, kBlockTiles * kTilePixels> borders;
-    for (int64_t first = 0; first < band.count; first += kBlockTiles) {
-      int64_t row = 0;
-      for (int64_t tile = first; tile < std::min(first + kBlockTiles, band.count); ++tile) {
-        winograd_.gather(band.sums + tile * kSumPitch, sum_step_, strip_channels(strip),
-                         &sums[row * kSumPitch]);
-        const Corner corner = corner_of(band.first + tile);
-        for (int64_t y = corner.y; y < corner.y + kTileOutputs; ++y) {
-          for (int64_t x = corner.x; x < corner.x + kTileOutputs; ++x, ++row) {
-            const bool exists = y < height && x < width;
-            rows[row] = exists ? (corner.image * height + y) * width + x : -1;
-            borders[row] = exists ? border_class(epilogue, y, x) : 0;
-          }
+  void gather(const Task& task, int64_t strip) const {
+    constexpr int64_t kBlockRows = 3 * kTileOutputs * kTileOutputs;
+    alignas(64) std::array<int32_t, kBlockRows * kSumPitch> sums;
+    std::array<int64_t, kBlockRows> rows;
+    std::array<int32_t, kBlockRows> borders;
+    Block block{.sums = sums.data(),
+                .pitch = kSumPitch,
+                .are_integers = true,
+                .rows = rows.data(),
+                .borders = borders.data(),
+                .first_channel = strip * kChannelGroup,
+                .channel_count = strip_channels(strip)};
+    const auto tiles = task.band.tiles();
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      const TileBand::Tile& tile = tiles[i];
+      winograd_.gather(task.sums + i * kSumPitch, sum_step_, block.channel_count, tile.height, tile.width,
+                       &sums[block.row_count * kSumPitch]);
+      for (int y = 0; y < kTileOutputs; ++y) {
+        for (int x = 0; x < kTileOutputs; ++x, ++block.row_count) {
+          const bool exists = y < tile.height && x < tile.width;
+          rows[block.row_count] = exists ? output_row(tile, y, x) : -1;
+          borders[block.row_count] = exists ? border_class(task.epilogue, tile.y + y, tile.x + x) : 0;
         }
       }
-      routines_.finish(epilogue, {.sums = sums.data(),
-                                  .pitch = kSumPitch,
-                                  .are_integers = true,
-                                  .row_count = row,
-                                  .rows = rows.data(),
-                                  .borders = borders.data(),
-                                  .first_channel = strip * kChannelGroup,
-                                  .channel_count = strip_channels(strip)});
+      if (block.row_count < kBlockRows && i + 1 < tiles.size()) continue;
+      routines_.finish(task.epilogue, block);
+      block.row_count = 0;
     }
   }
 

@@ -10,7 +10,7 @@ namespace {
 template <int kTallest, class Tile>
 OCTAVO_INLINE void for_each_tile(int64_t rows, const Tile& tile, int64_t first = 0) {
   for (; first + kTallest <= rows; first += kTallest) tile.template operator()<kTallest>(first);
-  if constexpr (kTallest > 1) for_each_tile<(kTallest > 4 ? 4 : kTallest / 2)>(rows, tile, first);
+  if constexpr (kTallest > 1) for_each_tile<(kTallest > 4 ? 4 : kTallest - 1)>(rows, tile, first);
 }
 
 /// Calls body.operator()<vectors>().
