@@ -162,6 +162,16 @@ TEST_P(EachInstructionSet, EpiloguesHoldFarOutsideTheUsualRange) {
   }
 }
 
+TEST_P(EachInstructionSet, ResultsBeyondTheIntegersSaturate) {
+  for (const bool by_bias : {false, true}) {
+    ProgramMaker maker(1);
+    maker.conv(maker.input(DType::Int8, {1, 40, 3, 5}), square_conv(70, 1));
+    auto& epilogue = std::get<runtime::ConvLayer>(maker.program.layers[0].work).epilogue;
+    (by_bias ? epilogue.bias : epilogue.multiplier)[66] = 1e12f;
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+  }
+}
+
 TEST_P(EachInstructionSet, LayerNormAndSoftmax) {
   for (const int64_t length : {1, 7, 64, 197, 4100}) {
     ProgramMaker maker(length);

@@ -29,7 +29,7 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
 
 Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offsets& columns,
                           int64_t channels) {
-  const int64_t step_bytes = form.multiplier.step_bytes, tap_bytes = round_up(channels, 4);
+  const int64_t step_bytes = form.multiplier.step_bytes, tap_bytes = std::min(round_up(channels, 4), form.staged_pitch);
   Footprint footprint;
   for (const int64_t y : rows) {
     for (auto next = columns.begin(); next != columns.end();) {
@@ -97,6 +97,13 @@ void add_panels(ConvForm& form) {
   }
 }
 
+// With under four channels, neighbouring taps can share a step if the copy leaves no gaps between pixels.
+int64_t pitch_of_copy(const runtime::ConvGeometry& g, const Multiplier& multiplier) {
+  const bool is_dense = g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_bytes == 4;
+  const bool saves_steps = ceil_div(g.width.kernel * g.input_channels, 4) < g.width.kernel;
+  return is_dense && saves_steps ? g.input_channels : round_up(g.input_channels, 4);
+}
+
 void add_strips(ConvForm& form) {
   for (size_t i = 0; i < form.panels.size(); ++i) {
     const Panel& panel = form.panels[i];
@@ -116,7 +123,7 @@ ConvForm::ConvForm(const runtime::ConvGeometry& g, const runtime::Value& input, 
       multiplier(is_depthwise ? routines.depthwise : routines.dense),
       height(g.height, g.transposed),
       width(g.width, g.transposed),
-      staged_pitch(round_up(g.input_channels, 4)) {
+      staged_pitch(pitch_of_copy(g, multiplier)) {
   const bool is_signed = input.type == DType::Int8, seven_bits = is_signed && input.non_negative;
   flip = is_signed != multiplier.takes_signed_input && !seven_bits ? 0x80 : 0;
   highest_input = seven_bits ? 127 : 255;
@@ -127,7 +134,7 @@ ConvForm::ConvForm(const runtime::ConvGeometry& g, const runtime::Value& input, 
 std::string ConvForm::format() const {
   const Multiplier& m = multiplier;
   std::string text =
-      fmt::format("cpu int8 2: {}x{}x{} {} {} {} {}", m.lanes, m.panel_vectors, m.step_bytes,
+      fmt::format("cpu int8 3: {}x{}x{} {} {} {} {}", m.lanes, m.panel_vectors, m.step_bytes,
                   m.takes_signed_input, flip, m.sums_in_runs ? highest_input : 0, geometry.transposed);
   for (const runtime::Window* window : {&geometry.height, &geometry.width})
     text += fmt::format(", {} {} {}", window->stride, window->dilation,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backends/cpu/bands.h"
 
@@ -16,6 +17,12 @@ namespace {
 
 using namespace runtime;
 
+bool has_small_results(const Epilogue& epilogue) {
+  const auto under = [](float limit) { return [=](float value) { return std::abs(value) < limit; }; };
+  return std::ranges::all_of(epilogue.multiplier, under(0x1p-2f)) && std::ranges::all_of(epilogue.bias, under(0x1p28f)) &&
+         under(0x1p20f)(epilogue.operand_scale);
+}
+
 class Int8ConvKernel final : public Kernel, WeightReader {
  public:
   Int8ConvKernel(const Setting& setting, const ConvLayer& layer)
@@ -28,10 +35,11 @@ class Int8ConvKernel final : public Kernel, WeightReader {
         workers_(worker_count()),
         split_(split_work({bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
                            form_.staged_pitch * form_.height.step * form_.width.step,
-                           static_cast<int64_t>(weights_.size())},
+                           static_cast<int64_t>(weights_.size()), !layer.geometry.is_matrix_product() || form_.flip != 0},
                           workers_)),
         band_lines_(ceil_div(bands_.line_count(), split_.bands)) {
-    for (size_t i = 0; i < form_.panels.size(); ++i) products_.push_back(outline_product(i));
+    const bool is_small = has_small_results(layer.epilogue);
+for (size_t i = 0; i < form_.panels.size(); ++i) products_.emplace_back(outline_product(i)).has_small_results = is_small;
   }
 
   size_t workspace_bytes() const override { return workers_ * worker_bytes(); }
@@ -138,10 +146,19 @@ class Int8ConvKernel final : public Kernel, WeightReader {
     }
   }
 
-  void run_strip(const Task& task, size_t index) const {
+  // They were last used a whole network ago, and the first tile would wait for them.
+static void fetch_constants(const EpilogueArgs& epilogue, const Strip& strip) {
+  for (int64_t column = strip.first_column; column < strip.end_column + kChannelGroup; column += 16) {
+    __builtin_prefetch(epilogue.multiplier + column);
+    __builtin_prefetch(epilogue.bias + column);
+  }
+}
+
+void run_strip(const Task& task, size_t index) const {
     alignas(64) std::array<int32_t, kMostBlockRows * kSumPitch> sums;
     const Strip& strip = form_.strips[index];
     const Multiplier& multiplier = form_.multiplier;
+fetch_constants(task.epilogue, strip);
 const bool in_registers = !task.band.stops && multiplier.can_finish && multiplier.can_finish(task.epilogue);
 const bool needs_sums = !in_registers || std::ssize(weights_.bytes(strip)) > kWeightChunkBytes;
 const int64_t block_rows = multiplier.block_rows * (needs_sums ? 1 : 4);

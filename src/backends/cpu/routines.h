@@ -95,6 +95,8 @@ struct Product {
   /// If set, the multiplier applies it, for rows that follow one another, and `sums` is only scratch.
   const runtime::EpilogueArgs* epilogue;
   int64_t first_row, first_channel, channel_count;
+/// Whether the epilogue makes nothing as large as 2^30 of any sums and bytes.
+bool has_small_results;
 };
 
 /// The instruction that multiplies bytes, as far as packing and staging must know it.

@@ -34,8 +34,9 @@ double estimated_time(const Workload& load, WorkSplit split, int workers) {
       static_cast<double>(2 * weights > l2_cache_bytes() ? tasks : ceil_div(tasks, split.bands));
   // A worker that is held up leaves the others waiting for part of its last task.
   const double straggle = workers > 1 ? rows * weights / 16 : 0;
-  return rows * weights + (tasks - 1) * mean + straggle + fetches * weights * kFetch +
-         tasks * (input * (kFetch + kStage) + kTask);
+  const double reads = load.stages ? tasks * (kFetch + kStage) : std::min(tasks, split.bands) * kFetch;
+return rows * weights + (tasks - 1) * mean + straggle + fetches * weights * kFetch +
+         reads * input + tasks * kTask;
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ struct Workload {
   /// Input bytes for each row, and all of the packed weights.
   int64_t row_bytes;
   int64_t weight_bytes;
-  /// Bounds on the rows that the cache's size may choose for a band. A band is read again for each strip, and
+  /// Whether each task copies its band, or else reads it in place.
+bool stages = true;
+/// Bounds on the rows that the cache's size may choose for a band. A band is read again for each strip, and
   /// its outputs are written a strip at a time.
   int64_t least_rows = 48, most_rows = 512;
 };

@@ -60,7 +60,7 @@ class ZippedSink {
     Floats y[4];
     OCTAVO_UNROLL
     for (int v = 0; v < 4; ++v) y[v] = fma(to_floats(sums.lanes[v]), multiplier_[v], bias_[v]);
-    store_first(output_[row], writer_.convert<narrow_blocks>(y), count_);
+    store_first(output_[row], writer_.convert<true>(y), count_);
   }
 
  private:

@@ -87,12 +87,15 @@ OCTAVO_INLINE void with_sink(const Product& product, const Body& body) {
     if (args.combine == Combine::None) return finish(alone, write);
     return finish(plus([](const uint8_t* row, int at) { return load<Floats>(row + 4 * at); }), write);
   }
-  const auto write = [count, writer = clamping_writer(args)](uint8_t* to, const auto& y) {
-    store_first(to, writer.convert(y), count);
-  };
+  const ByteWriter writer = clamping_writer(args);
+  if (writer.is_plain() && product.has_small_results) {
+    const auto write = [=](uint8_t* to, const auto& y) { store_first(to, writer.convert_plain(y), count); };
+    if (args.combine == Combine::None) return finish(alone, write);
+    if (operand.element == Element::Int8 && operand.zero_point == 0)
+      return finish(plus([](const uint8_t* row, int at) { return to_floats(load_signed(row + at)); }), write);
+  }
+  const auto write = [=](uint8_t* to, const auto& y) { store_first(to, writer.convert(y), count); };
   if (args.combine == Combine::None) return finish(alone, write);
-  if (operand.element == Element::Int8 && operand.zero_point == 0)
-    return finish(plus([](const uint8_t* row, int at) { return to_floats(load_signed(row + at)); }), write);
   const int32_t flip = operand.element == Element::Int8 ? 0x80 : 0, zero = operand.zero_point + flip;
   finish(plus([=](const uint8_t* row, int at) { return to_floats((load_unsigned(row + at) ^ flip) - zero); }), write);
 }

@@ -11,6 +11,7 @@ OCTAVO_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 OCTAVO_INLINE Floats reciprocal(Floats value) { return 1.0f / value; }
+constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm256_cvtps_epi32(value)); }
 
 OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(from))); }
@@ -18,16 +19,18 @@ OCTAVO_INLINE Ints load_unsigned(const void* from) {
   return Ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
 }
 
+template <bool kShifts>
 OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   const auto shorts = [&](Ints a, Ints b) {
-    return _mm256_adds_epi16(_mm256_packs_epi32(__m256i(a), __m256i(b)), __m256i(shift));
+    const __m256i packed = _mm256_packs_epi32(__m256i(a), __m256i(b));
+return kShifts ? _mm256_adds_epi16(packed, __m256i(shift)) : packed;
   };
   return SignedBytes(_mm256_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3])));
 }
 
-OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
-const auto bytes = __m256i(narrow_blocks(v, shift));
-  return SignedBytes(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) {
+
+  return SignedBytes(_mm256_permutevar8x32_epi32(__m256i(bytes),  _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {

@@ -14,6 +14,7 @@ namespace {
 OCTAVO_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm512_cvtps_epi32(value)); }
 
 /// A step of Newton's method takes a quarter of the time of a division this wide.
@@ -25,16 +26,18 @@ OCTAVO_INLINE Floats reciprocal(Floats value) {
 OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm512_cvtepi8_epi32(load<__m128i>(from))); }
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return Ints(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
 
+template <bool kShifts>
 OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   const auto shorts = [&](Ints a, Ints b) {
-    return _mm512_adds_epi16(_mm512_packs_epi32(__m512i(a), __m512i(b)), __m512i(shift));
+    const __m512i packed = _mm512_packs_epi32(__m512i(a), __m512i(b));
+return kShifts ? _mm512_adds_epi16(packed, __m512i(shift)) : packed;
   };
   return SignedBytes(_mm512_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3])));
 }
 
-OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
+OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) {
   const Ints order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  return SignedBytes(_mm512_permutexvar_epi32(__m512i(order), __m512i(narrow_blocks(v, shift))));
+  return SignedBytes(_mm512_permutexvar_epi32(__m512i(order), __m512i(bytes)));
 }
 
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {

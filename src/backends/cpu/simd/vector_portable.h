@@ -22,6 +22,9 @@ OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) {
 /// To the last bit or two, for a normal number.
 OCTAVO_INLINE Floats reciprocal(Floats value) { return 1.0f / value; }
 
+/// Whether round_to_ints() takes values up to 2^30.
+constexpr bool kRoundsAnySize = false;
+
 /// Rounds half to even. The value is below 2^22; one far below zero may give any integer that is so too.
 OCTAVO_INLINE Ints round_to_ints(Floats value) {
   const auto shift = splat<Floats>(0x1.8p23f);
@@ -36,8 +39,10 @@ OCTAVO_INLINE Ints load_signed(const void* from) {
 
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return load_signed(from) & 0xff; }
 
-/// The lanes of four vectors in order, plus a small shift that is the same for all, saturated to bytes.
-OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
+/// The lanes of four vectors, in the order of gather_blocks(), saturated to bytes. A small shift that is the same
+/// for all is added first; it is 0 unless kShifts.
+template <bool kShifts>
+OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   using Narrow = int8_t __attribute__((vector_size(kLanes)));
   Narrow parts[4];
   OCTAVO_UNROLL
@@ -47,8 +52,8 @@ OCTAVO_INLINE SignedBytes narrow(const Ints (&v)[4], Shorts shift) {
   return load<SignedBytes>(parts);
 }
 
-/// narrow() of what gather_blocks() would make of the vectors.
-OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) { return narrow(v, shift); }
+/// Turns the result of narrow_blocks() into the lanes of its first vector, then those of its second, and so on.
+OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) { return bytes; }
 
 /// Stores the first `count` bytes, which may be all.
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) { __builtin_memcpy(to, &value, count); }
