@@ -29,7 +29,8 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
 
 Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offsets& columns,
                           int64_t channels) {
-  const int64_t step_bytes = form.multiplier.step_bytes, tap_bytes = std::min(round_up(channels, 4), form.staged_pitch);
+  const int64_t step_bytes = form.multiplier.step_bytes,
+                tap_bytes = std::min(round_up(channels, 4), form.staged_pitch);
   Footprint footprint;
   for (const int64_t y : rows) {
     for (auto next = columns.begin(); next != columns.end();) {

@@ -16,9 +16,8 @@ void FetchPlan::add_weights_and_input(Product& product, int64_t panel, int64_t f
   // A multiplier fetches even when asked for nothing, so give it an address that costs nothing.
   product.later_weights = product.later_input = {product.weights, 0, 0};
   if (is_first && first_row == 0) {
-    
     const int64_t share = std::ssize(own_weights) / (panels * product.row_count);
-    product.later_weights = {product.weights + kWeightChunkBytes, share, share};
+    product.later_weights = {product.weights + kLeastChunkBytes, share, share};
   } else if (!next_weights.empty()) {
     const int64_t skipped = is_first ? block_rows : 0;
     const int64_t share = ceil_div(std::ssize(next_weights), (band.row_count - skipped) * panels);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/bands.h"
+#include "backends/cpu/caches.h"
 
 #include "backends/cpu/fetch_plan.h"
 #include "backends/cpu/kernels.h"
@@ -19,8 +20,8 @@ using namespace runtime;
 
 bool has_small_results(const Epilogue& epilogue) {
   const auto under = [](float limit) { return [=](float value) { return std::abs(value) < limit; }; };
-  return std::ranges::all_of(epilogue.multiplier, under(0x1p-2f)) && std::ranges::all_of(epilogue.bias, under(0x1p28f)) &&
-         under(0x1p20f)(epilogue.operand_scale);
+  return std::ranges::all_of(epilogue.multiplier, under(0x1p-2f)) &&
+         std::ranges::all_of(epilogue.bias, under(0x1p28f)) && under(0x1p20f)(epilogue.operand_scale);
 }
 
 class Int8ConvKernel final : public Kernel, WeightReader {
@@ -33,13 +34,15 @@ class Int8ConvKernel final : public Kernel, WeightReader {
         weights_(form_, layer.weights, setting.cache),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         workers_(worker_count()),
-        split_(split_work({bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
-                           form_.staged_pitch * form_.height.step * form_.width.step,
-                           static_cast<int64_t>(weights_.size()), !layer.geometry.is_matrix_product() || form_.flip != 0},
-                          workers_)),
+        split_(split_work(
+            {bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
+             form_.staged_pitch * form_.height.step * form_.width.step, static_cast<int64_t>(weights_.size()),
+             !layer.geometry.is_matrix_product() || form_.flip != 0},
+            workers_)),
         band_lines_(ceil_div(bands_.line_count(), split_.bands)) {
     const bool is_small = has_small_results(layer.epilogue);
-for (size_t i = 0; i < form_.panels.size(); ++i) products_.emplace_back(outline_product(i)).has_small_results = is_small;
+    for (size_t i = 0; i < form_.panels.size(); ++i)
+      products_.emplace_back(outline_product(i)).has_small_results = is_small;
   }
 
   size_t workspace_bytes() const override { return workers_ * worker_bytes(); }
@@ -126,11 +129,13 @@ for (size_t i = 0; i < form_.panels.size(); ++i) products_.emplace_back(outline_
             .vectors = panel.vectors,
             .weights = data.weights,
             .initial = data.initial,
+            .chunk_bytes = weight_chunk_bytes(),
             .run_lengths = data.run_lengths.data(),
             .run_count = std::ssize(data.run_lengths),
             .extra_offsets = extra_offsets.data(),
             .extra_steps = std::ssize(extra_offsets),
-.first_channel = panel.first_column, .channel_count = panel.columns};
+            .first_channel = panel.first_column,
+            .channel_count = panel.columns};
   }
 
   void place_rows(const Task& task, int64_t phase, int64_t first, int64_t count) const {
@@ -147,28 +152,33 @@ for (size_t i = 0; i < form_.panels.size(); ++i) products_.emplace_back(outline_
   }
 
   // They were last used a whole network ago, and the first tile would wait for them.
-static void fetch_constants(const EpilogueArgs& epilogue, const Strip& strip) {
-  for (int64_t column = strip.first_column; column < strip.end_column + kChannelGroup; column += 16) {
-    __builtin_prefetch(epilogue.multiplier + column);
-    __builtin_prefetch(epilogue.bias + column);
+  static void fetch_constants(const EpilogueArgs& epilogue, const Strip& strip) {
+    for (int64_t column = strip.first_column; column < strip.end_column + kChannelGroup; column += 16) {
+      __builtin_prefetch(epilogue.multiplier + column);
+      __builtin_prefetch(epilogue.bias + column);
+    }
   }
-}
 
-void run_strip(const Task& task, size_t index) const {
+  void run_strip(const Task& task, size_t index) const {
     alignas(64) std::array<int32_t, kMostBlockRows * kSumPitch> sums;
     const Strip& strip = form_.strips[index];
     const Multiplier& multiplier = form_.multiplier;
-fetch_constants(task.epilogue, strip);
-const bool in_registers = !task.band.stops && multiplier.can_finish && multiplier.can_finish(task.epilogue);
-const bool needs_sums = !in_registers || std::ssize(weights_.bytes(strip)) > kWeightChunkBytes;
-const int64_t block_rows = multiplier.block_rows * (needs_sums ? 1 : 4);
-const FetchPlan fetches{ task.band, strip, block_rows,
+    fetch_constants(task.epilogue, strip);
+    const bool in_registers =
+        !task.band.stops && multiplier.can_finish && multiplier.can_finish(task.epilogue);
+    const bool needs_sums = !in_registers || std::ssize(weights_.bytes(strip)) > kLeastChunkBytes;
+    const int64_t block_rows = multiplier.block_rows * (needs_sums ? 1 : 4);
+    const FetchPlan fetches{
+        task.band,
+        strip,
+        block_rows,
         index == task.first_strip,
         weights_.bytes(strip),
         index + 1 < task.end_strip ? weights_.bytes(form_.strips[index + 1]) : task.later_weights};
-    
-for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) {
-      count = std::min(block_rows, task.band.row_count - first);
+
+    for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) {
+      count = task.band.row_count - first;
+      if (count > (needs_sums ? kMostBlockRows : block_rows + multiplier.block_rows)) count = block_rows;
       int64_t output_row = task.band.first_row + first;
       if (task.band.stops) output_row = phase_count() == 1 ? task.rows[first] : -1;
       // In order, since a panel's last vector may spill into the columns of the next.
@@ -179,7 +189,7 @@ for (int64_t first = 0, count = 0; first < task.band.row_count; first += count) 
         product.source_step = task.band.source_step;
         product.sums = &sums[form_.panels[i].first_column - strip.first_column];
         if (in_registers) product.epilogue = &task.epilogue, product.first_row = output_row;
-fetches.add_weights_and_input(product, static_cast<int64_t>(i - strip.first_panel), first);
+        fetches.add_weights_and_input(product, static_cast<int64_t>(i - strip.first_panel), first);
         if (i == strip.first_panel && output_row >= 0)
           fetches.add_epilogue(product, task.epilogue, output_row);
         multiplier.multiply(product);

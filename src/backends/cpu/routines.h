@@ -57,8 +57,8 @@ struct PoolWindow {
 /// starts inside it.
 inline constexpr int kSumPitch = kChannelGroup + 16;
 
-/// The weights that stay in L1 while tiles of pixels pass over them. A panel with no more needs no scratch.
-inline constexpr int64_t kWeightChunkBytes = 24 << 10;
+/// Weights that fit in L1. A panel with no more is multiplied in one pass, and needs no scratch.
+inline constexpr int64_t kLeastChunkBytes = 24 << 10;
 
 /// Memory to bring into the cache while multiplying: `bytes` for each row of the product, `step` apart.
 struct Fetch {
@@ -80,6 +80,8 @@ struct Product {
   const int8_t* weights;
   /// What each column's sum starts from.
   const int32_t* initial;
+  /// The weights to keep in a cache while all the rows pass over them.
+  int64_t chunk_bytes;
 
   /// Where sums are taken in runs: the lengths of the runs, and the offsets of the steps that follow `steps`.
   const uint8_t* run_lengths;
@@ -95,8 +97,8 @@ struct Product {
   /// If set, the multiplier applies it, for rows that follow one another, and `sums` is only scratch.
   const runtime::EpilogueArgs* epilogue;
   int64_t first_row, first_channel, channel_count;
-/// Whether the epilogue makes nothing as large as 2^30 of any sums and bytes.
-bool has_small_results;
+  /// Whether the epilogue makes nothing as large as 2^30 of any sums and bytes.
+  bool has_small_results;
 };
 
 /// The instruction that multiplies bytes, as far as packing and staging must know it.
@@ -115,8 +117,8 @@ struct Multiplier {
 
   void (*multiply)(const Product& product);
   /// If set, whether it can apply an epilogue itself.
-bool (*can_finish)(const runtime::EpilogueArgs& epilogue);
-/// If set, they surround a thread's calls.
+  bool (*can_finish)(const runtime::EpilogueArgs& epilogue);
+  /// If set, they surround a thread's calls.
   void (*begin)();
   void (*end)();
 };
@@ -124,7 +126,8 @@ bool (*can_finish)(const runtime::EpilogueArgs& epilogue);
 /// A tile of Winograd's F(4x4, 3x3): its sides, and the points at which it takes a product.
 inline constexpr int kTileOutputs = 4, kTileInputs = 6, kTilePoints = kTileInputs * kTileInputs;
 
-/// Along an axis where a tile has only two outputs, its fifth input is free, and is chosen to make this point 0.
+/// Along an axis where a tile has only two outputs, its fifth input is free, and is chosen to make this point
+/// 0.
 inline constexpr int kVanishingPoint = 3;
 
 /// A tile's pixels, row by row, and how many of its outputs exist.
@@ -135,12 +138,13 @@ struct TilePixels {
 
 struct Winograd {
   /// From a tile to whole vectors of channels at each point.
-using Spread = void(const TilePixels& tile, int64_t channels, int16_t* points, int64_t point_step);
+  using Spread = void(const TilePixels& tile, int64_t channels, int16_t* points, int64_t point_step);
   Spread *spread_signed, *spread_unsigned;
   /// A step is two channels of 16 bits.
   Multiplier multiplier;
   /// From the products at each point to the sums of a tile's outputs, which are kSumPitch apart.
-  void (*gather)(const int32_t* points, int64_t point_step, int64_t channels, int height, int width, int32_t* sums);
+  void (*gather)(const int32_t* points, int64_t point_step, int64_t channels, int height, int width,
+                 int32_t* sums);
 };
 
 /// Dense matrices, row by row.

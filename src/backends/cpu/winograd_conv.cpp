@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/caches.h"
 #include "backends/cpu/finish_rows.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/team.h"
@@ -34,7 +35,7 @@ class WinogradKernel final : public Kernel, WeightReader {
                            .strips = strips_,
                            .row_bytes = kTilePoints * 2 * pitch_,
                            .weight_bytes = static_cast<int64_t>(weights_.size()),
-                           .least_rows = kLeastTiles,
+
                            .most_rows = TileBand::kMostTiles},
                           workers_)),
         band_tiles_(ceil_div(lines_, split_.bands) * kLineTiles),
@@ -54,9 +55,14 @@ class WinogradKernel final : public Kernel, WeightReader {
     const auto run_task = [&](int64_t task, int worker) {
       const int64_t slice = task / split_.bands;
       auto* sums = reinterpret_cast<int32_t*>(launch.workspace + worker * worker_bytes());
-      const Task work{epilogue, launch.address<uint8_t>(input_id_), band_of(task), band_of(task + 1),
-                      first_strip(slice), first_strip(slice + 1),
-                      reinterpret_cast<int16_t*>(sums + kTilePoints * sum_step_), sums};
+      const Task work{epilogue,
+                      launch.address<uint8_t>(input_id_),
+                      band_of(task),
+                      band_of(task + 1),
+                      first_strip(slice),
+                      first_strip(slice + 1),
+                      reinterpret_cast<int16_t*>(sums + kTilePoints * sum_step_),
+                      sums};
       std::span<const int8_t> later_weights;
       if (task + 1 == share_start(task_count(), workers_, worker + 1)) {
         if (next_layer) later_weights = next_layer->first_weights(worker);
@@ -65,7 +71,7 @@ class WinogradKernel final : public Kernel, WeightReader {
       }
       spread(work);
       for (int64_t strip = work.first_strip; strip < work.end_strip; ++strip) {
-multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) : later_weights);
+        multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) : later_weights);
         gather(work, strip);
       }
     };
@@ -73,7 +79,7 @@ multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) 
   }
 
  private:
-  static constexpr int64_t kLineBytes = 64, kLineTiles = 6, kLeastTiles = 24;
+  static constexpr int64_t kLineBytes = 64, kLineTiles = 6;
 
   struct Task {
     const EpilogueArgs& epilogue;
@@ -147,7 +153,8 @@ multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) 
       for (int64_t at = (strip - task.first_strip) * kLineBytes; at < geometry_.input_channels;
            at += (task.end_strip - task.first_strip) * kLineBytes) {
         for (int y = 2; y < kTileInputs; ++y) {
-          for (int x = 1; x <= kTileOutputs; ++x) __builtin_prefetch(pixel(task, tiles[tile], y, x) + at, 0, 2);
+          for (int x = 1; x <= kTileOutputs; ++x)
+            __builtin_prefetch(pixel(task, tiles[tile], y, x) + at, 0, 2);
         }
       }
     }
@@ -156,7 +163,8 @@ multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) 
   void multiply(const Task& task, int64_t strip, std::span<const int8_t> later_weights) const {
     static constexpr std::array<int32_t, kChannelGroup> kZeros{};
     const Multiplier& multiplier = winograd_.multiplier;
-    const int64_t panel_columns = multiplier.lanes * multiplier.panel_vectors, channels = strip_channels(strip);
+    const int64_t panel_columns = multiplier.lanes * multiplier.panel_vectors,
+                  channels = strip_channels(strip);
     std::array<const uint8_t*, TileBand::kMostTiles> sources;
     for (int point = 0; point < kTilePoints; ++point) {
       fetch_ahead(task, strip, point);
@@ -180,10 +188,11 @@ multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) 
                         .vectors = static_cast<int32_t>(vectors),
                         .weights = &own[at],
                         .initial = kZeros.data(),
+                        .chunk_bytes = chunk_bytes_,
                         .output = {sums, 4 * kSumPitch, 4 * vectors * multiplier.lanes},
                         .sums = sums};
         // A few tiles are too quick for one stream to fetch the next point's weights.
-        const int64_t streams = count < kLeastTiles ? 2 : 1, share = ceil_div(bytes, streams * count);
+        const int64_t streams = count < 4 * kLineTiles ? 2 : 1, share = ceil_div(bytes, streams * count);
         product.later_weights = {&next[at], share, share};
         product.later_input = streams == 2 ? Fetch{&next[at + bytes / 2], share, share}
                                            : Fetch{points + input_step_, 2 * pitch_, 2 * pitch_};
@@ -229,6 +238,7 @@ multiply(work, strip, strip + 1 < work.end_strip ? weights_.bytes(strip + 1, 0) 
   const Value& input_;
   WinogradWeights weights_;
   LoadedEpilogue epilogue_;
+  int64_t chunk_bytes_ = weight_chunk_bytes();
   int workers_ = worker_count();
   int64_t pitch_, strips_, lines_;
   WorkSplit split_;

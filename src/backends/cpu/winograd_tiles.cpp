@@ -7,7 +7,9 @@ namespace {
 
 int64_t tiles_along(const runtime::Window& window) { return ceil_div(window.output, kTileOutputs); }
 
-int last_extent(const runtime::Window& window) { return static_cast<int>((window.output - 1) % kTileOutputs) + 1; }
+int last_extent(const runtime::Window& window) {
+  return static_cast<int>((window.output - 1) % kTileOutputs) + 1;
+}
 
 // The last point only reaches the fourth output.
 bool is_needed(int point, int outputs) {
@@ -16,7 +18,9 @@ bool is_needed(int point, int outputs) {
 
 }  // namespace
 
-int64_t tile_count(const runtime::ConvGeometry& g) { return g.batch * tiles_along(g.height) * tiles_along(g.width); }
+int64_t tile_count(const runtime::ConvGeometry& g) {
+  return g.batch * tiles_along(g.height) * tiles_along(g.width);
+}
 
 TileBand::TileBand(const runtime::ConvGeometry& g, int64_t first, int64_t end)
     : last_height_(last_extent(g.height)), last_width_(last_extent(g.width)) {
@@ -34,7 +38,8 @@ TileBand::TileBand(const runtime::ConvGeometry& g, int64_t first, int64_t end)
   for (size_t kind = 0; kind < ends_.size(); ++kind) {
     const bool is_narrow = kind == 0 || kind == 3, is_short = kind >= 2;
     for (const Tile& tile : std::span(in_order).first(end - first)) {
-      if ((tile.width < kTileOutputs) == is_narrow && (tile.height < kTileOutputs) == is_short) tiles_[count++] = tile;
+      if ((tile.width < kTileOutputs) == is_narrow && (tile.height < kTileOutputs) == is_short)
+        tiles_[count++] = tile;
     }
     ends_[kind] = count;
   }

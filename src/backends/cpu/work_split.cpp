@@ -1,23 +1,13 @@
 #include "backends/cpu/work_split.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/caches.h"
 #include "base/arithmetic.h"
 
 namespace octavo::cpu {
 namespace {
-
-int64_t l2_cache_bytes() {
-  constexpr int64_t kLeast = 256 << 10, kMost = 2 << 20;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (bytes > 0) return std::clamp(bytes, kLeast, kMost);
-#endif
-  return 2 * kLeast;
-}
 
 // A rough time for the slowest worker, in units of one row times one byte of weights.
 double estimated_time(const Workload& load, WorkSplit split, int workers) {
@@ -35,15 +25,15 @@ double estimated_time(const Workload& load, WorkSplit split, int workers) {
   // A worker that is held up leaves the others waiting for part of its last task.
   const double straggle = workers > 1 ? rows * weights / 16 : 0;
   const double reads = load.stages ? tasks * (kFetch + kStage) : std::min(tasks, split.bands) * kFetch;
-return rows * weights + (tasks - 1) * mean + straggle + fetches * weights * kFetch +
-         reads * input + tasks * kTask;
+  return rows * weights + (tasks - 1) * mean + straggle + fetches * weights * kFetch + reads * input +
+         tasks * kTask;
 }
 
 }  // namespace
 
 WorkSplit split_work(const Workload& load, int workers) {
-  const int64_t band_rows = std::clamp<int64_t>(l2_cache_bytes() / 4 / std::max<int64_t>(load.row_bytes, 1),
-                                                load.least_rows, load.most_rows);
+  const int64_t band_rows = std::min(
+      std::max<int64_t>(l2_cache_bytes() / 4 / std::max<int64_t>(load.row_bytes, 1), 48), load.most_rows);
   const int64_t fewest_bands = ceil_div(load.lines, std::max<int64_t>(band_rows / load.line_rows, 1));
   WorkSplit best{fewest_bands, 1};
   double best_time = INFINITY;

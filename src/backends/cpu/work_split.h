@@ -12,10 +12,9 @@ struct Workload {
   int64_t row_bytes;
   int64_t weight_bytes;
   /// Whether each task copies its band, or else reads it in place.
-bool stages = true;
-/// Bounds on the rows that the cache's size may choose for a band. A band is read again for each strip, and
-  /// its outputs are written a strip at a time.
-  int64_t least_rows = 48, most_rows = 512;
+  bool stages = true;
+  /// In a band. It is read again for each strip, and its outputs are written a strip at a time.
+  int64_t most_rows = 512;
 };
 
 /// A task is one band of lines times one slice of strips. Tasks are numbered slice by slice, so that a

@@ -23,16 +23,16 @@ class ByteWriter {
   }
 
   /// The lanes of up to four vectors: in order, or as narrow_blocks leaves them.
-template <bool kInBlocks = false, int N>
+  template <bool kInBlocks = false, int N>
   OCTAVO_INLINE Bytes convert(const Floats (&y)[N]) const {
     Ints rounded[4];
     OCTAVO_UNROLL
     for (int i = 0; i < 4; ++i) rounded[i] = round_to_ints(min(y[i % N], high_));
     const SignedBytes bytes = narrow_blocks<true>(rounded, shift_);
-return Bytes(max(kInBlocks ? bytes : order_blocks(bytes), low_)) ^ flip_;
+    return Bytes(max(kInBlocks ? bytes : order_blocks(bytes), low_)) ^ flip_;
   }
 
- /// Whether the output is signed, with no zero point and no upper bound of its own.
+  /// Whether the output is signed, with no zero point and no upper bound of its own.
   OCTAVO_INLINE bool is_plain() const { return shift_[0] == 0 && flip_[0] == 0 && high_[0] == 127; }
 
   /// convert(), in fewer instructions, for a plain output and values under 2^30.

@@ -43,10 +43,10 @@ OCTAVO_INLINE void with_reader(const void* data, Element element, int32_t zero_p
 }
 
 OCTAVO_INLINE ByteWriter clamping_writer(const EpilogueArgs& args) {
-    const runtime::Activation& clamp = args.activation;
-    return clamp.kind == ActivationKind::Clamp ? ByteWriter(args.outputs[0], clamp.alpha, clamp.beta)
-                                               : ByteWriter(args.outputs[0]);
-  }
+  const runtime::Activation& clamp = args.activation;
+  return clamp.kind == ActivationKind::Clamp ? ByteWriter(args.outputs[0], clamp.alpha, clamp.beta)
+                                             : ByteWriter(args.outputs[0]);
+}
 
 /// The first `count` lanes, which reach into the last vector.
 template <int N>
@@ -133,8 +133,6 @@ class TileFinisher {
       use(r, y);
     }
   }
-
-  
 
   template <class AddResidual>
   OCTAVO_INLINE static void plain_rows(const EpilogueArgs& args, const Block tile, AddResidual add_residual) {

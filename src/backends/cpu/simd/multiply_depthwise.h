@@ -39,8 +39,8 @@ OCTAVO_INLINE void add_taps(Channels& sums, const Channels& taps, const Channels
   for (int v = 0; v < 4; ++v) sums.lanes[v] = dot(sums.lanes[v], taps.lanes[v], weights.lanes[v]);
 }
 
-/// A scale, a bias and a clamp, into bytes. Narrowing undoes the zipping for free, so it keeps the order of the
-/// lanes, and has its constants in that order.
+/// A scale, a bias and a clamp, into bytes. Narrowing undoes the zipping for free, so it keeps the order of
+/// the lanes, and has its constants in that order.
 class ZippedSink {
  public:
   OCTAVO_INLINE explicit ZippedSink(const Product& product)
@@ -54,7 +54,9 @@ class ZippedSink {
     }
   }
 
-  static bool can_finish(const EpilogueArgs& args) { return is_common(args) && args.combine == Combine::None; }
+  static bool can_finish(const EpilogueArgs& args) {
+    return is_common(args) && args.combine == Combine::None;
+  }
 
   OCTAVO_INLINE void operator()(int64_t row, const Channels& sums) const {
     Floats y[4];
@@ -66,7 +68,7 @@ class ZippedSink {
  private:
   OCTAVO_INLINE static Floats zipped(const float* first) {
     Floats lanes{};
-OCTAVO_UNROLL
+    OCTAVO_UNROLL
     for (int i = 0; i < kLanes; ++i) lanes[i] = first[i / 4 * 16 + i % 4];
     return lanes;
   }
@@ -110,8 +112,8 @@ OCTAVO_INLINE void slide_three_columns(const Product& product, const Sink& sink)
   const int32_t offsets[]{product.offsets[0], product.offsets[1], product.offsets[2], product.offsets[3]};
   const int64_t column_step = product.offsets[kDotBytes] - offsets[0];
   const Channels weights[]{load_channels(product.weights), load_channels(product.weights + sizeof(Channels)),
-load_channels(product.weights + 2 * sizeof(Channels))};
-const uint8_t* previous = nullptr;
+                           load_channels(product.weights + 2 * sizeof(Channels))};
+  const uint8_t* previous = nullptr;
   Channels middle{}, right{};
   for (int64_t r = 0; r < product.row_count; ++r) {
     const uint8_t* source = product.sources[r];
@@ -137,15 +139,16 @@ const uint8_t* previous = nullptr;
 template <class Sink>
 __attribute__((noinline)) void multiply_depthwise_into(const Product product, const Sink sink) {
   if (kDotBytes == 4 && has_three_columns(product)) return slide_three_columns(product, sink);
-  for_each_tile<2>(product.row_count, [&]<int kRows>(int64_t row) { depthwise_tile<kRows>(product, sink, row); });
+  for_each_tile<2>(product.row_count,
+                   [&]<int kRows>(int64_t row) { depthwise_tile<kRows>(product, sink, row); });
 }
 
 inline void multiply_depthwise(const Product& product) {
   if (product.epilogue) return multiply_depthwise_into(product, ZippedSink(product));
-multiply_depthwise_into(product, [sink = SumSink{product.sums}](int64_t row, Channels& sums) {
-gather_blocks(sums.lanes);
-sink(row, sums.lanes);
-});
+  multiply_depthwise_into(product, [sink = SumSink{product.sums}](int64_t row, Channels& sums) {
+    gather_blocks(sums.lanes);
+    sink(row, sums.lanes);
+  });
 }
 
 constexpr Multiplier kDepthwise{.lanes = kLanes,
@@ -155,7 +158,7 @@ constexpr Multiplier kDepthwise{.lanes = kLanes,
                                 .block_rows = 48,
                                 .takes_signed_input = kDotIsSigned,
                                 .multiply = multiply_depthwise,
-.can_finish = ZippedSink::can_finish};
+                                .can_finish = ZippedSink::can_finish};
 
 }  // namespace
 }  // namespace octavo::cpu

@@ -16,8 +16,9 @@ constexpr int kPanelVectors = 2;  // Of 16.
 
 /// Steps [first_step, end_step) of a tile of sums that stays in registers.
 template <auto kDot, int kRows, int kVectors, class Sink>
-__attribute__((noinline)) void dot_tile(const Product& product, const Sink& __restrict sink, int64_t first_row, int64_t first_step,
-                                        int64_t end_step, PacedFetch fetch_weights, PacedFetch fetch_input) {
+__attribute__((noinline)) void dot_tile(const Product& product, const Sink& __restrict sink,
+                                        int64_t first_row, int64_t first_step, int64_t end_step,
+                                        PacedFetch fetch_weights, PacedFetch fetch_input) {
   const int32_t* start = first_step == 0 ? product.initial : product.sums + first_row * kSumPitch;
   int64_t start_pitch = first_step == 0 ? 0 : kSumPitch;
   // Or GCC works out every address below for both cases, and spills them.
@@ -49,7 +50,7 @@ __attribute__((noinline)) void dot_tile(const Product& product, const Sink& __re
   } while (++next != end);
 
   OCTAVO_UNROLL
-for (int r = 0; r < kRows; ++r) {
+  for (int r = 0; r < kRows; ++r) {
     OCTAVO_UNROLL
     for (int v = 0; v < kVectors; ++v) settle(sums[r][v]);
   }
@@ -60,10 +61,9 @@ for (int r = 0; r < kRows; ++r) {
 template <auto kDot, bool kMayFinish>
 void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
-    constexpr int64_t kChunkSteps = kWeightChunkBytes / (kVectors * kVectorBytes);
     constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
-    const int64_t steps = product.steps;
-    const int64_t chunk = steps <= kChunkSteps ? steps : ceil_div(steps, ceil_div(steps, kChunkSteps));
+    const int64_t steps = product.steps, most = product.chunk_bytes / (kVectors * kVectorBytes);
+    const int64_t chunk = steps <= most ? steps : ceil_div(steps, ceil_div(steps, most));
     PacedFetch fetch_weights(product.later_weights, kTallest, steps),
         fetch_input(product.later_input, kTallest, steps);
     int64_t first = 0;
@@ -90,7 +90,7 @@ consteval Multiplier dot_multiplier() {
           .block_rows = 48,
           .takes_signed_input = kDotIsSigned,
           .multiply = multiply_dot<kDot, kMayFinish>,
-.can_finish = kMayFinish ? sink_can_finish : nullptr};
+          .can_finish = kMayFinish ? sink_can_finish : nullptr};
 }
 
 }  // namespace

@@ -58,7 +58,8 @@ struct OutputSink {
     OCTAVO_UNROLL
     for (int v = 0; v < N; ++v) {
       const int at = v * kLanes;
-      y[v] = add_residual(fma(to_floats(sums[v]), load<Floats>(multiplier + at), load<Floats>(bias + at)), row, at);
+      y[v] = add_residual(fma(to_floats(sums[v]), load<Floats>(multiplier + at), load<Floats>(bias + at)),
+                          row, at);
     }
     write(output[row], y);
   }
@@ -72,8 +73,11 @@ OCTAVO_INLINE void with_sink(const Product& product, const Body& body) {
   const EpilogueArgs& args = *product.epilogue;
   const runtime::OperandArgs& operand = args.operand;
   const auto finish = [&]<class AddResidual, class Write>(AddResidual add_residual, Write write) {
-    body(OutputSink<AddResidual, Write>{args.multiplier + product.first_channel, args.bias + product.first_channel,
-                                        {product, args.outputs[0]}, add_residual, write});
+    body(OutputSink<AddResidual, Write>{args.multiplier + product.first_channel,
+                                        args.bias + product.first_channel,
+                                        {product, args.outputs[0]},
+                                        add_residual,
+                                        write});
   };
   const auto alone = [](Floats y, int64_t, int) { return y; };
   const auto plus = [&](auto read) {
@@ -97,7 +101,8 @@ OCTAVO_INLINE void with_sink(const Product& product, const Body& body) {
   const auto write = [=](uint8_t* to, const auto& y) { store_first(to, writer.convert(y), count); };
   if (args.combine == Combine::None) return finish(alone, write);
   const int32_t flip = operand.element == Element::Int8 ? 0x80 : 0, zero = operand.zero_point + flip;
-  finish(plus([=](const uint8_t* row, int at) { return to_floats((load_unsigned(row + at) ^ flip) - zero); }), write);
+  finish(plus([=](const uint8_t* row, int at) { return to_floats((load_unsigned(row + at) ^ flip) - zero); }),
+         write);
 }
 
 }  // namespace

@@ -9,7 +9,10 @@ namespace {
 /// Covers `rows` with calls of tile.operator()<height>(first row): tall tiles, then ever shorter ones.
 template <int kTallest, class Tile>
 OCTAVO_INLINE void for_each_tile(int64_t rows, const Tile& tile, int64_t first = 0) {
-  for (; first + kTallest <= rows; first += kTallest) tile.template operator()<kTallest>(first);
+  // One or two rows left over would wait for their weights, so the last tall tile shares its rows with them.
+  const auto leaves_too_few = [](int64_t left) { return kTallest >= 6 && (left == 1 || left == 2); };
+  for (; first + kTallest <= rows && !leaves_too_few(rows - first - kTallest); first += kTallest)
+    tile.template operator()<kTallest>(first);
   if constexpr (kTallest > 1) for_each_tile<(kTallest > 4 ? 4 : kTallest - 1)>(rows, tile, first);
 }
 

@@ -23,14 +23,13 @@ template <bool kShifts>
 OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   const auto shorts = [&](Ints a, Ints b) {
     const __m256i packed = _mm256_packs_epi32(__m256i(a), __m256i(b));
-return kShifts ? _mm256_adds_epi16(packed, __m256i(shift)) : packed;
+    return kShifts ? _mm256_adds_epi16(packed, __m256i(shift)) : packed;
   };
   return SignedBytes(_mm256_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3])));
 }
 
 OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) {
-
-  return SignedBytes(_mm256_permutevar8x32_epi32(__m256i(bytes),  _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  return SignedBytes(_mm256_permutevar8x32_epi32(__m256i(bytes), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {

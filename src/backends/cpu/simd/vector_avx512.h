@@ -30,7 +30,7 @@ template <bool kShifts>
 OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   const auto shorts = [&](Ints a, Ints b) {
     const __m512i packed = _mm512_packs_epi32(__m512i(a), __m512i(b));
-return kShifts ? _mm512_adds_epi16(packed, __m512i(shift)) : packed;
+    return kShifts ? _mm512_adds_epi16(packed, __m512i(shift)) : packed;
   };
   return SignedBytes(_mm512_packs_epi16(shorts(v[0], v[1]), shorts(v[2], v[3])));
 }

@@ -39,8 +39,8 @@ OCTAVO_INLINE Ints load_signed(const void* from) {
 
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return load_signed(from) & 0xff; }
 
-/// The lanes of four vectors, in the order of gather_blocks(), saturated to bytes. A small shift that is the same
-/// for all is added first; it is 0 unless kShifts.
+/// The lanes of four vectors, in the order of gather_blocks(), saturated to bytes. A small shift that is the
+/// same for all is added first; it is 0 unless kShifts.
 template <bool kShifts>
 OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   using Narrow = int8_t __attribute__((vector_size(kLanes)));
@@ -52,7 +52,8 @@ OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
   return load<SignedBytes>(parts);
 }
 
-/// Turns the result of narrow_blocks() into the lanes of its first vector, then those of its second, and so on.
+/// Turns the result of narrow_blocks() into the lanes of its first vector, then those of its second, and so
+/// on.
 OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) { return bytes; }
 
 /// Stores the first `count` bytes, which may be all.

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+
+namespace octavo::cpu {
+
+int64_t l2_cache_bytes();
+
+/// For Product::chunk_bytes.
+int64_t weight_chunk_bytes();
+
+}  // namespace octavo::cpu
