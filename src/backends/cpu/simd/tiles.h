@@ -49,7 +49,7 @@ class PacedFetch {
 
   /// Into the L2 cache.
   OCTAVO_INLINE void operator()() { __builtin_prefetch(next_, 0, 2), next_ += step_; }
-  OCTAVO_INLINE void skip(int64_t calls) { next_ += calls * step_; }
+  
 
  private:
   const char* next_;

@@ -41,8 +41,7 @@ OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) {
 }
 
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {
-  if (count == kVectorBytes) return store(to, value);
-  _mm512_mask_storeu_epi8(to, (uint64_t{1} << count) - 1, __m512i(value));
+  _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (kVectorBytes - count), __m512i(value));
 }
 
 constexpr int kDotBytes = 4;

@@ -56,7 +56,7 @@ OCTAVO_INLINE SignedBytes narrow_blocks(const Ints (&v)[4], Shorts shift) {
 /// on.
 OCTAVO_INLINE SignedBytes order_blocks(SignedBytes bytes) { return bytes; }
 
-/// Stores the first `count` bytes, which may be all.
+/// Stores the first `count` bytes, from one to all.
 OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) { __builtin_memcpy(to, &value, count); }
 
 /// The bytes in a lane of dot()'s operands: four, or two that take 16 bits each.
