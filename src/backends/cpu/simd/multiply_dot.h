@@ -25,7 +25,8 @@ struct Chunk {
 
 /// A tile of sums that stays in registers.
 template <auto kDot, int kRows, int kVectors, class Sink>
-__attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk& chunk, const Sink& sink, int64_t first_row) {
+__attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk& chunk, const Sink& sink,
+                                        int64_t first_row) {
   const uint8_t* sources[kRows];
   Ints sums[kRows][kVectors];
   const int32_t* start = chunk.start + first_row * chunk.start_pitch;

@@ -49,7 +49,6 @@ class PacedFetch {
 
   /// Into the L2 cache.
   OCTAVO_INLINE void operator()() { __builtin_prefetch(next_, 0, 2), next_ += step_; }
-  
 
  private:
   const char* next_;
