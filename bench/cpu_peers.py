@@ -2,8 +2,9 @@
 
     bench/cpu_peers.py model.int8.onnx --float model.onnx --peer-int8 ort.onnx nncf.onnx --batch 1 8
 
-It uses the Python package that `make everything` builds. Each peer runs the float model and every --peer-int8 file; one that is not installed is left out. Pin the script
-with taskset to as many physical cores as --threads. OCTAVO_CPU_ISA and ONEDNN_MAX_CPU_ISA are passed on.
+It uses the Python package that `make everything` builds. Each peer runs the float model and every --peer-int8 file;
+one that is not installed is left out. Pin the script with taskset to as many physical cores as --threads.
+OCTAVO_CPU_ISA and ONEDNN_MAX_CPU_ISA are passed on.
 """
 
 import argparse

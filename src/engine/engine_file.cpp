@@ -1,5 +1,6 @@
 #include "engine/engine_file.h"
 
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -7,6 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "engine/shapes.h"
 #include "onnx/import.h"
 
@@ -70,12 +72,15 @@ std::string to_cbor(const Json& value) {
   return bytes;
 }
 
-Bytes checked_section(Bytes file, const Section& section, std::string_view what) {
+bool is_whole(Bytes file, const Section& section) {
   const size_t limit = file.size() - runtime::kBufferAlignment;
-  const bool inside =
-      section.offset % kPageBytes == 0 && section.offset <= limit && section.size <= limit - section.offset;
-  if (!inside || hash_bytes(file.subspan(section.offset, section.size)) != section.hash)
-    fail_input("its {} is damaged", what);
+  return section.offset % kPageBytes == 0 && section.offset <= limit &&
+         section.size <= limit - section.offset &&
+         hash_bytes(file.subspan(section.offset, section.size)) == section.hash;
+}
+
+Bytes checked_section(Bytes file, const Section& section, std::string_view what) {
+  if (!is_whole(file, section)) fail_input("its {} is damaged", what);
   return file.subspan(section.offset, section.size);
 }
 
@@ -102,37 +107,67 @@ Header read_header(Bytes file) {
   return header;
 }
 
-void adopt_cache(const std::shared_ptr<const MappedFile>& file, const Header& header, Device& device,
-                 EngineOptions& options) {
-  read_record(file->bytes(), header.cache, "list of tactics", [&](const Json& cache) {
-    if (cache.at("key") != device.cache_key())
-      fail_input("it was built by {}, and this is {}", cache.at("key").get<std::string>(),
-                 device.cache_key());
-    std::map<uint64_t, Bytes> weights;
-    for (const Json& entry : cache.at("weights"))
-      weights[entry.at(0)] = checked_section(file->bytes(), {entry.at(1), entry.at(2), entry.at(3)},
-                                             "copy of the packed weights");
-    options.choices = compiler::TacticChoices(cache.at("tactics").get<compiler::TacticChoices::Table>());
-    for (const auto& [key, bytes] : weights) device.target.weights.offer(key, bytes, file);
-  });
-}
-
-ModelFile read_engine(const std::shared_ptr<const MappedFile>& file, const std::string& path,
-                      Device* device) {
-  const Header header = read_header(file->bytes());
-  ModelFile model{onnx::parse_model(checked_section(file->bytes(), header.model, "model")), {.source = path}};
-  read_record(file->bytes(), header.settings, "shape range", [&](const Json& settings) {
+ModelFile read_permanent_part(Bytes file, const Header& header) {
+  ModelFile model{onnx::parse_model(checked_section(file, header.model, "model"))};
+  read_record(file, header.settings, "shape range", [&](const Json& settings) {
     const auto shapes = [&](const char* key) { return settings.at(key).get<NamedShapes>(); };
     model.options.range = complete_range(model.graph.inputs, {shapes("min"), shapes("opt"), shapes("max")});
     model.options.float_type = parse_float_type(settings.value("float_type", "auto"));
   });
-  try {
-    if (device) adopt_cache(file, header, *device, model.options);
-  } catch (const Error& mismatch) {
+  return model;
+}
+
+struct DisposablePart {
+  compiler::TacticChoices choices;
+  /// By their keys in the weight cache, and not yet checked.
+  std::vector<std::pair<uint64_t, Section>> weights;
+  /// Why the part cannot be used, if it cannot.
+  std::string objection;
+};
+
+DisposablePart read_disposable_part(Bytes file, const Header& header, const Device& device) try {
+  DisposablePart part;
+  read_record(file, header.cache, "list of tactics", [&](const Json& cache) {
+    if (cache.at("key") != device.cache_key())
+      fail_input("it was built by {}, and this is {}", cache.at("key").get<std::string>(),
+                 device.cache_key());
+    for (const Json& entry : cache.at("weights"))
+      part.weights.emplace_back(entry.at(0), Section{entry.at(1), entry.at(2), entry.at(3)});
+    part.choices = compiler::TacticChoices(cache.at("tactics").get<compiler::TacticChoices::Table>());
+  });
+  return part;
+} catch (const Error& mismatch) {
+  return {.objection = mismatch.what()};
+}
+
+ModelFile read_engine(const std::shared_ptr<const MappedFile>& file, const std::string& path,
+                      Device* device) {
+  const Bytes bytes = file->bytes();
+  const Header header = read_header(bytes);
+  DisposablePart cache = device ? read_disposable_part(bytes, header, *device) : DisposablePart{};
+
+  // Most of the file is packed weights, so they are checked while the model is parsed.
+  ModelFile model;
+  std::atomic<bool> damaged{false};
+  parallel_for(1 + std::ssize(cache.weights), [&](int64_t task) {
+    if (task == 0) {
+      model = read_permanent_part(bytes, header);
+    } else if (!is_whole(bytes, cache.weights[task - 1].second)) {
+      damaged = true;
+    }
+  });
+  model.options.source = path;
+  if (damaged) cache.objection = "its copy of the packed weights is damaged";
+
+  if (!cache.objection.empty()) {
     log_notice(
         "{}: {}. Its weights are packed afresh and its kernels are untuned; `octavo build` on it tunes them "
         "for this device.",
-        path, mismatch.what());
+        path, cache.objection);
+  } else if (device) {
+    model.options.choices = std::move(cache.choices);
+    for (const auto& [key, section] : cache.weights)
+      device->target.weights.offer(key, bytes.subspan(section.offset, section.size), file);
   }
   return model;
 }
