@@ -11,6 +11,11 @@ set_target_properties(octavo_python PROPERTIES OUTPUT_NAME _native UNITY_BUILD O
 target_link_libraries(octavo_python PRIVATE octavo_api)
 add_dependencies(octavo_python octavo)
 
+# clang-tidy reads the compile commands, and nanobind's own sources are not ours to lint.
+get_directory_property(nanobind_targets BUILDSYSTEM_TARGETS)
+list(FILTER nanobind_targets INCLUDE REGEX "^nanobind")
+set_target_properties(${nanobind_targets} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # With PYTHONPATH=BUILD/python, the package works without being installed.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/octavo)
 file(GLOB files CONFIGURE_DEPENDS octavo/*.py octavo/*.pyi octavo/py.typed)

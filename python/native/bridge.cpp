@@ -26,7 +26,8 @@ constexpr auto kTypes = type_pairs<float, double, int8_t, uint8_t, int16_t, uint
 }  // namespace
 
 nb::str to_python(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
 }
 
 nb::tuple to_python(const Shape& shape) {

@@ -29,6 +29,8 @@ class Result:
         return dict(json.loads(self._record))
 
     def __getitem__(self, key: str) -> Any:
+        if key not in vars(self) and getattr(self, key, ...) is None:
+            return None
         return vars(self)[key]
 
     def __repr__(self) -> str:

@@ -80,8 +80,8 @@ class FunctionInliner {
  private:
   NodeMessages body_of(const proto::NodeProto& call, const proto::FunctionProto& function) {
     constexpr int64_t kMostNodes = 1 << 18;
-    if ((inlined_ += function.node_size() + 1) > kMostNodes)
-      fail_input("its functions come to over {} nodes", kMostNodes);
+    inlined_ += function.node_size() + 1;
+    if (inlined_ > kMostNodes) fail_input("its functions come to over {} nodes", kMostNodes);
     if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
       fail_input("node '{}' has {} inputs and {} outputs, but function '{}' has {} and {}", call.name(),
                  call.input_size(), call.output_size(), function.name(), function.input_size(),

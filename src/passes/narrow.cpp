@@ -169,8 +169,9 @@ class Narrower {
       const bool is_pinned =
           index_.is_output(output) || std::ranges::any_of(index_.consumers(output), captures);
       narrowed_.insert(output);
-      std::string& half = halves_[output];
-      output = half = is_pinned ? names_.fresh(output + "/fp16") : output;
+      const std::string half = is_pinned ? names_.fresh(fmt::format("{}/fp16", output)) : output;
+      halves_[output] = half;
+      output = half;
     }
     result_.nodes.push_back(narrow);
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -145,6 +145,9 @@ def test_results_print_pickle_and_show_in_a_notebook(octavo, tmp_path, x):
     assert not comparison.passed and comparison.layers[0].isolated_sqnr_db <= comparison.layers[1].isolated_sqnr_db
     timing = package.bench(int8, shapes={"x": (2, 3, 16, 16)}, warmup=1, iterations=3)
     assert timing.iterations == 3 and timing.latency_ms.p50 > 0
+    assert timing["iterations"] == 3 and timing["profile"] is None and int8["top1"] is None
+    with pytest.raises(KeyError):
+        timing["top1"]
     for result in (int8, comparison, timing):
         assert "<iframe" in result._repr_html_() and "<b>" not in result._repr_html_()
         copy = pickle.loads(pickle.dumps(result))
