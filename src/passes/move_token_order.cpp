@@ -141,7 +141,11 @@ Outcome sink_token_order(const Node& node, Sweep& sweep) {
     return Declined{"attention does not read it"};
   const RowWiseRun run = run_ending_at(node.outputs[0], sweep);
   const auto origin = run.projections == 1 ? reordering_before(run.input, sweep) : std::nullopt;
-  if (!origin || origin->keeps_order()) return Declined{"it ends no projection of reordered tokens"};
+  // Moves that keep the order are free, unless they part a smoothing from the LayerNorm that could compute
+  // it.
+  const auto starts_with_map = [&] { return run.nodes[0]->op == "Mul" || run.nodes[0]->op == "Add"; };
+  if (!origin || (origin->keeps_order() && !starts_with_map()))
+    return Declined{"it ends no projection of reordered tokens"};
   PatchWriter writer(sweep, node);
   const Shape& shape = sweep.type(node.outputs[0])->shape;
   writer.reshape(shuffle_rows(replay(run, origin->root, sweep, writer), shape, *origin, writer), shape);

@@ -35,6 +35,7 @@ void simplify(Graph& graph) {
       {"drop identity", drop_identity},
       {"fold constant", fold_constant},
       {"inline branch", inline_branch},
+      {"Einsum as MatMul", einsum_as_matmul},
       {"move through DequantizeLinear", move_through_dequantize},
       {"merge duplicate", merge_duplicate},
       {"fold affine", fold_affine},

@@ -14,6 +14,8 @@ Outcome inline_branch(const Node& node, Sweep& sweep);
 Outcome fold_affine(const Node& node, Sweep& sweep);
 /// Folds a Pad with zeros into the Conv that reads it.
 Outcome fold_pad(const Node& node, Sweep& sweep);
+/// Writes an Einsum that is a matrix product as a MatMul between Transposes.
+Outcome einsum_as_matmul(const Node& node, Sweep& sweep);
 /// Transposes or reshapes a quantized constant ahead of its DequantizeLinear.
 Outcome move_through_dequantize(const Node& node, Sweep& sweep);
 /// Removes a node that repeats an earlier one.

@@ -1,5 +1,9 @@
 #include "passes/pipeline.h"
 
+#include <array>
+#include <set>
+
+#include "base/error.h"
 #include "graph/verify.h"
 #include "ops/evaluate.h"
 #include "support/checks.h"
@@ -52,6 +56,48 @@ TEST_F(Passes, FoldPadAndBatchNormAndSpareASharedWeight) {
       g.op("Mul", {weight({4, 1, 1}), g.op("ConvTranspose", {x, w, weight({4})}, {{"group", 2}})});
   EXPECT_EQ(after(simplify, {norm, up}), "Conv ConvTranspose");
   EXPECT_EQ(graph.nodes[0].name, "Conv_1");
+}
+
+TEST_F(Passes, EinsumBecomesMatMulWhereItIsOne) {
+  const std::string x = g.input("x", {kDynamic, 3, 4, 5}), y = g.input("y", {kDynamic, 3, 6, 5});
+  const auto einsum = [&](const char* equation, const std::string& left, const std::string& right) {
+    return g.op("Einsum", {left, right}, {{"equation", equation}});
+  };
+  EXPECT_EQ(after(simplify, {einsum("bhid,bhjd->bihj", x, y), einsum("kd,...d->...k", weight({7, 5}), x),
+                             einsum("bhwc,hkc->bhwk", x, weight({3, 2, 5})), einsum("bhid,bhjd->bij", x, y),
+                             einsum("bhid,dk->bhik", x, weight({1, 7}))}),
+            "Transpose MatMul Transpose MatMul MatMul Einsum Einsum");
+}
+
+TEST_F(Passes, AnyEinsumOfTwoKeepsItsResult) {
+  int products = 0;
+  for (int round = 0; round < 300; ++round) {
+    g = GraphBuilder();
+    const auto some_of = [&](std::string letters) {
+      std::string chosen;
+      while (!letters.empty()) {
+        const auto at = static_cast<size_t>(random.integer(0, std::ssize(letters) - 1));
+        if (random.integer(0, 3) > 0) chosen += letters[at];
+        letters.erase(at, 1);
+      }
+      return chosen;
+    };
+    const std::array terms{some_of("abcd"), some_of("bcde")};
+    std::set<char> used;
+    std::vector<std::string> inputs;
+    for (const std::string& term : terms) {
+      Shape shape;
+      for (const char letter : term) shape.push_back(random.integer(0, 7) == 0 ? 1 : 2 + letter % 2);
+      inputs.push_back(g.input("x" + std::to_string(inputs.size()), shape));
+      used.insert(term.begin(), term.end());
+    }
+    const std::string equation =
+        fmt::format("{},{}->{}", terms[0], terms[1], some_of({used.begin(), used.end()}));
+    SCOPED_TRACE(equation);
+    products += after(simplify, {g.op("Einsum", inputs, {{"equation", equation}})}).find("MatMul") !=
+                std::string::npos;
+  }
+  EXPECT_GT(products, 20);
 }
 
 TEST_F(Passes, FoldIntoGemmOfEitherLayout) {

@@ -1,3 +1,5 @@
+#include "ops/einsum.h"
+
 #include "base/text.h"
 #include "ops/elementwise.h"
 #include "ops/infer.h"
@@ -5,19 +7,14 @@
 namespace octavo::ops {
 namespace {
 
-// An equation with one letter for each axis. An ellipsis becomes digits, which count from its right end.
-struct Equation {
-  std::vector<std::string> terms;
-  std::string result;
-  std::map<char, int64_t> lengths;
-};
-
 std::string spell_ellipsis(std::string term, int64_t axes) {
   constexpr std::string_view kDigits = "9876543210";
   if (const size_t at = term.find("..."); at != std::string::npos && axes >= 0 && axes <= std::ssize(kDigits))
     term.replace(at, 3, kDigits.substr(kDigits.size() - axes));
   return term;
 }
+
+}  // namespace
 
 Equation parse_equation(const Node& node, InputTypes inputs) {
   std::string text = node.text("equation", "");
@@ -53,6 +50,8 @@ Equation parse_equation(const Node& node, InputTypes inputs) {
   return equation;
 }
 
+namespace {
+
 Shape lengths_of(const Equation& equation, std::string_view letters) {
   Shape shape;
   for (const char letter : letters) shape.push_back(equation.lengths.at(letter));
@@ -62,6 +61,12 @@ Shape lengths_of(const Equation& equation, std::string_view letters) {
 Types infer_einsum(const Node& node, InputTypes inputs) {
   const Equation equation = parse_equation(node, inputs);
   return one_output(inputs[0]->type, lengths_of(equation, equation.result));
+}
+
+int64_t einsum_macs(const Node& node, InputTypes inputs, const TensorType& /*output*/) {
+  Shape lengths;
+  for (const auto& [letter, length] : parse_equation(node, inputs).lengths) lengths.push_back(length);
+  return (std::ssize(inputs) - 1) * element_count(lengths);
 }
 
 // The offset in an operand of each combination of `letters`, in row-major order.
@@ -113,6 +118,8 @@ std::vector<Operator> einsum_operators() {
            .attributes = {"equation"},
            .infer = infer_einsum,
            .run = in_float<run_einsum>,
+           .role = Role::Product,
+           .macs = einsum_macs,
            .accepts = Accepts::Floats}};
 }
 
