@@ -1,6 +1,7 @@
 #!/bin/bash
 # run.sh SECONDS [TARGET...]: fuzzes each target, or all, under ASan and UBSan. Run `make test` first.
-# The corpora and any findings stay in build-fuzz. It needs Debian's clang-19, libclang-rt-19-dev and libomp-19-dev.
+# The corpora and any findings stay in build-fuzz. It needs Debian's clang-19, llvm-19, libclang-rt-19-dev and
+# libomp-19-dev.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,5 +16,5 @@ ninja -C $build -j "${JOBS:-$(nproc)}" octavo_fuzz
 (($#)) || set -- $(ls $build/corpus)
 for target in "$@"; do
   OCTAVO_FUZZ_TARGET=$target $build/octavo_fuzz "$build/corpus/$target" -artifact_prefix="$build/$target-" \
-    -max_total_time="$seconds" -timeout=20 -verbosity=0 -print_final_stats=1
+    -max_total_time="$seconds" -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1
 done

@@ -87,9 +87,8 @@ void multiply_dot(const Product& product) {
         dot_tile<kDot, kRows, kVectors>(product.sources, chunk, sink, row);
       });
       chunk.start = product.sums, chunk.start_pitch = kSumPitch;
-      first = end;
     };
-    while (first + (kMayFinish ? length : 0) < steps) take_chunk(SumSink{product.sums});
+    for (; first + (kMayFinish ? length : 0) < steps; first += length) take_chunk(SumSink{product.sums});
     if constexpr (kMayFinish) with_sink(product, take_chunk);
   });
 }
