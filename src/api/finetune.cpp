@@ -32,6 +32,11 @@ std::vector<std::string> port_names(const std::vector<Port>& ports) {
   return names;
 }
 
+int64_t fixed_batch(const Graph& model) {
+  const auto& shape = model.inputs[0].shape;
+  return shape && !shape->empty() ? shape->front() : kDynamic;
+}
+
 // The stages of one call to finetune, in the order in which they are declared.
 class FinetuneJob {
  public:
@@ -45,7 +50,9 @@ class FinetuneJob {
     choose_outputs();
     make_plan();
     finetuning::Teacher teacher(float_model_, loss_, device_);
-    result_.learned_scales = wants_learned_scales(teacher) && can_learn_scales();
+    const auto start_db = teacher.judge(model_, plan_.samples.selection).evaluation.overall.sqnr_db;
+    check_origin(start_db.value_or(INFINITY));
+    choose_scales(start_db.value_or(INFINITY));
     plan_.run = identify_run();
     const finetuning::Student student = with_context(
         options_.model, [&] { return finetuning::Student(model_, float_model_, result_.learned_scales); });
@@ -71,10 +78,7 @@ class FinetuneJob {
                  join_some(port_names(model_.inputs)), join_some(port_names(float_model_.inputs)));
     }
     float_hash_ = quantization::model_hash(float_model_);
-    const auto provenance = model_.info.metadata.find(comparison::kProvenanceKey);
-    if (provenance != model_.info.metadata.end() &&
-        provenance->second.find(fmt::format("{:016x}", float_hash_)) == std::string::npos)
-      warn(fmt::format("{} was made from another float model than {}", options_.model, options_.float_model));
+
     float_model_ = with_context(options_.float_model, [&] {
       return compiler::prepare(quantization::with_outputs(
           std::move(float_model_), options_.outputs.empty() ? port_names(model_.outputs) : options_.outputs));
@@ -99,14 +103,13 @@ class FinetuneJob {
     constexpr size_t kSmallSampleBytes = 64 << 10;
     const NamedTensors first = samples_->load(0).inputs;
     const int64_t usual = first.begin()->second.byte_size() > kSmallSampleBytes ? 8 : 32;
-    const auto& shape = model_.inputs[0].shape;
-    const bool is_fixed = shape && !shape->empty() && shape->front() != kDynamic;
-    plan_.batch = is_fixed ? shape->front() : data.batch > 0 ? data.batch : usual;
+    const int64_t fixed = std::max(fixed_batch(model_), fixed_batch(float_model_));
+    plan_.batch = fixed > 0 ? fixed : data.batch > 0 ? data.batch : usual;
     if (data.batch > 0 && data.batch != plan_.batch)
       warn(fmt::format("the model's batch is fixed at {}; --accumulate joins several for one update",
                        plan_.batch));
     for (const auto& [name, tensor] : first)
-      example_[name] = concatenate(std::vector(is_fixed ? plan_.batch : 1, tensor));
+      example_[name] = concatenate(std::vector(std::max<int64_t>(fixed, 1), tensor));
   }
 
   void choose_outputs() {
@@ -166,26 +169,36 @@ class FinetuneJob {
                        !samples_->is_random() && !plan_.samples.verdict->is_random();
   }
 
-  // So large an error comes from ranges that are far off, which the weights alone do not make up for.
-  bool wants_learned_scales(finetuning::Teacher& teacher) const {
-    constexpr double kPoorDb = 20;
-    if (options_.learn_scales || options_.keep_scales) return options_.learn_scales;
-    const auto sqnr = teacher.judge(model_, plan_.samples.selection).evaluation.overall.sqnr_db;
-    if (!sqnr || *sqnr >= kPoorDb) return false;
-    log_notice("the model starts at {:.1f} dB, so its scales are trained too; --keep-scales leaves them",
-               *sqnr);
-    return true;
+  // Another export of the same network will do as a teacher, but another network would ruin the model.
+  void check_origin(double start_db) {
+    constexpr double kUnrelatedDb = 6;
+    const auto provenance = model_.info.metadata.find(comparison::kProvenanceKey);
+    if (provenance == model_.info.metadata.end() ||
+        provenance->second.find(fmt::format("{:016x}", float_hash_)) != std::string::npos)
+      return;
+    const std::string mismatch =
+        fmt::format("{} was made from another float model than {}", options_.model, options_.float_model);
+    if (start_db < kUnrelatedDb)
+      fail_input("{}, and their outputs differ ({:.1f} dB); give the one that it was made from", mismatch,
+                 start_db);
+    warn(mismatch);
   }
 
-  // The scale of an INT32 bias must stay the product of its layer's two.
-  bool can_learn_scales() {
-    const bool has_integer_bias = std::ranges::any_of(model_.nodes, [&](const Node& node) {
+  void choose_scales(double start_db) {
+    // So large an error comes from ranges that are far off, which the weights alone do not make up for.
+    constexpr double kPoorDb = 20;
+    if (!options_.learn_scales && (options_.keep_scales || start_db >= kPoorDb)) return;
+    // The scale of an INT32 bias must stay the product of its layer's two.
+    result_.learned_scales = std::ranges::none_of(model_.nodes, [&](const Node& node) {
       const Tensor* stored = node.op == kDequantize ? model_.constant(node.inputs[0]) : nullptr;
       return stored && stored->type() == DType::Int32;
     });
-    if (has_integer_bias)
+    if (!result_.learned_scales) {
       warn("the scales stay as they are, because the model's INT32 biases depend on them");
-    return !has_integer_bias;
+    } else if (!options_.learn_scales) {
+      log_notice("the model starts at {:.1f} dB, so its scales are trained too; --keep-scales leaves them",
+                 start_db);
+    }
   }
 
   uint64_t identify_run() const {
@@ -232,7 +245,11 @@ class FinetuneJob {
     result_.step_milliseconds = trainer.step_milliseconds();
     result_.epochs = history.epochs;
     result_.best_epoch = history.best_epoch;
-    if (end == Trainer::End::Diverged) {
+    if (end == Trainer::End::Diverged && history.step == 0) {
+      result_.failures.emplace_back(
+          "the loss or its gradient is NaN or infinite before any update; look for such values "
+          "with `octavo compare`, or take the loss earlier with --outputs");
+    } else if (end == Trainer::End::Diverged) {
       result_.failures.push_back(
           fmt::format("the loss or its gradient became NaN or infinite after {} of {} steps, so the best "
                       "model so far was kept; try a lower --lr",
@@ -250,6 +267,7 @@ class FinetuneJob {
   Graph verify(Graph trained, finetuning::Teacher& teacher) {
     const finetuning::Verdict before = teacher.judge(model_, plan_.samples.verdict);
     result_.evaluation = result_.before = before.evaluation;
+    std::string reason = "training did not make the model better on held-out samples";
     if (result_.best_epoch > 0) {
       const finetuning::Verdict after = teacher.judge(trained, plan_.samples.verdict);
       const bool keeps_accuracy = loss_.kind != Loss::Kind::CrossEntropy ||
@@ -258,9 +276,15 @@ class FinetuneJob {
         result_.evaluation = after.evaluation;
         return trained;
       }
+      reason = fmt::format("epoch {} was the best in selection, but on the verdict's {} samples ",
+                           result_.best_epoch, after.evaluation.samples);
+      reason += keeps_accuracy ? fmt::format("the loss went from {:.4g} to {:.4g}", before.loss, after.loss)
+                               : fmt::format("top-1 fell from {:.2f}% to {:.2f}%",
+                                             before.evaluation.overall.top1.value_or(0),
+                                             after.evaluation.overall.top1.value_or(0));
     }
     result_.best_epoch = 0;
-    warn("training did not make the model better on held-out samples, so it is written as it was given");
+    warn(reason + ", so the model is written as it was given");
     return model_;
   }
 

@@ -1,6 +1,7 @@
 #include "api/finetune_settings.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/same_file.h"
@@ -68,6 +69,10 @@ FinetuneSettings::FinetuneSettings(const FinetuneOptions& options)
     if (!augmentation) augmentation.emplace();
     if (choice > 0) (choice == 1 ? augmentation->crop : augmentation->flip) = true;
   }
+  if (options.augment.size() > 1 && std::ranges::count(options.augment, "none") > 0)
+    fail_input("--augment takes none only by itself");
+  if (options.validation.empty() && !options.validation_labels.empty())
+    fail_input("--val-labels needs --val");
   if (options.learn_scales && options.keep_scales)
     fail_input("give --learn-scales or --keep-scales, not both");
   if (options.output.empty()) fail_input("no output was given; -o takes the Q/DQ file to write");
@@ -77,6 +82,12 @@ FinetuneSettings::FinetuneSettings(const FinetuneOptions& options)
     check_distinct(path, others);
     check_writable(path);
     others.push_back(path);
+  }
+  if (std::error_code ignored; !options.resume && std::filesystem::is_regular_file(checkpoint, ignored)) {
+    fail_input(
+        "{}: exists, and progress would be saved over it; give --resume to go on from it, or remove it, or "
+        "name another file with --checkpoint",
+        checkpoint);
   }
 }
 

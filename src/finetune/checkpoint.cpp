@@ -72,10 +72,9 @@ Checkpoint load_checkpoint(const std::string& path, uint64_t run) {
                kCheckpointFormat);
   const uint64_t hash = number("hash", uint64_t{});
   arrays.erase("hash");
-  if (hash != hash_of(arrays)) fail_input("{}: is damaged; leave out --resume to start afresh", path);
+  if (hash != hash_of(arrays)) fail_input("{}: is damaged; remove it to start afresh", path);
   if (number("run", uint64_t{}) != run)
-    fail_input("{}: is of a run with other models, samples or settings; leave out --resume to start afresh",
-               path);
+    fail_input("{}: is of a run with other models, samples or settings; remove it to start afresh", path);
 
   Checkpoint checkpoint{{number("step", int64_t{}), number("loss_sum", double{}), epochs_in(arrays["epochs"]),
                          number("best_epoch", int64_t{})}};

@@ -8,6 +8,18 @@
 #include "tensor/shape.h"
 
 namespace octavo::finetuning {
+namespace {
+
+// Compensated rounding leaves many weights over half a step from their float values. Gathered at the edges of
+// their steps, they would all flip at the first update, so the further they are the nearer the middle they
+// go.
+float place_in_step(float distance) {
+  constexpr float kReach = 0.49f;
+  const float size = std::abs(distance);
+  return size < 1 ? std::copysign(std::min({size, 1 - size, kReach}), distance) : 0;
+}
+
+}  // namespace
 
 MasterWeights::MasterWeights(const GraphIndex& model, const Graph& float_model)
     : model_(model), float_model_(float_model) {
@@ -74,9 +86,7 @@ Tensor MasterWeights::refine(const Node& dequantize, Tensor steps) const {
     const int64_t output = outputs_first ? row : column, input = outputs_first ? column : row;
     const float factor = gain * outputs[output] / inputs[input] / scales[output % scales.size()];
     for (int64_t at = pair * taps; at < (pair + 1) * taps; ++at) {
-      constexpr float kReach = 0.49f;
-      const float distance = exact[at] * factor - values[at];
-      if (std::isfinite(distance)) values[at] += std::clamp(distance, -kReach, kReach);
+      values[at] += place_in_step(exact[at] * factor - values[at]);
     }
   }
   return steps;

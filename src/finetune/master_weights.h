@@ -11,8 +11,8 @@ class MasterWeights {
  public:
   MasterWeights(const GraphIndex& model, const Graph& float_model);
 
-  /// Moves `steps`, the whole numbers that `dequantize` scales, as near to the float weights as they can go
-  /// and still round to the same.
+  /// Moves `steps`, the whole numbers that `dequantize` scales, towards the float weights, but so that they
+  /// still round to the same.
   Tensor refine(const Node& dequantize, Tensor steps) const;
   /// Whether the tensor is the result of a node that smooths or centres another.
   bool is_map(const std::string& tensor) const;

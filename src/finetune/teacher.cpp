@@ -1,5 +1,7 @@
 #include "finetune/teacher.h"
 
+#include <algorithm>
+
 #include "compare/evaluation.h"
 #include "quantize/judge.h"
 
@@ -25,7 +27,11 @@ Verdict Teacher::judge(const Graph& model, const Samples& samples) {
   engine::Context candidate(engine_for(model, loss_, context_.engine().device()));
   comparison::EvaluationMeter meter(candidate.engine().graph().outputs, *samples);
   LossMeter losses(loss_);
-  data::BatchReader reader(samples, comparison::batch_sizes(candidate.engine(), *samples, 0));
+  // Either model may be the one that has a fixed batch.
+  const data::BatchSizes own = comparison::batch_sizes(candidate.engine(), *samples, 0);
+  data::BatchSizes sizes = comparison::batch_sizes(context_.engine(), *samples, own.preferred);
+  sizes.smallest = std::max(sizes.smallest, own.smallest);
+  data::BatchReader reader(samples, sizes);
   while (auto batch = reader.next()) {
     const NamedTensors targets = targets_for(*batch), actual = candidate.run(batch->inputs);
     meter.add(*batch, actual, loss_.kind == Loss::Kind::Distillation ? targets : context_.run(batch->inputs));

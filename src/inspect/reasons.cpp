@@ -76,9 +76,12 @@ class Explainer {
   Explanation operator()(const PointwiseLayer& /*pointwise*/) const {
     const TensorRecord &input = record_.inputs[0], &output = record_.outputs[0];
     const bool computes = record_.kind != "Pointwise";
-    if (input.name == output.name && layer_.nodes.empty())
+    if (input.name == output.name && layer_.nodes.empty()) {
+      if (input.layout == output.layout)
+        return {fmt::format("it copies into rows of the length that {} needs", next_reader())};
       return {fmt::format("it converts from {} to {} order, which {} needs", input.layout, output.layout,
                           next_reader())};
+    }
     if (!reads_float() && !computes) {
       if (writes_float()) return {"it dequantizes" + float_need(), float_cure()};
       return {"it copies or rescales between two 8-bit tensors", "give both the same scale, if they differ"};

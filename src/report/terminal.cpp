@@ -107,6 +107,7 @@ std::string to_text(const FinetuneResult& result) {
                         scores_table(result.before), scores_table(result.evaluation));
   }
   for (const std::string& failure : result.failures) text += fmt::format("STOPPED: {}.\n", failure);
+  if (!result.verified && !result.output.empty()) text += "Unverified. ";
   return printable(text +
                    fmt::format("Wrote {}\n", result.output.empty() ? result.checkpoint : result.output));
 }

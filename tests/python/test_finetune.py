@@ -164,6 +164,7 @@ def test_a_stopped_and_resumed_run_writes_the_same_file(octavo, tmp_path, classi
 
     checkpoint = tmp_path / "t.onnx.checkpoint"
     saved = checkpoint.read_bytes()
+    assert "give --resume" in octavo(*line[:-1], status=2).stderr
     assert "other models, samples or settings" in octavo(*line, "--seed", 1, status=2).stderr
     checkpoint.write_bytes(saved[: len(saved) // 2] + bytes(64) + saved[len(saved) // 2 + 64 :])
     assert "t.onnx.checkpoint" in octavo(*line, status=2).stderr
@@ -182,6 +183,34 @@ def test_an_operator_without_a_gradient_is_named_and_can_be_cut_off(octavo, tmp_
     assert octavo.json(*ARRAYS, "--outputs", "layer_out", "--epochs", 1)["trained_values"] == 4 * 27 + 4
 
 
+def test_another_float_model_is_refused_unless_it_is_much_the_same(octavo, tmp_path, classifier):
+    classifier()
+    edit_constants(tmp_path / "m.onnx", lambda _, values: values * 1.001 if values.ndim == 4 else values)
+    assert "another float model" in octavo.json(*ARRAYS, "--epochs", 1)["warnings"][0]
+    edit_constants(tmp_path / "m.onnx", lambda _, values: -values if values.ndim == 2 else values)
+    assert "their outputs differ" in octavo(*ARRAYS, status=2).stderr
+
+
+def test_weights_that_were_not_rounded_to_the_nearest_survive_the_first_updates(octavo, tmp_path, classifier):
+    def round_otherwise(_, values):
+        return values - np.sign(values) if values.dtype == np.int8 else values
+
+    classifier(spoil=round_otherwise)
+    assert octavo.json(*ARRAYS, "--epochs", 1, "--lr", 1e-4, "--keep-scales")["best_epoch"] == 1
+    before, after = constants_of(tmp_path / "q.onnx"), constants_of(tmp_path / "t.onnx")
+    weights = [name for name, values in before.items() if values.dtype == np.int8 and values.ndim > 1]
+    assert np.concatenate([(before[name] != after[name]).ravel() for name in weights]).mean() < 0.05
+
+
+@pytest.mark.parametrize("fixed", ["m.onnx", "q.onnx"])
+def test_either_model_may_have_a_fixed_batch(octavo, tmp_path, classifier, fixed):
+    classifier()
+    model = onnx.load(tmp_path / fixed)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 5
+    onnx.save(model, tmp_path / fixed)
+    assert octavo.json(*ARRAYS, "--epochs", 1)["batch"] == 5
+
+
 def test_bad_usage_is_refused(octavo, tmp_path, classifier):
     classifier()
     np.savetxt(tmp_path / "labels.txt", np.full(192, 10), "%d")
@@ -194,8 +223,13 @@ def test_bad_usage_is_refused(octavo, tmp_path, classifier):
         ("--loss", "regression"): "no output of images",
         ("--labels", "labels.txt"): "classes are 0 to 9",
         ("--checkpoint", "q.onnx"): "q.onnx",
+        ("--checkpoint", "labels.txt"): "would be saved over it",
+        ("--checkpoint", "labels.txt", "--resume"): "labels.txt",
+        ("--augment", "none,flip"): "only by itself",
+        ("--val-labels", "labels.txt"): "needs --val",
     }.items():
         assert words in octavo(*ARRAYS, *options, status=2).stderr
+    assert np.loadtxt(tmp_path / "labels.txt").size == 192
     rest = ("-o", "t.onnx", "--data", "x.npy")
     assert "float model first" in octavo("finetune", "q.onnx", "m.onnx", *rest, status=2).stderr
     assert "no Q/DQ" in octavo("finetune", "m.onnx", "m.onnx", *rest, status=2).stderr

@@ -10,7 +10,7 @@ WIDTH, TOKENS, HEADS = 32, 12, 2
 QUANTIZE = ("quantize", "float.onnx", "--data", "x.npy", "-o", "int8.onnx")
 
 
-def block(path, opset, uneven=1.0, stream=1.0, fill=None):
+def block(path, opset, uneven=1.0, stream=1.0, fill=None, spelling="plain"):
     """One block. The gains of its norms differ `uneven`-fold, and its residual stream is `stream` times larger."""
     net = Net()
     gain = np.geomspace(1, uneven, WIDTH)
@@ -30,14 +30,28 @@ def block(path, opset, uneven=1.0, stream=1.0, fill=None):
 
     x = net.op("Mul", "x", stream, name="stream")
     normed = norm(x)
-    packed = net.op("Reshape", linear(normed, 3 * WIDTH, 1 / gain), [0, TOKENS, 3 * HEADS, -1])
+    if spelling == "sequence first":
+        projected = linear(net.op("Transpose", normed, perm=[1, 0, 2]), 3 * WIDTH, 1 / gain)
+        projected = net.op("Transpose", projected, perm=[1, 0, 2])
+    else:
+        projected = linear(normed, 3 * WIDTH, 1 / gain)
+    packed = net.op("Reshape", projected, [0, TOKENS, 3 * HEADS, -1])
     net.op("Split", net.op("Transpose", packed, perm=[0, 2, 1, 3]), axis=1)
     net.nodes[-1].output[:] = ["q", "k", "v"]
-    scores = net.op("Mul", net.op("MatMul", "q", net.op("Transpose", "k", perm=[0, 1, 3, 2])), 0.25)
+    if spelling == "einsum":
+        scores = net.op("Mul", net.op("Einsum", "q", "k", equation="bhid,bhjd->bhij"), 0.25)
+    else:
+        scores = net.op("Mul", net.op("MatMul", "q", net.op("Transpose", "k", perm=[0, 1, 3, 2])), 0.25)
     if fill is not None:
         # The first query sees no key at all.
         scores = net.op("Where", np.triu(np.ones((TOKENS, TOKENS), bool)), fill, scores)
-    mixed = net.op("Transpose", net.op("MatMul", net.op("Softmax", scores), "v"), perm=[0, 2, 1, 3])
+    weights = net.op("Softmax", scores)
+    if fill == -np.inf:
+        weights = net.op("Where", net.op("IsNaN", weights), 0.0, weights)
+    if spelling == "einsum":
+        mixed = net.op("Einsum", weights, "v", equation="bhij,bhjd->bihd")
+    else:
+        mixed = net.op("Transpose", net.op("MatMul", weights, "v"), perm=[0, 2, 1, 3])
     x = net.op("Add", x, linear(net.op("Reshape", mixed, net.op("Shape", normed))))
     hidden = linear(norm(x), scale=1 / gain)
     gate = net.op("Add", net.op("Erf", net.op("Div", hidden, np.sqrt(2))), 1.0)
@@ -108,6 +122,26 @@ def test_a_filled_mask_fuses_with_attention_if_it_hides_its_keys(octavo, tmp_pat
     assert (
         sqnr(literal(tmp_path / "float.onnx", np.load(tmp_path / "x.npy")), np.load(tmp_path / "out" / "y.npy")) > 100
     )
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("spelling", ["einsum", "sequence first"])
+def test_other_spellings_give_the_same_smoothed_layers(octavo, tmp_path, spelling, batch):
+    def layers(spelling):
+        block(tmp_path / "float.onnx", 17, uneven=200, spelling=spelling)
+        assert "smoothing" in octavo.json(*QUANTIZE)["recipe"]
+        assert literal_sqnr(tmp_path) > 25
+        record = octavo.json("inspect", "int8.onnx", "--shapes", f"{batch}x{TOKENS}x{WIDTH}")
+        return [(layer["kind"], layer["macs"]) for layer in record["layers"]]
+
+    assert layers(spelling) == layers("plain")
+
+
+def test_a_query_that_sees_no_key_does_not_stop_training(octavo, tmp_path):
+    block(tmp_path / "float.onnx", 17, fill=-np.inf)
+    octavo(*QUANTIZE, "--method", "max")
+    record = octavo.json("finetune", "float.onnx", "int8.onnx", "--data", "x.npy", "-o", "tuned.onnx", "--epochs", 2)
+    assert 0 < record["epochs"][2]["training_loss"] < 2 * record["epochs"][0]["loss"]
 
 
 def test_what_would_overflow_fp16_stays_fp32_and_is_named(octavo, tmp_path):

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "autodiff/rule.h"
 #include "ops/kernel.h"
 
@@ -48,9 +50,12 @@ std::string expand_batch_norm(const Node& node, Writer& writer) {
 
 std::string expand_softmax(const Node& node, Writer& writer) {
   const Shape axes{normalise_axis(node.integer("axis", -1), writer.rank(node.inputs[0]))};
-  const Expr shifted = Expr(node.inputs[0]) - detach(Expr(writer.largest(node.inputs[0], axes)));
+  // A row that is all masked gets zeros. Attention's guard would hide a NaN from the result, but not from the
+  // gradient. Neither bound touches another row, whose total is at least 1.
+  const Expr largest = max(std::numeric_limits<float>::lowest(), Expr(writer.largest(node.inputs[0], axes)));
+  const Expr shifted = Expr(node.inputs[0]) - detach(largest);
   const std::string powers = writer.compute(exp(shifted));
-  const Expr total(writer.sum(powers, axes));
+  const Expr total = max(0.5, Expr(writer.sum(powers, axes)));
   return writer.compute(node.op == "Softmax" ? Expr(powers) / total
                                              : shifted - Expr(writer.compute(log(total))));
 }
