@@ -11,8 +11,9 @@ namespace {
 // A file that is typed FP16 keeps some tensors FP32 for a reason, so it is followed even under "fp16".
 compiler::HalfPolicy half_policy(const Graph& model, const Device& device, FloatType stored) {
   const FloatType type = device.float_type_or(stored);
-  if (type == FloatType::Fp32 || !device.backend().stores_halves()) return {};
+  if (type == FloatType::Fp32) return {};
   compiler::HalfPolicy policy{.attention = true};
+  if (!device.backend().stores_halves()) return policy;
   policy.follow(model);
   policy.everything = type == FloatType::Fp16 && policy.tensors.empty();
   return policy;
@@ -32,7 +33,7 @@ compiler::Compiled Engine::compile(const NamedShapes& shapes) const {
     if (auto* attention = std::get_if<runtime::AttentionLayer>(&layer.work))
       attention->allows_half = halves_.attention;
   }
-  compiler::store_as_halves(compiled.program, halves_);
+  if (device_->backend().stores_halves()) compiler::store_as_halves(compiled.program, halves_);
   return compiled;
 }
 

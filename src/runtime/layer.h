@@ -183,7 +183,7 @@ struct AttentionLayer {
   Operand query, key, value;
   std::vector<Mask> masks;
   float scale = 1;
-  /// Whether a kernel may round the factors of both products to FP16. Sums and the softmax stay FP32.
+  /// Whether a kernel may round the factors of both products to 16 bits. The softmax stays FP32.
   bool allows_half = true;
   /// For each query of each sequence, its row of the outputs, which holds its heads side by side.
   std::vector<int64_t> output_rows;

@@ -135,6 +135,22 @@ TEST_P(EachInstructionSet, WinogradIsOfferedAsFarAsItIsExact) {
   }
 }
 
+// Equal elements make the scores as large as their factors allow, and the weights all round the same way.
+TEST_P(EachInstructionSet, AttentionInShortsHoldsAtItsLargestSums) {
+  for (const float element : {0.0f, 1e-25f, -0.7f}) {
+    for (const int64_t keys : {1, 33, 1100}) {
+      ProgramMaker maker(keys);
+      maker.attention({.sequences = 1, .heads = 2, .queries = 7, .keys = keys, .head_size = 40}, 0,
+                      {.activation = {}});
+      for (const ValueId id : maker.program.inputs)
+        std::ranges::fill(maker.data[id].values<float>(), element);
+      EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << element << ", " << keys << " keys";
+      EXPECT_EQ(backend->tactics(maker.program, 0).front().name == "attention int16",
+                GetParam().starts_with("avx") || GetParam() == "amx");
+    }
+  }
+}
+
 TEST_P(EachInstructionSet, AnyNumberOfThreadsGivesTheSameBytes) {
   for (const int threads : {1, 2, 7}) {
     set_thread_count(threads);

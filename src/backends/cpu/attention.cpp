@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "backends/cpu/caches.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/team.h"
+#include "backends/cpu/transpose.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -13,8 +15,9 @@ using namespace runtime;
 // that only a tile's scores ever exist.
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Setting& setting, const AttentionLayer& layer)
+  AttentionKernel(const Setting& setting, const AttentionLayer& layer, const ShortAttention* shorts)
       : routines_(setting.routines),
+        shorts_(shorts),
         layer_(layer),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         // An odd number of cache lines, so that a column does not crowd into a few of the cache's sets.
@@ -27,16 +30,18 @@ class AttentionKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
-    const int64_t parts = ceil_div(layer_.queries, task_queries_);
+    const int64_t parts = ceil_div(layer_.queries, task_queries_),
+                  tasks = layer_.sequences * layer_.heads * parts;
     const auto task = [&](int64_t index, int worker) {
-      const Head head{index / parts / layer_.heads, index / parts % layer_.heads};
+      const Head head = head_at(index / parts), next = head_at(std::min(index + 1, tasks - 1) / parts);
       AttentionTile tile =
           pack(launch, head, reinterpret_cast<float*>(launch.workspace) + worker * scratch_floats());
       const int64_t begin = index % parts * task_queries_,
                     end = std::min(begin + task_queries_, layer_.queries);
       for (int64_t first = begin; first < end; first += kAttentionRows) {
         aim(tile, launch, head, first);
-        routines_.attend(tile);
+        fetch_ahead(launch, next, first);
+        (shorts_ ? shorts_->attend : routines_.attend)(tile);
         routines_.finish(epilogue, {.sums = tile.results,
                                     .pitch = value_pitch_,
                                     .element = Element::Float32,
@@ -46,7 +51,7 @@ class AttentionKernel final : public Kernel {
                                     .channel_count = layer_.head_size});
       }
     };
-    share_out(layer_.sequences * layer_.heads * parts, task, workers_);
+    share_out(tasks, task, workers_);
   }
 
  private:
@@ -56,9 +61,11 @@ class AttentionKernel final : public Kernel {
     int64_t sequence, index;
   };
 
+  Head head_at(int64_t index) const { return {index / layer_.heads, index % layer_.heads}; }
+
   int64_t scratch_floats() const {
-    return (layer_.head_size + kAttentionRows) * key_pitch_ + (layer_.keys + kAttentionRows) * value_pitch_ +
-           kChannelGroup;
+    return (layer_.head_size + 1 + kAttentionRows) * key_pitch_ +
+           (layer_.keys + 2 + kAttentionRows) * value_pitch_ + kChannelGroup;
   }
 
   const float* head_of(const Launch& launch, size_t input, const AttentionLayer::Operand& operand,
@@ -66,19 +73,54 @@ class AttentionKernel final : public Kernel {
     return launch.address<const float>(layer_.inputs[input]) + head.index * operand.head_stride;
   }
 
+  // A head's tokens are too far apart for the hardware to foresee.
+  void fetch_ahead(const Launch& launch, Head head, int64_t first) const {
+    const auto fetch = [&](size_t input, const AttentionLayer::Operand& operand, int64_t count) {
+      for (int64_t token = first; token < std::min(first + kAttentionRows, count); ++token) {
+        const float* row =
+            head_of(launch, input, operand, head) + operand.tokens[head.sequence * count + token];
+        for (int64_t i = 0; i < layer_.head_size; i += kLine) fetch_to_l2(row + i);
+      }
+    };
+    fetch(0, layer_.query, layer_.queries);
+    fetch(1, layer_.key, layer_.keys);
+    fetch(2, layer_.value, layer_.keys);
+  }
+
+  void copy_tokens(const float* from, std::span<const int64_t> tokens, float* to) const {
+    for (const int64_t token : tokens) {
+      std::fill(std::copy_n(from + token, layer_.head_size, to), to + value_pitch_, 0.0f);
+      to += value_pitch_;
+    }
+  }
+
   AttentionTile pack(const Launch& launch, Head head, float* scratch) const {
+    constexpr int64_t kSide = Transposer<float>::kSide;
     const int64_t size = layer_.head_size, count = layer_.keys;
-    float *keys = scratch, *values = keys + size * key_pitch_, *scores = values + count * value_pitch_;
-    const float *all_keys = head_of(launch, 1, layer_.key, head),
-                *all_values = head_of(launch, 2, layer_.value, head);
-    for (int64_t token = 0; token < count; ++token) {
-      const float* key = all_keys + layer_.key.tokens[head.sequence * count + token];
-      for (int64_t i = 0; i < size; ++i) keys[i * key_pitch_ + token] = key[i];
-      float* value = values + token * value_pitch_;
-      std::fill(std::copy_n(all_values + layer_.value.tokens[head.sequence * count + token], size, value),
-                value + value_pitch_, 0.0f);
+    float *keys = scratch, *key_units = keys + size * key_pitch_, *values = key_units + key_pitch_;
+    float *value_units = values + count * value_pitch_, *value_means = value_units + value_pitch_;
+    float* scores = value_means + value_pitch_;
+    const auto tokens = [&](const AttentionLayer::Operand& operand) {
+      return std::span(operand.tokens).subspan(head.sequence * count, count);
+    };
+    // The keys wait in the values' place to be transposed.
+    copy_tokens(head_of(launch, 1, layer_.key, head), tokens(layer_.key), values);
+    const int64_t squares_end = size / kSide * kSide;
+    for (int64_t i = 0; i < squares_end; i += kSide) {
+      for (int64_t token = 0; token < count; token += kSide)
+        Transposer<float>::transpose(values + token * value_pitch_ + i, value_pitch_, count - token,
+                                     keys + i * key_pitch_ + token, key_pitch_);
+    }
+    for (int64_t i = squares_end; i < size; ++i) {
+      for (int64_t token = 0; token < count; ++token)
+        keys[i * key_pitch_ + token] = values[token * value_pitch_ + i];
     }
     for (int64_t i = 0; i < size; ++i) std::fill_n(keys + i * key_pitch_ + count, key_pitch_ - count, 0.0f);
+    copy_tokens(head_of(launch, 2, layer_.value, head), tokens(layer_.value), values);
+    if (shorts_) {
+      shorts_->narrow_columns(keys, size, key_pitch_, key_units, nullptr);
+      shorts_->narrow_columns(values, count, value_pitch_, value_units, value_means);
+    }
     return {.mask_count = static_cast<int32_t>(layer_.masks.size()),
             .scale = layer_.scale,
             .key_count = count,
@@ -88,7 +130,10 @@ class AttentionKernel final : public Kernel {
             .values = values,
             .value_pitch = value_pitch_,
             .scores = scores,
-            .results = scores + kAttentionRows * key_pitch_};
+            .results = scores + kAttentionRows * key_pitch_,
+            .key_units = key_units,
+            .value_units = value_units,
+            .value_means = value_means};
   }
 
   // A tile that overhangs repeats the last query.
@@ -107,6 +152,8 @@ class AttentionKernel final : public Kernel {
   }
 
   const Routines& routines_;
+  // Null for products in FP32.
+  const ShortAttention* shorts_;
   const AttentionLayer& layer_;
   LoadedEpilogue epilogue_;
   int workers_ = worker_count();
@@ -116,7 +163,18 @@ class AttentionKernel final : public Kernel {
 }  // namespace
 
 KernelPointer make_attention(const Setting& setting, const AttentionLayer& layer) {
-  return std::make_unique<AttentionKernel>(setting, layer);
+  return std::make_unique<AttentionKernel>(setting, layer, nullptr);
+}
+
+// Only the rounding of a result to 8 bits hides that of its factors.
+bool suits_short_attention(const Routines& routines, const Program& program, const AttentionLayer& layer) {
+  return routines.short_attention && layer.allows_half &&
+         std::ranges::all_of(layer.epilogue.outputs,
+                             [&](const auto& output) { return size_of(program[output.value].type) == 1; });
+}
+
+KernelPointer make_short_attention(const Setting& setting, const AttentionLayer& layer) {
+  return std::make_unique<AttentionKernel>(setting, layer, setting.routines.short_attention);
 }
 
 }  // namespace octavo::cpu

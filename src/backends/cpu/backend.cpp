@@ -56,8 +56,11 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
            }}};
     };
     if (const auto* norm = layer.as<runtime::NormLayer>()) return only("norm", make_norm, norm);
-    if (const auto* attention = layer.as<runtime::AttentionLayer>())
-      return only("attention", make_attention, attention);
+    if (const auto* attention = layer.as<runtime::AttentionLayer>()) {
+      return suits_short_attention(*set_.routines, program, *attention)
+                 ? only("attention int16", make_short_attention, attention)
+                 : only("attention", make_attention, attention);
+    }
     if (const auto* copy = layer.as<runtime::CopyLayer>()) return only("copy", make_copy, copy);
     if (const auto* pool = layer.as<runtime::PoolLayer>()) return only("pool", make_pool, pool);
     if (const auto* resample = layer.as<runtime::ResampleLayer>())

@@ -4,7 +4,6 @@
 
 #include "backends/cpu/bands.h"
 #include "backends/cpu/caches.h"
-
 #include "backends/cpu/fetch_plan.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_weights.h"

@@ -24,6 +24,9 @@ bool suits_winograd(const Routines& routines, const runtime::Program& program,
 KernelPointer make_winograd_conv(const Setting& setting, const runtime::ConvLayer& layer);
 KernelPointer make_norm(const Setting& setting, const runtime::NormLayer& layer);
 KernelPointer make_attention(const Setting& setting, const runtime::AttentionLayer& layer);
+bool suits_short_attention(const Routines& routines, const runtime::Program& program,
+                           const runtime::AttentionLayer& layer);
+KernelPointer make_short_attention(const Setting& setting, const runtime::AttentionLayer& layer);
 KernelPointer make_copy(const Setting& setting, const runtime::CopyLayer& layer);
 KernelPointer make_pool(const Setting& setting, const runtime::PoolLayer& layer);
 KernelPointer make_resample(const Setting& setting, const runtime::ResampleLayer& layer);

@@ -171,14 +171,24 @@ struct AttentionTile {
   int64_t value_pitch;
   /// A row for each query, of key_pitch and of value_pitch.
   float *scores, *results;
+  /// Once the keys and values are narrowed, what a unit of each column stands for, and what 0 does.
+  const float *key_units, *value_units, *value_means;
+};
+
+/// Attention whose products take 16-bit integers.
+struct ShortAttention {
+  /// Rewrites the keys or the values in their place. With no `means`, none are taken off.
+  void (*narrow_columns)(float* matrix, int64_t depth, int64_t pitch, float* units, float* means);
+  void (*attend)(const AttentionTile& tile);
 };
 
 struct Routines {
   Multiplier dense;
   /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
   Multiplier depthwise;
-  /// Null where products of 16 bits are too slow for it to gain.
+  /// Both are null where products of 16 bits are too slow for them to gain.
   const Winograd* winograd;
+  const ShortAttention* short_attention;
   /// Copies `bytes` of each pixel, exclusive-or `flip`. It may spoil kChannelGroup bytes after the last.
   void (*copy_pixels)(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
                       int64_t bytes, uint8_t flip);

@@ -35,7 +35,6 @@ class WinogradKernel final : public Kernel, WeightReader {
                            .strips = strips_,
                            .row_bytes = kTilePoints * 2 * pitch_,
                            .weight_bytes = static_cast<int64_t>(weights_.size()),
-
                            .most_rows = TileBand::kMostTiles},
                           workers_)),
         band_tiles_(ceil_div(lines_, split_.bands) * kLineTiles),
@@ -58,7 +57,6 @@ class WinogradKernel final : public Kernel, WeightReader {
       const Task work{epilogue,
                       launch.address<uint8_t>(input_id_),
                       band_of(task),
-                      band_of(task + 1),
                       first_strip(slice),
                       first_strip(slice + 1),
                       reinterpret_cast<int16_t*>(sums + kTilePoints * sum_step_),
@@ -84,7 +82,7 @@ class WinogradKernel final : public Kernel, WeightReader {
   struct Task {
     const EpilogueArgs& epilogue;
     const uint8_t* input;
-    TileBand band, next_band;
+    TileBand band;
     int64_t first_strip, end_strip;
     // Both are [point][tile][channel].
     int16_t* points;
@@ -138,28 +136,6 @@ class WinogradKernel final : public Kernel, WeightReader {
     }
   }
 
-  // One tile's share of what this strip will write, and of what the next task will read.
-  void fetch_ahead(const Task& task, int64_t strip, size_t tile) const {
-    if (const auto tiles = task.band.tiles(); tile < tiles.size()) {
-      const OutputArgs& output = task.epilogue.outputs[0];
-      for (int y = 0; y < tiles[tile].height; ++y) {
-        for (int x = 0; x < tiles[tile].width; ++x) {
-          const int64_t at = output_row(tiles[tile], y, x) * output.pitch + strip * kChannelGroup;
-          __builtin_prefetch(static_cast<std::byte*>(output.data) + at * byte_width(output.element), 0, 2);
-        }
-      }
-    }
-    if (const auto tiles = task.next_band.tiles(); tile < tiles.size()) {
-      for (int64_t at = (strip - task.first_strip) * kLineBytes; at < geometry_.input_channels;
-           at += (task.end_strip - task.first_strip) * kLineBytes) {
-        for (int y = 2; y < kTileInputs; ++y) {
-          for (int x = 1; x <= kTileOutputs; ++x)
-            __builtin_prefetch(pixel(task, tiles[tile], y, x) + at, 0, 2);
-        }
-      }
-    }
-  }
-
   void multiply(const Task& task, int64_t strip, std::span<const int8_t> later_weights) const {
     static constexpr std::array<int32_t, kChannelGroup> kZeros{};
     const Multiplier& multiplier = winograd_.multiplier;
@@ -167,7 +143,6 @@ class WinogradKernel final : public Kernel, WeightReader {
                   channels = strip_channels(strip);
     std::array<const uint8_t*, TileBand::kMostTiles> sources;
     for (int point = 0; point < kTilePoints; ++point) {
-      fetch_ahead(task, strip, point);
       const auto [first, end] = task.band.needing(point);
       const int64_t count = end - first;
       if (count == 0) continue;

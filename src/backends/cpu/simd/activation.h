@@ -29,9 +29,10 @@ OCTAVO_INLINE Floats power_of_two(Floats x) {
   return fraction * Floats((Words(shifted) << 23) + Words(floats(1)));
 }
 
+constexpr float kLog2E = 1.44269504f;
+
 /// exp(factor * y), kept between 2^-100 and 2^100 so that what follows meets no infinity and few denormals.
 OCTAVO_INLINE Floats exponential(Floats y, float factor) {
-  constexpr float kLog2E = 1.44269504f;
   return power_of_two(clamp(y * (factor * kLog2E), floats(-100), floats(100)));
 }
 

@@ -15,6 +15,7 @@
 #include "backends/cpu/simd/rows.h"
 
 #if defined(__AVX2__)
+#include "backends/cpu/simd/attention_shorts.h"
 #include "backends/cpu/simd/winograd.h"
 #endif
 #if defined(__AVX2__) && !defined(__AVXVNNI__) && !defined(__AVX512VNNI__)
@@ -32,6 +33,9 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
   return {.dense = dense,
           .depthwise = kDepthwise,
           .winograd = winograd,
+#if defined(__AVX2__)
+          .short_attention = &kShortAttention,
+#endif
           .copy_pixels = copy_pixels,
           .finish = finish,
           .quantize_planes = quantize_planes,

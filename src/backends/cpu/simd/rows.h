@@ -2,6 +2,8 @@
 
 // Operators that reduce a row of floats and then rewrite it.
 
+#include <utility>
+
 #include "backends/cpu/routines.h"
 #include "backends/cpu/simd/activation.h"
 
@@ -14,6 +16,13 @@ OCTAVO_INLINE Floats keep_first(Floats values, int64_t count, float filler) {
   return load<Ints>(kLaneNumbers) < static_cast<int32_t>(count) ? values : floats(filler);
 }
 
+template <int kHalf, class Join, size_t... kLane>
+OCTAVO_INLINE float join_lanes(Floats values, Join join, std::index_sequence<kLane...> lanes) {
+  values = join(values, __builtin_shufflevector(values, values, (kLane ^ kHalf)...));
+  if constexpr (kHalf > 1) return join_lanes<kHalf / 2>(values, join, lanes);
+  return values[0];
+}
+
 /// Joins term(0), term(kLanes), ... and then the lanes. Two chains halve both the latency and the rounding.
 template <class Term, class Join>
 OCTAVO_INLINE float reduce_row(int64_t length, float neutral, Term term, Join join) {
@@ -22,14 +31,7 @@ OCTAVO_INLINE float reduce_row(int64_t length, float neutral, Term term, Join jo
   for (; at + 2 * kLanes <= length; at += 2 * kLanes)
     even = join(even, term(at)), odd = join(odd, term(at + kLanes));
   for (; at < length; at += kLanes) even = join(even, keep_first(term(at), length - at, neutral));
-  float lanes[kLanes];
-  store(lanes, join(even, odd));
-  OCTAVO_UNROLL
-  for (int half = kLanes / 2; half > 0; half /= 2) {
-    OCTAVO_UNROLL
-    for (int i = 0; i < half; ++i) lanes[i] = join(lanes[i], lanes[i + half]);
-  }
-  return lanes[0];
+  return join_lanes<kLanes / 2>(join(even, odd), join, std::make_index_sequence<kLanes>());
 }
 
 /// Long rows are summed in pieces, and the pieces as doubles.
