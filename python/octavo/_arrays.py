@@ -26,12 +26,15 @@ def to_array(value: Any, what: str) -> Array:
         torch = sys.modules["torch"]
         if value.is_floating_point() and value.dtype not in (torch.float16, torch.float32, torch.float64):
             value = value.float()
-        value = value.detach().cpu().numpy()
+        value = value.numpy(force=True)
     elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         value = np.from_dlpack(value)
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{what} is not one array: {error}") from None
     if array.dtype.kind not in "biuf":
-        held = type(value).__name__ if array.dtype.kind == "O" else array.dtype
+        held = type(value).__name__ if array.dtype.kind == "O" and array is not value else array.dtype
         raise InputError(f"{what} must hold booleans, integers or floats, not {held}")
     dtype = np.float64 if array.dtype.itemsize > 8 else array.dtype.newbyteorder("=")
     return np.require(array, dtype, ["C", "A"])

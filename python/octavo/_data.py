@@ -33,7 +33,7 @@ class Source:
         """The parts of the data. The library draws its `samples` from the first, if that has more."""
         ranks = {name: None if shape is None else len(shape) for name, _, shape, _ in ports}
         if self._kept is None:
-            if is_array(self._data) or isinstance(self._data, tuple | Mapping):
+            if is_array(self._data) or isinstance(self._data, tuple | Mapping) or _is_inputs_and_labels(self._data):
                 self._kept = [self._split(self._data, ranks)]
             elif isinstance(self._data, list):
                 self._kept = [self._split(batch, ranks) for batch in self._data]
@@ -94,6 +94,16 @@ class Source:
 
 def _is_numbers(value: object) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(item, int | float | np.number) for item in value)
+
+
+def _is_inputs_and_labels(data: object) -> bool:
+    """A DataLoader yields each batch as a list. Unlike the batches in a list of them, its items differ in rank."""
+    return (
+        isinstance(data, list)
+        and len(data) > 1
+        and getattr(data[0], "ndim", 0) > 2
+        and getattr(data[-1], "ndim", 0) == 1
+    )
 
 
 def _can_redraw(loaders: Any, data: Any) -> bool:

@@ -51,7 +51,7 @@ class Engine:
         model: An engine file, or any model that `quantize` takes, which then runs without tuning.
         example: The input of a `torch.nn.Module`.
         device: "auto", "cpu", "cuda", "cuda:N" or "reference".
-        float_type: "auto", "fp32" or "fp16", for the float layers on CUDA.
+        float_type: "auto", "fp32" or "fp16", for the float layers on CUDA, and for attention.
 
     Attributes:
         inputs: In the order in which a call takes them.
@@ -66,6 +66,7 @@ class Engine:
         self._path = os.path.abspath(self._file)
         self._placement = {"device": device, "float_type": float_type}
         self._native = _native.Engine(os.fsencode(self._file), device, float_type)
+        self._version = _version_of(self._path)
         self._gpu = self._native.gpu()
         self._layout = functools.lru_cache(64)(functools.partial(_output_layout, self._native))
         self.inputs = tuple(_port(*port) for port in self._native.inputs())
@@ -89,6 +90,8 @@ class Engine:
         return results[0] if len(results) == 1 else tuple(results)
 
     def __fspath__(self) -> str:
+        if _version_of(self._path) != self._version:
+            raise InputError(f"{self._path}: has been replaced or removed since this Engine was loaded from it")
         return self._path
 
     def __repr__(self) -> str:
@@ -129,11 +132,19 @@ class Engine:
         for port, dtype, tensor in zip(self.inputs, input_types, tensors, strict=True):
             if tensor.dtype is not dtype and tensor.is_floating_point() and dtype.is_floating_point:
                 tensor = tensor.to(dtype)
-            inputs[port.name] = lend(tensor.contiguous())
+            inputs[port.name] = lend(tensor.resolve_neg().contiguous())
         results = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in output_layout]
         outputs = {port.name: lend(result) for port, result in zip(self.outputs, results, strict=True)}
         self._native.enqueue(inputs, outputs, 0 if self._gpu < 0 else _current_stream(torch, self._gpu))
         return results
+
+
+def _version_of(path: str) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _fitted(value: Any, port: Port) -> Array:

@@ -52,7 +52,13 @@ class Meter:
         return self._score(_outputs(self._actual), truth), None if reference is None else self._score(reference, truth)
 
     def _score(self, outputs: Any, truth: Any) -> float:
-        score = float(self._function(outputs, truth))
+        returned = self._function(outputs, truth)
+        try:
+            score = float(returned)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"--metric {self._name}: it must return one number, not {type(returned).__name__}"
+            ) from None
         if math.isnan(score):
             raise InputError(f"--metric {self._name}: it returned NaN")
         return score

@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 from typing import Any
 
 from . import _native
@@ -76,8 +77,12 @@ class WrittenModel(Evaluation):
     warnings: list[str]
     failures: list[str]
 
+    def __init__(self, text: str, record: str, page: "_native.Page | None" = None) -> None:
+        super().__init__(text, record, page)
+        self._folder = os.getcwd()
+
     def __fspath__(self) -> str:
-        return self.output
+        return os.path.join(self._folder, self.output)
 
 
 class QuantizeResult(WrittenModel):

@@ -3,13 +3,15 @@
 import copy
 import inspect
 import itertools
+import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
+from . import _native
 from ._errors import InputError
 
 _OPSET = 17
@@ -22,20 +24,72 @@ def export(module: Any, example: Any, path: str) -> None:
     module = _in_fp32(_unwrapped(module))
     device = next((tensor.device for tensor in _state(module)), None)
     inputs = {name: _fitted(value, device) for name, value in _named_inputs(example).items()}
-    arguments = tuple(inputs.values())
-    if isinstance(example, Mapping):
-        inputs, arguments = _in_call_order(module, inputs)
 
-    with _evaluating(module), torch.no_grad(), warnings.catch_warnings():
+    def ordered(inputs: dict[str, Any]) -> tuple[dict[str, Any], tuple[Any, ...]]:
+        return _in_call_order(module, inputs) if isinstance(example, Mapping) else (inputs, tuple(inputs.values()))
+
+    def run(inputs: dict[str, Any]) -> dict[str, Any]:
+        return dict(_leaves(module(*ordered(inputs)[1]), "output"))
+
+    with _evaluating(module), _without_fused_attention(), torch.no_grad():
+        inputs, arguments = ordered(inputs)
+        outputs = run(inputs)
+        batch = next(iter(inputs.values())).shape[:1]
+        batched = [name for name, tensor in (inputs | outputs).items() if batch and tensor.shape[:1] == batch]
+        _write(module, arguments, path, list(inputs), list(outputs), batched)
+        larger = {name: torch.cat([x, x[:1]]) if name in batched else x for name, x in inputs.items()}
+        if batched and not _has_shapes_of(run, path, larger):
+            warnings.warn(
+                f"{type(module).__name__} is exported with a fixed batch of {batch[0]}, since its trace holds for no "
+                "other; len(x) is a common cause, and x.shape[0] its cure",
+                stacklevel=2,
+            )
+            _write(module, arguments, path, list(inputs), list(outputs), [])
+
+
+class _WithDefaults(torch.nn.Module):
+    """Hides parameters such as `is_causal=False` from the exporter, which would make tensors of them."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.training = False
+
+    def forward(self, *arguments: Any) -> Any:
+        return self.model(*arguments)
+
+
+def _write(module: Any, arguments: Any, path: str, inputs: list[str], outputs: list[str], batched: list[str]) -> None:
+    if not isinstance(module, torch.jit.ScriptModule):
+        left_out = list(inspect.signature(module.forward).parameters.values())[len(arguments) :]
+        if any(parameter.default not in (None, parameter.empty) for parameter in left_out):
+            module = _WithDefaults(module)
+    names = {"input_names": inputs, "output_names": outputs, "dynamic_axes": {name: {0: "batch"} for name in batched}}
+    with warnings.catch_warnings():
         # PyTorch would rather we used its newer exporter, which takes no scripted or traced module.
         warnings.simplefilter("ignore", DeprecationWarning)
-        outputs = dict(_leaves(module(*arguments), "output"))
-        batch = next(iter(inputs.values())).shape[:1]
-        axes = {
-            name: {0: "batch"} for name, tensor in (inputs | outputs).items() if batch and tensor.shape[:1] == batch
-        }
-        names = {"input_names": list(inputs), "output_names": list(outputs)}
-        torch.onnx.export(module, arguments, path, dynamo=False, opset_version=_OPSET, dynamic_axes=axes, **names)
+        torch.onnx.export(module, arguments, path, dynamo=False, opset_version=_OPSET, **names)
+
+
+def _has_shapes_of(run: Callable[[dict[str, Any]], dict[str, Any]], path: str, inputs: dict[str, Any]) -> bool:
+    """Whether the file's outputs are shaped as the module's are, as far as that is known without running it."""
+    engine = _native.Engine(os.fsencode(path), "reference", "auto")
+    try:
+        shapes = engine.output_shapes({port[0]: inputs[port[0]].shape for port in engine.inputs()})
+        return shapes is None or all(tuple(shapes[name]) == tuple(y.shape) for name, y in run(inputs).items())
+    except (InputError, RuntimeError):
+        return False
+
+
+@contextmanager
+def _without_fused_attention() -> Iterator[None]:
+    """Without gradients, PyTorch's transformer layers call fused operators that its exporter does not know."""
+    enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(enabled)
 
 
 def _unwrapped(module: Any) -> Any:

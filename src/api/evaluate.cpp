@@ -4,6 +4,7 @@
 #include "api/model_settings.h"
 #include "base/error.h"
 #include "compare/evaluation.h"
+#include "data/lent.h"
 #include "engine/engine_file.h"
 
 namespace octavo {
@@ -22,7 +23,10 @@ Evaluation evaluate(const EvaluateOptions& options) {
   const auto dataset = data::open_dataset({data.path, preprocess, options.labels, data.samples, data.seed},
                                           api::ports_for(model.engine()));
   if (scoring.metrics.empty() && !reference && !dataset->label(0))
-    fail_input("{}: there is nothing to score against; give --labels or --reference", data.path);
+    fail_input("{}: there is nothing to score against; give {}", data.path,
+               data::is_lent(data.path)
+                   ? "one integer a sample as its class, a metric for other labels, or a reference"
+                   : "--labels or --reference");
 
   Evaluation result =
       comparison::evaluate_on(dataset, data.batch, model, reference ? &*reference : nullptr, {}, scoring);

@@ -1,6 +1,7 @@
 #include "api/quantize_settings.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/same_file.h"
@@ -61,6 +62,9 @@ QuantizeSettings::QuantizeSettings(const QuantizeOptions& options)
                                  !options.save_statistics.empty() || !options.save_cache.empty())) {
     fail_input(
         "--cache gives the ranges, so it cannot go with --method, --stats, --save-stats or --save-cache");
+  }
+  for (const auto& [output, decibels] : options.min_sqnr_db) {
+    if (!std::isfinite(decibels)) fail_input("--min-sqnr takes a number of decibels, not {}", decibels);
   }
   if (options.max_drop && (options.validation.empty() || !(*options.max_drop >= 0)))
     fail_input("--max-drop needs 0 or more points, and --val with labels to measure them on");

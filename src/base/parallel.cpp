@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +14,11 @@ namespace octavo {
 namespace {
 
 std::atomic<int> requested_threads{0};
+
+// A forked child would wait for ever for libgomp's threads, which it does not inherit. Once they are ended,
+// each process starts its own.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
 // OpenMP counts the cores in the affinity mask, but knows nothing of a container's CPU quota.
 int available_threads() {

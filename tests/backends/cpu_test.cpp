@@ -151,6 +151,16 @@ TEST_P(EachInstructionSet, AttentionInShortsHoldsAtItsLargestSums) {
   }
 }
 
+TEST_P(EachInstructionSet, SharpAttentionStaysWithinAStep) {
+  for (const float scale : {0.5f, 40.0f}) {
+    ProgramMaker maker(1);
+    maker.attention({.sequences = 1, .heads = 2, .queries = 60, .keys = 197, .head_size = 64}, 0,
+                    {.activation = {}});
+    std::get<runtime::AttentionLayer>(maker.program.layers[0].work).scale = scale;
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << scale;
+  }
+}
+
 TEST_P(EachInstructionSet, AnyNumberOfThreadsGivesTheSameBytes) {
   for (const int threads : {1, 2, 7}) {
     set_thread_count(threads);

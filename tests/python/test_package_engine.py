@@ -1,6 +1,7 @@
 """Calling an Engine from Python."""
 
 import gc
+import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,6 +63,41 @@ def test_several_inputs_and_outputs():
     del engine
     gc.collect()
     assert not os.path.exists(path) and negated.sum() == -6
+
+
+def test_an_engine_does_not_stand_for_a_file_that_was_replaced(x, monkeypatch):
+    int8 = octavo.quantize("float.onnx", x, "int8.onnx", method="max")
+    first, second = octavo.build("float.onnx", "e.octavo"), octavo.build(int8, "e.octavo")
+    np.testing.assert_allclose(first(x[:1]), literal("float.onnx", x[:1]), atol=1e-4)
+    with pytest.raises(octavo.InputError, match="has been replaced"):
+        octavo.inspect(first)
+    monkeypatch.chdir("/")
+    assert octavo.inspect(second).int8_mac_share == octavo.inspect(int8).int8_mac_share == 1
+
+
+def test_a_forked_child_can_call_an_engine(x):
+    octavo.set_threads(2)
+    try:
+        engine = octavo.Engine(octavo.quantize("float.onnx", x, "int8.onnx", method="max"), device="cpu")
+        expected = engine(x)
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: np.testing.assert_array_equal(engine(x), expected), daemon=True
+        )
+        child.start()
+        child.join(120)
+        assert child.exitcode == 0
+        np.testing.assert_array_equal(engine(x), expected)
+    finally:
+        octavo.set_threads(0)
+
+
+def test_a_list_of_images_and_labels_is_one_batch(x):
+    classes = literal("float.onnx", x).argmax(1)
+    assert octavo.evaluate("float.onnx", [x, classes]).top1 == 100
+    with pytest.raises(octavo.InputError, match="one integer a sample"):
+        octavo.evaluate("float.onnx", [x, classes + 0.5])
+    with pytest.raises(octavo.InputError, match="must return one number, not dict"):
+        octavo.evaluate("float.onnx", [x, classes], metric=lambda outputs, labels: {})
 
 
 def test_threads_share_an_engine(x):

@@ -58,6 +58,22 @@ def test_a_module_is_a_model_and_is_left_as_it_was(net, x, kind, device):
     torch.testing.assert_close(engine(x), expected, atol=1e-4, rtol=0)
 
 
+def test_a_transformer_layer_is_a_model():
+    layer, x = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), torch.randn(3, 5, 16)
+    torch.testing.assert_close(octavo.Engine(layer, example=x, device="cpu")(x), predict(layer, x), atol=1e-4, rtol=0)
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_a_trace_that_holds_for_one_batch_size_keeps_it():
+    class Flat(torch.nn.Module):
+        def forward(self, x):
+            return x.view(len(x), -1)
+
+    with pytest.warns(UserWarning, match="fixed batch of 1"):
+        engine = octavo.Engine(Flat(), example=torch.ones(1, 2, 2))
+    assert engine.inputs[0].shape == (1, 2, 2)
+
+
 def test_keywords_and_a_dictionary_of_outputs():
     class Pair(torch.nn.Module):
         def forward(self, a, unused=None, b=None):

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/caches.h"
 #include "backends/cpu/kernels.h"
@@ -34,14 +35,15 @@ class AttentionKernel final : public Kernel {
                   tasks = layer_.sequences * layer_.heads * parts;
     const auto task = [&](int64_t index, int worker) {
       const Head head = head_at(index / parts), next = head_at(std::min(index + 1, tasks - 1) / parts);
+      const bool narrows = shorts_ && has_small_scores(launch, head);
       AttentionTile tile =
-          pack(launch, head, reinterpret_cast<float*>(launch.workspace) + worker * scratch_floats());
+          pack(launch, head, narrows, reinterpret_cast<float*>(launch.workspace) + worker * scratch_floats());
       const int64_t begin = index % parts * task_queries_,
                     end = std::min(begin + task_queries_, layer_.queries);
       for (int64_t first = begin; first < end; first += kAttentionRows) {
         aim(tile, launch, head, first);
         fetch_ahead(launch, next, first);
-        (shorts_ ? shorts_->attend : routines_.attend)(tile);
+        (narrows ? shorts_->attend : routines_.attend)(tile);
         routines_.finish(epilogue, {.sums = tile.results,
                                     .pitch = value_pitch_,
                                     .element = Element::Float32,
@@ -73,6 +75,18 @@ class AttentionKernel final : public Kernel {
     return launch.address<const float>(layer_.inputs[input]) + head.index * operand.head_stride;
   }
 
+  // In 16 bits a score's error grows with the lengths of its factors. Up to this it stays near a thousandth.
+  bool has_small_scores(const Launch& launch, Head head) const {
+    constexpr float kLargestScore = 64;
+    const auto longest = [&](size_t input, const AttentionLayer::Operand& operand, int64_t count) {
+      return shorts_->longest_row(head_of(launch, input, operand, head),
+                                  &operand.tokens[head.sequence * count], count, layer_.head_size);
+    };
+    return longest(0, layer_.query, layer_.queries) * longest(1, layer_.key, layer_.keys) *
+               std::abs(layer_.scale) <=
+           kLargestScore;
+  }
+
   // A head's tokens are too far apart for the hardware to foresee.
   void fetch_ahead(const Launch& launch, Head head, int64_t first) const {
     const auto fetch = [&](size_t input, const AttentionLayer::Operand& operand, int64_t count) {
@@ -94,7 +108,7 @@ class AttentionKernel final : public Kernel {
     }
   }
 
-  AttentionTile pack(const Launch& launch, Head head, float* scratch) const {
+  AttentionTile pack(const Launch& launch, Head head, bool narrows, float* scratch) const {
     constexpr int64_t kSide = Transposer<float>::kSide;
     const int64_t size = layer_.head_size, count = layer_.keys;
     float *keys = scratch, *key_units = keys + size * key_pitch_, *values = key_units + key_pitch_;
@@ -117,7 +131,7 @@ class AttentionKernel final : public Kernel {
     }
     for (int64_t i = 0; i < size; ++i) std::fill_n(keys + i * key_pitch_ + count, key_pitch_ - count, 0.0f);
     copy_tokens(head_of(launch, 2, layer_.value, head), tokens(layer_.value), values);
-    if (shorts_) {
+    if (narrows) {
       shorts_->narrow_columns(keys, size, key_pitch_, key_units, nullptr);
       shorts_->narrow_columns(values, count, value_pitch_, value_units, value_means);
     }

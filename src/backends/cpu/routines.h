@@ -177,6 +177,7 @@ struct AttentionTile {
 
 /// Attention whose products take 16-bit integers.
 struct ShortAttention {
+  float (*longest_row)(const float* matrix, const int64_t* offsets, int64_t count, int64_t length);
   /// Rewrites the keys or the values in their place. With no `means`, none are taken off.
   void (*narrow_columns)(float* matrix, int64_t depth, int64_t pitch, float* units, float* means);
   void (*attend)(const AttentionTile& tile);

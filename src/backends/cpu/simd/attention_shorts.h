@@ -24,6 +24,17 @@ OCTAVO_INLINE Words pair_up(Floats low, Floats high) {
   return (Words(round_to_ints(low)) & 0xffff) | Words(round_to_ints(high)) << 16;
 }
 
+OCTAVO_INLINE float squares_of(const float* row, int64_t length) {
+  const auto square = [row](int64_t at) { return load<Floats>(row + at) * load<Floats>(row + at); };
+  return reduce_row(length, 0, square, [](auto a, auto b) { return a + b; });
+}
+
+inline float longest_row(const float* matrix, const int64_t* offsets, int64_t count, int64_t length) {
+  float most = 0;
+  for (int64_t i = 0; i < count; ++i) most = max(most, squares_of(matrix + offsets[i], length));
+  return __builtin_sqrtf(most);
+}
+
 /// `squares` is at least the sum of the row's squares. Returns what a unit of the result stands for.
 OCTAVO_INLINE float narrow_row(const float* from, int64_t depth, float squares, float* to) {
   const float length = __builtin_sqrtf(max(squares, kLeastSquares)), factor = kShortLength / length;
@@ -67,12 +78,9 @@ inline void attend_in_shorts(const AttentionTile& tile) {
   float units[kAttentionRows];
   // The results' memory is free until the second product.
   for (int r = 0; r < kAttentionRows; ++r) {
-    const auto square = [query = tile.queries[r]](int64_t at) {
-      return load<Floats>(query + at) * load<Floats>(query + at);
-    };
     float* narrow = tile.results + r * tile.value_pitch;
-    units[r] = tile.scale * narrow_row(tile.queries[r], tile.head_size,
-                                       static_cast<float>(sum_row(tile.head_size, square)), narrow);
+    const float* query = tile.queries[r];
+    units[r] = tile.scale * narrow_row(query, tile.head_size, squares_of(query, tile.head_size), narrow);
     rows[r] = narrow;
   }
   multiply_padded<Ints, dot_shorts>(
@@ -105,7 +113,7 @@ inline void attend_in_shorts(const AttentionTile& tile) {
   }
 }
 
-constexpr ShortAttention kShortAttention{narrow_columns, attend_in_shorts};
+constexpr ShortAttention kShortAttention{longest_row, narrow_columns, attend_in_shorts};
 
 }  // namespace
 }  // namespace octavo::cpu
