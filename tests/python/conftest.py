@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ PROGRAM = Path(os.environ.get("OCTAVO", ROOT / "build" / "octavo")).resolve()
 # The package of the same build, for the tests and for the processes that they start.
 sys.path.insert(0, str(PROGRAM.parent / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
+# A shell starts background jobs with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Octavo:
