@@ -14,17 +14,29 @@ struct Explanation {
   std::string cure;
 };
 
+// A layer that reads one of another's results, and the type that it reads.
+struct Reader {
+  const LayerRecord* layer;
+  DType type;
+};
+// For each layer, in the order in which they run.
+using Readers = std::vector<std::vector<Reader>>;
+
 // One layer among its neighbours.
 class Explainer {
  public:
   Explainer(std::span<const Layer> layers, std::span<const LayerRecord> records, size_t position,
-            const LayerRecord* float_reader, bool quantized)
+            const Readers& readers, bool quantized)
       : layers_(layers),
         layer_(layers[position]),
         record_(records[position]),
         records_(records),
-        float_reader_(float_reader),
-        quantized_(quantized) {}
+        readers_(readers),
+        quantized_(quantized) {
+    const auto found =
+        std::ranges::find_if(readers[position], [](const Reader& reader) { return is_float(reader.type); });
+    if (found != readers[position].end()) float_reader_ = found->layer;
+  }
 
   Explanation operator()(const ConvLayer& conv) const {
     if (!layer_.float_reason.empty()) return {layer_.float_reason, cure_for_product()};
@@ -109,12 +121,9 @@ class Explainer {
     if (input.is_model_output)
       return {fmt::format("its input '{}' is also an output of the model", input.name),
               "drop that output, if nothing needs it"};
-    const auto is_same = [&](const TensorRecord& other) {
-      return other.type == input.type && std::ranges::count(other.producers, position) > 0;
-    };
-    for (const LayerRecord& other : records_) {
-      if (&other != &record_ && std::ranges::any_of(other.inputs, is_same))
-        return {fmt::format("'{}' reads the result of '{}' too", other.name, producer.name)};
+    for (const auto& [other, type] : readers_[position]) {
+      if (other != &record_ && type == input.type)
+        return {fmt::format("'{}' reads the result of '{}' too", other->name, producer.name)};
     }
     if (producer.nodes.empty()) return {"its input changes its layout first"};
     if (std::ranges::count(producer.outputs, input.name, &TensorRecord::name) == 0)
@@ -151,13 +160,8 @@ class Explainer {
   }
 
   std::string next_reader() const {
-    const int64_t position = &record_ - records_.data();
-    for (const LayerRecord& later : records_.subspan(position + 1)) {
-      for (const TensorRecord& input : later.inputs) {
-        if (std::ranges::count(input.producers, position) > 0) return fmt::format("'{}'", later.name);
-      }
-    }
-    return "the model's output";
+    const std::vector<Reader>& own = readers_[&record_ - records_.data()];
+    return own.empty() ? "the model's output" : fmt::format("'{}'", own[0].layer->name);
   }
 
   std::string float_need() const {
@@ -183,7 +187,8 @@ class Explainer {
   const Layer& layer_;
   const LayerRecord& record_;
   std::span<const LayerRecord> records_;
-  const LayerRecord* float_reader_;
+  const Readers& readers_;
+  const LayerRecord* float_reader_ = nullptr;
   bool quantized_;
 };
 
@@ -194,19 +199,17 @@ void add_reasons(const Plan& plan, std::span<LayerRecord> records) {
                          std::ranges::any_of(plan.program.layers, [](const Layer& layer) {
                            return !layer.float_reason.empty() && !layer.float_reason.starts_with("neither");
                          });
-  std::vector<const LayerRecord*> float_readers(records.size());
+  Readers readers(records.size());
   for (const LayerRecord& record : records) {
     for (const TensorRecord& input : record.inputs) {
-      for (const int64_t producer : input.producers) {
-        if (is_float(input.type) && !float_readers[producer]) float_readers[producer] = &record;
-      }
+      for (const int64_t producer : input.producers) readers[producer].push_back({&record, input.type});
     }
   }
   for (size_t i = 0; i < plan.program.layers.size(); ++i) {
     const Layer& layer = plan.program.layers[i];
     LayerRecord& record = records[i];
     auto [reason, cure] =
-        std::visit(Explainer(plan.program.layers, records, i, float_readers[i], quantized), layer.work);
+        std::visit(Explainer(plan.program.layers, records, i, readers, quantized), layer.work);
     if (plan.steps[record.step].is_fallback)
       reason += fmt::format("{}it has no fast kernel on this device", reason.empty() ? "" : "; ");
     record.reason = std::move(reason);
