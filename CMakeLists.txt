@@ -16,6 +16,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 

@@ -1,4 +1,3 @@
-find_package(nlohmann_json REQUIRED)
 octavo_library(compare PUBLIC octavo_engine octavo_data octavo_calibrate
-               PRIVATE octavo_inspect octavo_onnx nlohmann_json::nlohmann_json)
+               PRIVATE octavo_inspect octavo_onnx)
 set_source_files_properties(rewritten.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 
 namespace octavo::comparison {
 
@@ -16,7 +16,8 @@ std::vector<RewrittenTensor> rewritten_tensors(const Graph& model) {
   };
   std::vector<RewrittenTensor> tensors;
   try {
-    const nlohmann::json record = nlohmann::json::parse(found->second);
+    const nlohmann::json record = with_context(fmt::format("its metadata '{}'", kProvenanceKey),
+                                               [&] { return parse_json(found->second); });
     for (const auto& [name, entry] : record.at("rewritten").items()) {
       tensors.push_back({name, entry.at("source").get<std::string>(), entry.at("axis").get<int64_t>(),
                          terms(entry.at("factor")), terms(entry.at("offset"))});

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "data/dataset.h"
 #include "data/text_file.h"
@@ -29,7 +29,9 @@ std::vector<std::string> class_names_in(const nlohmann::json& document) {
 std::vector<std::string> read_class_names(const std::string& path) {
   const std::string text = read_text(path);
   std::vector<std::string> names;
-  if (const auto document = nlohmann::json::parse(text, nullptr, false); document.is_structured()) {
+  const nlohmann::json document =
+      nlohmann::json::accept(text) ? with_context(path, [&] { return parse_json(text); }) : nullptr;
+  if (document.is_structured()) {
     names = with_context(path, [&] { return class_names_in(document); });
   } else if (to_lower(path).ends_with(".json")) {
     fail_input("{}: is not a JSON list or object", path);

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "data/annotations.h"
 #include "data/name_match.h"
@@ -12,11 +12,6 @@ namespace octavo::data {
 namespace {
 
 using CocoJson = nlohmann::json;
-
-// Outlines are most of such a file, and of no use here.
-bool is_wanted_in_coco(int /*depth*/, CocoJson::parse_event_t event, CocoJson& parsed) {
-  return event != CocoJson::parse_event_t::key || (parsed != "segmentation" && parsed != "keypoints");
-}
 
 LabelledObject object_in(const CocoJson& annotation) {
   const auto box = annotation.at("bbox").get<std::vector<double>>();
@@ -68,7 +63,8 @@ CocoLabels read_coco_labels(const std::string& path, std::span<const std::string
   const std::string text = read_text(path);
   return with_context(path, [&] {
     try {
-      return coco_labels_in(CocoJson::parse(text, is_wanted_in_coco), samples);
+      // Outlines are most of such a file, and of no use here.
+      return coco_labels_in(parse_json(text, {"segmentation", "keypoints"}), samples);
     } catch (const CocoJson::exception& error) {
       fail_input("is not COCO's JSON, with images, annotations and categories: {}", error.what());
     }

@@ -1,7 +1,7 @@
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "data/resize.h"
 #include "data/step.h"
@@ -122,7 +122,7 @@ StepTexts hugging_face_steps(const Json& config) {
 
 std::string steps_of_config(std::string_view json) {
   try {
-    const Json config = Json::parse(json);
+    const Json config = parse_json(json);
     if (is_set(config, "pretrained_cfg")) return join(timm_steps(config["pretrained_cfg"]), ",");
     if (is_set(config, "input_size") && is_set(config, "mean")) return join(timm_steps(config), ",");
     for (const char* key : {"image_mean", "do_resize", "do_rescale"}) {

@@ -1,3 +1,2 @@
-find_package(nlohmann_json REQUIRED)
 octavo_library(engine PUBLIC octavo_compiler
-               PRIVATE octavo_onnx octavo_reference octavo_cpu octavo_cuda_loader nlohmann_json::nlohmann_json)
+               PRIVATE octavo_onnx octavo_reference octavo_cpu octavo_cuda_loader)

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "engine/shapes.h"
@@ -87,8 +87,9 @@ Bytes checked_section(Bytes file, const Section& section, std::string_view what)
 // Gives `read` the decoded section. Whatever the JSON library objects to is damage.
 template <class Read>
 void read_record(Bytes file, const Section& section, std::string_view what, Read read) {
+  const std::string_view bytes = as_text(checked_section(file, section, what));
   try {
-    read(Json::from_cbor(as_text(checked_section(file, section, what))));
+    read(with_context(fmt::format("its {} is damaged", what), [&] { return parse_cbor(bytes); }));
   } catch (const Json::exception&) {
     fail_input("its {} is damaged", what);
   }

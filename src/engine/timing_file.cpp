@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 
 namespace octavo::engine {
 namespace {
@@ -15,8 +15,9 @@ using TimingsByDevice = std::map<std::string, compiler::Timings>;
 
 TimingsByDevice read_all_timings(const std::string& path) {
   if (access(path.c_str(), F_OK) != 0) return {};
+  const std::string text = read_file(path);
   try {
-    const auto file = nlohmann::json::parse(read_file(path));
+    const nlohmann::json file = with_context(path, [&] { return parse_json(text); });
     const int format = file.at("octavo_timing_cache");
     if (format != kTimingFormat)
       fail_input("{}: the timing cache has format {}; use a newer Octavo", path, format);

@@ -1,4 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-octavo_library(inspect PUBLIC octavo_runtime PRIVATE octavo_compiler octavo_onnx nlohmann_json::nlohmann_json)
+octavo_library(inspect PUBLIC octavo_runtime PRIVATE octavo_compiler octavo_onnx)
 # Nothing here is hot, and optimising it would only slow the build.
 target_compile_options(octavo_inspect PRIVATE -O0)

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "inspect/layer_records.h"
 #include "tensor/dtype.h"
@@ -21,7 +21,7 @@ void read_json(const std::string& path, std::string_view flag, Read read) {
   const std::string text = read_file(path);
   with_context(path, [&] {
     try {
-      read(Json::parse(text));
+      read(parse_json(text));
     } catch (const Json::exception& error) {
       // The message begins with the library's own code for it, in brackets.
       const std::string_view message = error.what();

@@ -1,5 +1,4 @@
-find_package(nlohmann_json REQUIRED)
-octavo_library(report PUBLIC octavo_tensor PRIVATE octavo_data nlohmann_json::nlohmann_json)
+octavo_library(report PUBLIC octavo_tensor PRIVATE octavo_data)
 # Nothing here is hot, and optimising it would only slow the build.
 target_compile_options(octavo_report PRIVATE -O0)
 
