@@ -21,6 +21,14 @@ struct Barrier {
   OCTAVO_DEVICE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
+  /// Arrives at the same barrier in another block of the cluster.
+  OCTAVO_DEVICE void arrive_in_block(int rank) const {
+    asm volatile(
+        "{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;\n"
+        "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(address),
+        "r"(rank)
+        : "memory");
+  }
   OCTAVO_DEVICE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -46,10 +54,10 @@ class Ring {
   OCTAVO_DEVICE Ring(Barrier barriers, int slots) : barriers_(barriers), slots_(slots) {}
 
   /// Called by at least as many threads as there are slots.
-  OCTAVO_DEVICE void initialize(int producers, int consumer_warps) const {
+  OCTAVO_DEVICE void initialize(int producers, int consumer_warps, int other_arrivals = 0) const {
     if (threadIdx.x >= slots_) return;
     barriers_[2 * threadIdx.x].initialize(producers);
-    barriers_[2 * threadIdx.x + 1].initialize(32 * consumer_warps);
+    barriers_[2 * threadIdx.x + 1].initialize(32 * consumer_warps + other_arrivals);
   }
 
   OCTAVO_DEVICE int slot() const { return slot_; }
@@ -90,6 +98,15 @@ OCTAVO_DEVICE void load_bulk(uint32_t target, const void* source, int bytes, Bar
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(target),
       "l"(source), "r"(bytes), "r"(done.address)
+      : "memory");
+}
+
+/// The same into both blocks of a cluster of two, each of whose barriers counts the bytes.
+OCTAVO_DEVICE void load_bulk_into_pair(uint32_t target, const void* source, int bytes, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(done.address), "h"(uint16_t{0b11})
       : "memory");
 }
 

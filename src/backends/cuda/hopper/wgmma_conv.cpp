@@ -11,15 +11,19 @@
 namespace octavo::cuda {
 namespace {
 
+// With fewer, a block keeps its weights.
+constexpr int kLeastPairedPanels = 5;
+
 struct WgmmaChoice {
   int tile = 0;
   int log_splits = 0;
+  bool paired = false;
 
   std::string name() const {
     const WgmmaTile& t = kWgmmaTiles[tile];
-    return fmt::format("wgmma {}x{}{}{}", t.rows(), t.columns,
+    return fmt::format("wgmma {}x{}{}{}{}", t.rows(), t.columns,
                        t.teams > 1 ? fmt::format(" teams {}", t.teams) : "",
-                       log_splits ? fmt::format(" split {}", 1 << log_splits) : "");
+                       log_splits ? fmt::format(" split {}", 1 << log_splits) : "", paired ? " paired" : "");
   }
 };
 
@@ -52,14 +56,16 @@ WgmmaLaunch plan_launch(const Device& device, const ConvShape& shape, WgmmaChoic
   const int across = ceil_div(shape.columns, tile.columns),
             panels = ceil_div(shape.panels(), 1 << choice.log_splits);
   WgmmaConvArgs args{.shape = shape,
-                     .tiles_down = ceil_div(shape.rows, tile.rows()),
+                     .paired = choice.paired,
+                     .tiles_down = ceil_div(shape.rows, tile.rows() << choice.paired),
                      .tiles_across = Divisor(across),
                      .log_splits = choice.log_splits,
                      .scale_tables = scale_tables};
   const int tiles = args.tiles_down * across;
-  int blocks =
-      choice.log_splits ? tiles : std::min(tiles, device.multiprocessors * tile.blocks_per_multiprocessor);
-  const int rounds = ceil_div(tiles, blocks);
+  const int cluster = 1 << (choice.log_splits + choice.paired);
+  const int resident = std::max(device.multiprocessors * tile.blocks_per_multiprocessor / cluster, 1);
+  int clusters = choice.log_splits ? tiles : std::min(tiles, resident);
+  const int rounds = ceil_div(tiles, clusters);
 
   const int room = device.shared_bytes_per_block_when(tile.blocks_per_multiprocessor);
   const auto use_stages = [&](int stages) {
@@ -70,16 +76,14 @@ WgmmaLaunch plan_launch(const Device& device, const ConvShape& shape, WgmmaChoic
   while (args.shared_bytes(tile) > room) use_stages(args.stages - 1);
 
   // A block whose tiles all have the same columns, and take whole laps of the ring, loads its weights once.
-  const int even_blocks = blocks / across * across, even_stages = args.stages / panels * panels;
-  if (rounds > 1 && even_blocks > 0 && 32 * ceil_div(tiles, even_blocks) <= 33 * rounds &&
+  const int even_blocks = clusters / across * across, even_stages = args.stages / panels * panels;
+  if (!choice.paired && rounds > 1 && even_blocks > 0 && 32 * ceil_div(tiles, even_blocks) <= 33 * rounds &&
       3 * even_stages >= 2 * args.stages) {
     args.keeps_weights = true;
-    blocks = even_blocks;
+    clusters = even_blocks;
     args.stages = even_stages;
   }
-  return {
-      args,
-      {dim3(blocks << choice.log_splits), tile.threads(), args.shared_bytes(tile), 1 << choice.log_splits}};
+  return {args, {dim3(clusters * cluster), tile.threads(), args.shared_bytes(tile), cluster}};
 }
 
 // A rough count of cycles, good only for ordering the choices when nothing is measured.
@@ -89,8 +93,9 @@ double estimate_cycles(const Device& device, const ConvShape& shape, WgmmaChoice
   const int64_t rounds = ceil_div(tiles << choice.log_splits, device.multiprocessors);
   const double area = tile.rows() * tile.columns;
   // A panel waits for the tensor cores or for its bytes.
+  const int bytes = tile.stage_bytes() - choice.paired * tile.columns * kPanelDepth / 2;
   const double products =
-      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, tile.stage_bytes() / 44.0);
+      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, bytes / 44.0);
   // One warpgroup's latency, by EpilogueKind. The others hide it from the second tile on, as far as they can.
   constexpr std::array kCyclesPerFragment{300, 1200, 4000, 600, 4000};
   const int fragments = tile.slices * tile.columns / kFragmentColumns;
@@ -172,6 +177,8 @@ void offer_wgmma_conv(const Site& site, Tactics& tactics) {
     choices.push_back({index});
     const int64_t tiles =
         ceil_div(problems[0].shape.rows, tile.rows()) * ceil_div(g.output_channels, tile.columns);
+    if (tile.can_pair() && least_panels >= kLeastPairedPanels && 2 * tiles > site.device.multiprocessors)
+      choices.push_back({.tile = index, .paired = true});
     if (!tile.can_split() || tiles > 2 * site.device.multiprocessors) continue;
     for (int log_splits = 1; log_splits <= 2 && least_panels >= 2 << log_splits; ++log_splits)
       choices.push_back({index, log_splits});

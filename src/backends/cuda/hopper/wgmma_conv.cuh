@@ -26,14 +26,14 @@ class WgmmaConvBlock {
         panels_(((rank() + 1) * args.shape.panels() >> log_splits()) - first_panel_) {}
 
   OCTAVO_DEVICE void run() {
-    ring_.initialize(2, kTeamWarps);
+    ring_.initialize(2, kTeamWarps, paired() ? kTeamWarps : 0);
     if (threadIdx.x == 32) {
       prefetch_map(args_.input);
       for (int team = 0; team < kTeams; ++team) turn(team).initialize(32 * kTeamWarps);
       exchanged().initialize(1);
     }
     publish_barriers();
-    log_splits() ? synchronize_cluster() : __syncthreads();
+    log_splits() || paired() ? synchronize_cluster() : __syncthreads();
     release_next_kernel();
 
     const int warp = warp_index();
@@ -54,7 +54,7 @@ class WgmmaConvBlock {
                        kAcross = kColumns / kFragmentColumns;
   static constexpr int kFragments = kSlices * kAcross, kSums = kFragments * kFragmentSums;
   static constexpr int kStageBytes = kTile.stage_bytes(), kScaleBytes = kTile.scale_bytes();
-  static constexpr bool kCanSplit = kTile.can_split();
+  static constexpr bool kCanSplit = kTile.can_split(), kCanPair = kTile.can_pair();
   using Registers = RegisterBudget<kTile.consumers(), kTile.blocks_per_multiprocessor>;
   using Tile = WarpTile<kSlices, kAcross, Registers::kConsumer - kSums>;
 
@@ -64,6 +64,8 @@ class WgmmaConvBlock {
 
   OCTAVO_DEVICE int log_splits() const { return kCanSplit ? args_.log_splits : 0; }
   OCTAVO_DEVICE int rank() const { return blockIdx.x & ((1 << log_splits()) - 1); }
+  OCTAVO_DEVICE bool paired() const { return kCanPair && args_.paired; }
+  OCTAVO_DEVICE int place_in_pair() const { return blockIdx.x & paired(); }
   OCTAVO_DEVICE Barrier turn(int team) const { return barriers_[team]; }
   OCTAVO_DEVICE Barrier exchanged() const { return barriers_[kTeams]; }
   OCTAVO_DEVICE uint32_t stage() const { return shared_address(shared_) + ring_.slot() * kStageBytes; }
@@ -75,12 +77,14 @@ class WgmmaConvBlock {
   // Calls body(corner, slot of its scales) for every `step`th of this block's tiles.
   template <class Body>
   OCTAVO_DEVICE void for_each_tile(int first, int step, Body body) const {
-    const int blocks = gridDim.x >> log_splits(), tiles = args_.tiles_down * args_.tiles_across.value();
+    const int log_cluster = log_splits() + paired();
+    const int clusters = gridDim.x >> log_cluster, tiles = args_.tiles_down * args_.tiles_across.value();
 #pragma unroll 1
-    for (int index = (blockIdx.x >> log_splits()) + first * blocks, slot = first; index < tiles;
-         index += step * blocks) {
+    for (int index = (blockIdx.x >> log_cluster) + first * clusters, slot = first; index < tiles;
+         index += step * clusters) {
       const auto [down, across] = args_.tiles_across.divide(index);
-      body(Corner{(args_.backwards ? args_.tiles_down - 1 - down : down) * kRows, across * kColumns}, slot);
+      const int swept = args_.backwards ? args_.tiles_down - 1 - down : down;
+      body(Corner{((swept << paired()) + place_in_pair()) * kRows, across * kColumns}, slot);
       slot += slot + step < args_.scale_slots ? step : step - args_.scale_slots;
     }
   }
@@ -100,7 +104,12 @@ class WgmmaConvBlock {
         const int scale_bytes = i == 0 ? columns / 2 * sizeof(ScalePair) : 0;
         ring_.await_emptied();
         ring_.filled().arrive_expecting(weight_bytes + args_.scale_tables * scale_bytes);
-        if (weight_bytes) load_bulk(stage() + kRows * kPanelDepth, panel, weight_bytes, ring_.filled());
+        if (paired()) {
+          const int half = weight_bytes / 2, skipped = place_in_pair() * half;
+          load_bulk_into_pair(stage() + kRows * kPanelDepth + skipped, panel + skipped, half, ring_.filled());
+        } else if (weight_bytes) {
+          load_bulk(stage() + kRows * kPanelDepth, panel, weight_bytes, ring_.filled());
+        }
         const auto load_scales = [&](int table, const ScalePair* pairs) {
           if (scale_bytes)
             load_bulk(shared_address(scales(slot)) + table * kScaleBytes, pairs + corner.column / 2,
@@ -110,6 +119,9 @@ class WgmmaConvBlock {
         if (args_.scale_tables > 1) load_scales(1, args_.epilogue.general.output_scales);
       }
     });
+    // A block must outlast the other's arrivals at its barriers.
+#pragma unroll 1
+    for (int i = 0; paired() && i < args_.stages; ++i, ring_.advance()) ring_.await_emptied();
   }
 
   // The last stage of a tile may stay partly unfilled: what it holds meets weights that are zero.
@@ -142,6 +154,12 @@ class WgmmaConvBlock {
     });
   }
 
+  // Either block of a pair loads into both, so a stage is empty only when both have done with it.
+  OCTAVO_DEVICE void release_stage(Barrier emptied) const {
+    emptied.arrive();
+    if (paired() && lane_index() == 0) emptied.arrive_in_block(place_in_pair() ^ 1);
+  }
+
   template <bool kSigned>
   OCTAVO_DEVICE void multiply(int (&sums)[kSums], int team, int group) {
     const int slab = args_.slab;
@@ -165,13 +183,13 @@ class WgmmaConvBlock {
       }
       commit_products();
       await_products<1>();
-      if (i > 0) previous.arrive();
+      if (i > 0) release_stage(previous);
       previous = ring_.emptied();
     }
     if (kTeams > 1) turn((team + 1) % kTeams).arrive();
     await_products<0>();
     pin(sums);
-    previous.arrive();
+    release_stage(previous);
   }
 
   // Each warp's sums meet in one block of the cluster. Returns whether that is this one.

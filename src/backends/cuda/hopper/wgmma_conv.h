@@ -24,6 +24,8 @@ struct WgmmaTile {
   constexpr int scale_bytes() const { return columns / 2 * sizeof(ScalePair); }
   /// Whether a cluster of blocks can share the depth of one tile.
   constexpr bool can_split() const { return consumers() == 1 && slices == 1 && columns == kFragmentColumns; }
+  /// Whether two blocks, one tile above the other, can share the loading of their weights.
+  constexpr bool can_pair() const { return blocks_per_multiprocessor == 1 && columns > kFragmentColumns; }
 };
 
 inline constexpr std::array<WgmmaTile, 8> kWgmmaTiles{{
@@ -52,6 +54,8 @@ struct WgmmaConvArgs {
   int slab = kPanelDepth;
   const uint8_t* weights = nullptr;
 
+  /// Whether blocks work in pairs. `tiles_down` then counts pairs of tiles.
+  bool paired = false;
   int tiles_down = 0;
   Divisor tiles_across;
   /// 2^log_splits blocks share a tile's depth. There is then one cluster a tile.
