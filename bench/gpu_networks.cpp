@@ -27,6 +27,24 @@ void classify(ValueId x, ProgramMaker& maker) {
   maker.conv(features, square_conv(1000, 1), {.output = DType::Float32, .activation = {}});
 }
 
+// Into a float stream, and into a quantized copy of it if there is a type for one.
+void add_to_stream(ValueId x, int64_t width, std::optional<DType> copy, ProgramMaker& maker) {
+  maker.conv(x, square_conv(width, 1),
+             {.output = DType::Float32,
+              .activation = {},
+              .combine = Combine::Add,
+              .operand_type = DType::Float32,
+              .second_output = copy});
+}
+
+void add_mlp(ValueId x, std::optional<DType> copy, ProgramMaker& maker) {
+  const int64_t width = maker.program[x].channels();
+  const ValueId hidden = maker.conv(x, square_conv(4 * width, 1),
+                                    {.activation = {runtime::ActivationKind::Gelu}, .folded = false});
+  maker.program.values[hidden].quantization.zero_point = 0;
+  add_to_stream(hidden, width, copy, maker);
+}
+
 void add_resnet50(int64_t batch, ProgramMaker& maker) {
   ValueId x = max_pool(maker.conv(quantized_image(batch, maker), square_conv(64, 7, 2)), {3, 2, 1, 1}, maker);
   for (const auto& [width, blocks] : {std::pair{64, 3}, {128, 4}, {256, 6}, {512, 3}}) {
@@ -64,6 +82,17 @@ void add_mobilenet_v2(int64_t batch, ProgramMaker& maker) {
   classify(maker.conv(x, square_conv(1280, 1)), maker);
 }
 
+// One block of each stage of ConvNeXt-T, whose residual stream is float.
+void add_convnext_blocks(int64_t batch, ProgramMaker& maker) {
+  for (int64_t width = 96, side = 56; side >= 7; width *= 2, side /= 2) {
+    test::ConvForm depthwise = square_conv(width, 7);
+    depthwise.groups = width;
+    const ValueId mixed = maker.conv(maker.input(DType::Int8, {batch, width, side, side}), depthwise,
+                                     {.output = DType::Float32, .activation = {}});
+    add_mlp(maker.norm(mixed, true, {.activation = {}}), DType::Int8, maker);
+  }
+}
+
 // Without its fully connected layers.
 void add_vgg16(int64_t batch, ProgramMaker& maker) {
   ValueId x = quantized_image(batch, maker);
@@ -76,14 +105,9 @@ void add_vgg16(int64_t batch, ProgramMaker& maker) {
 // The four matrix products of one block of ViT-B/16, whose residual stream is float.
 void add_vit_products(int64_t batch, ProgramMaker& maker) {
   const auto tokens = [&] { return maker.input(DType::Int8, {1, 768, 1, 197 * batch}); };
-  const test::EpilogueForm into_stream{
-      .output = DType::Float32, .activation = {}, .combine = Combine::Add, .operand_type = DType::Float32};
   maker.conv(tokens(), square_conv(2304, 1), {.activation = {}});
-  maker.conv(tokens(), square_conv(768, 1), into_stream);
-  const ValueId hidden = maker.conv(tokens(), square_conv(3072, 1),
-                                    {.activation = {runtime::ActivationKind::Gelu}, .folded = false});
-  maker.program.values[hidden].quantization.zero_point = 0;
-  maker.conv(hidden, square_conv(768, 1), into_stream);
+  add_to_stream(tokens(), 768, {}, maker);
+  add_mlp(tokens(), {}, maker);
 }
 
 }  // namespace
@@ -92,6 +116,7 @@ bool add_network(std::string_view name, int64_t batch, ProgramMaker& maker) {
   const std::map<std::string_view, void (*)(int64_t, ProgramMaker&)> networks{
       {"resnet50", add_resnet50},
       {"mobilenetv2", add_mobilenet_v2},
+      {"convnext-blocks", add_convnext_blocks},
       {"vgg16", add_vgg16},
       {"vit-products", add_vit_products}};
   if (networks.contains(name)) networks.at(name)(batch, maker);

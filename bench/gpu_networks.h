@@ -9,6 +9,7 @@ namespace octavo::bench {
 /// Adds the fused INT8 layers of a network, with random weights. Returns false for an unknown name.
 bool add_network(std::string_view name, int64_t batch, test::ProgramMaker& maker);
 
-inline constexpr std::string_view kNetworkNames = "resnet50, mobilenetv2, vgg16, vit-products";
+inline constexpr std::string_view kNetworkNames =
+    "resnet50, mobilenetv2, convnext-blocks, vgg16, vit-products";
 
 }  // namespace octavo::bench

@@ -74,6 +74,16 @@ TEST_P(EachBackend, MatrixProductsOfAwkwardSizes) {
   }
 }
 
+// Deep and tall enough for several laps of a ring of stages, in an odd number of tiles.
+TEST_P(EachBackend, DeepProductsOfManyTiles) {
+  ProgramMaker maker(1);
+  const ValueId x = maker.input(DType::Int8, {1, 656, 1, 530});
+  maker.conv(x, square_conv(136, 1));
+  maker.conv(x, square_conv(136, 1), {.output = DType::Float32, .activation = {}});
+  maker.conv(maker.input(DType::UInt8, {2, 64, 17, 17}), square_conv(136, 3), maker.random_epilogue());
+  EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+}
+
 TEST_P(EachBackend, WorstCaseOperandsDoNotSaturate) {
   for (const auto& [type, element] :
        {std::pair{DType::Int8, 0x80}, {DType::Int8, 0x7f}, {DType::UInt8, 0xff}}) {
@@ -103,6 +113,26 @@ TEST_P(EachBackend, RandomGroupedAndDepthwiseConvolutions) {
     const bool depthwise = seed % 4 < 2;
     add_random_conv(maker, byte_type(seed), maker.random.integer(2, depthwise ? 70 : 5), depthwise ? 1 : 20,
                     false);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+TEST_P(EachBackend, DepthwiseConvolutionsOfTheUsualWindows) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    ProgramMaker maker(seed);
+    const int64_t channels = seed % 4 ? 20 : 6, window = std::array{3, 5, 7}[seed % 3];
+    const ValueId x = maker.input(byte_type(seed), {2, channels, 9, 19}, seed % 5 ? 0 : 7);
+    ConvForm form = square_conv(channels, window, seed < 6 ? 1 : 2);
+    form.groups = channels;
+    maker.conv(x, form);
+    maker.conv(x, form,
+               {.output = DType::UInt8,
+                .activation = {runtime::ActivationKind::PRelu},
+                .folded = false,
+                .per_channel_output = seed % 2 == 1});
+    maker.conv(
+        x, form,
+        {.output = seed % 2 && backend->stores_halves() ? DType::Float16 : DType::Float32, .activation = {}});
     ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
   }
 }

@@ -75,6 +75,12 @@ TEST_P(EachBackend, ProductsWithTheEpiloguesOfTransformers) {
   maker.conv(
       x, form,
       {.output = DType::Float32, .combine = runtime::Combine::Add, .folded = false, .extra_pitch = 16});
+  maker.conv(x, form, {.output = DType::Float32, .second_output = DType::UInt8});
+  maker.conv(x, form,
+             {.combine = runtime::Combine::Add,
+              .operand_type = DType::Float32,
+              .folded = false,
+              .second_output = DType::Float32});
   EXPECT_TRUE(every_tactic_agrees(*backend, maker));
 }
 

@@ -17,6 +17,11 @@ TEST_P(EachBackend, Int8ProductsIntoHalves) {
     for (const DType output : {DType::Float16, DType::Float32, DType::Int8})
       maker.conv(x, form,
                  {.output = output, .combine = runtime::Combine::Add, .operand_type = DType::Float16});
+    maker.conv(x, form,
+               {.output = DType::Float16,
+                .combine = runtime::Combine::Add,
+                .operand_type = DType::Float16,
+                .second_output = DType::Int8});
     ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << channels << " channels";
   }
 }

@@ -22,11 +22,33 @@ bool adds_operand_first(const runtime::Program& program, const runtime::Epilogue
          program[epilogue.operand].rows() == program[epilogue.outputs[0].value].rows();
 }
 
-// Whether no more happens than a scale and bias, an added operand and a clamp, on the way to one output.
-bool is_simple(const runtime::Program& program, const runtime::Epilogue& epilogue) {
-  return epilogue.outputs.size() == 1 && epilogue.row_class.empty() && epilogue.outputs[0].scale == 1 &&
-         epilogue.outputs[0].channel_scale.empty() &&
+// Whether no more happens than a scale and bias, an added operand and a clamp, on the way to `output`.
+bool is_simple(const runtime::Program& program, const runtime::Epilogue& epilogue,
+               const runtime::Epilogue::Output& output) {
+  return epilogue.row_class.empty() && output.scale == 1 && output.channel_scale.empty() &&
          epilogue.activation.kind <= runtime::ActivationKind::Clamp && adds_operand_first(program, epilogue);
+}
+
+// The float kinds take their float output first, wherever the epilogue lists it.
+bool lists_bytes_first(const runtime::Program& program, const runtime::Epilogue& epilogue) {
+  return epilogue.outputs.size() == 2 && is_8_bit(program[epilogue.outputs[0].value].type);
+}
+
+EpilogueKind float_kind_of(const runtime::Program& program, const runtime::Epilogue& epilogue) {
+  const size_t first = lists_bytes_first(program, epilogue);
+  if (epilogue.outputs.size() == 2) {
+    const runtime::Epilogue::Output& copy = epilogue.outputs[1 - first];
+    if (!has_byte_vectors(program[copy.value]) || !copy.channel_scale.empty()) return EpilogueKind::General;
+  }
+  const runtime::Value& value = program[epilogue.outputs[first].value];
+  const runtime::Value& operand =
+      epilogue.combine != runtime::Combine::None ? program[epilogue.operand] : value;
+  const bool is_half = value.type == DType::Float16;
+  const bool whole_vectors = (value.channels() | value.pitch | operand.pitch) % (is_half ? 8 : 4) == 0;
+  if (is_8_bit(value.type) || !whole_vectors || !is_simple(program, epilogue, epilogue.outputs[first]) ||
+      is_half != (operand.type == DType::Float16))
+    return EpilogueKind::General;
+  return is_half ? EpilogueKind::Half : EpilogueKind::Float;
 }
 
 // Of the first border class, if `biases` has several.
@@ -47,7 +69,8 @@ runtime::Buffer load_scale_pairs(const std::vector<float>& multipliers, const st
 
 std::optional<Saturation> saturation_of(const runtime::Program& program, const runtime::Epilogue& epilogue) {
   const runtime::Value& value = program[epilogue.outputs[0].value];
-  if (!is_simple(program, epilogue) || value.quantization.zero_point != 0 || !has_byte_vectors(value) ||
+  if (epilogue.outputs.size() > 1 || !is_simple(program, epilogue, epilogue.outputs[0]) ||
+      value.quantization.zero_point != 0 || !has_byte_vectors(value) ||
       (epilogue.combine != runtime::Combine::None && !has_byte_vectors(program[epilogue.operand])))
     return {};
 
@@ -70,18 +93,14 @@ EpilogueKind kind_of(const runtime::Program& program, const runtime::Epilogue& e
   const bool has_operand = epilogue.combine != runtime::Combine::None;
   if (has_byte_vectors(value) && !has_operand && epilogue.outputs.size() == 1 && epilogue.row_class.empty())
     return EpilogueKind::Activate;
-  const runtime::Value& operand = has_operand ? program[epilogue.operand] : value;
-  const bool is_half = value.type == DType::Float16;
-  const bool whole_vectors = (value.channels() | value.pitch | operand.pitch) % (is_half ? 8 : 4) == 0;
-  if (is_8_bit(value.type) || !whole_vectors || !is_simple(program, epilogue) ||
-      is_half != (operand.type == DType::Float16))
-    return EpilogueKind::General;
-  return is_half ? EpilogueKind::Half : EpilogueKind::Float;
+  return float_kind_of(program, epilogue);
 }
 
 LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const runtime::Epilogue& epilogue,
                                        runtime::WeightCache& cache, EpilogueKind kind)
-    : epilogue_(epilogue) {
+    : epilogue_(epilogue),
+      swaps_outputs_((kind == EpilogueKind::Float || kind == EpilogueKind::Half) &&
+                     lists_bytes_first(program, epilogue)) {
   const std::optional<Saturation> saturation = saturation_of(program, epilogue);
   if (!saturation || kind != EpilogueKind::Requantize) {
     general_.emplace(program, epilogue, cache);
@@ -111,8 +130,11 @@ LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const ru
 }
 
 ConvEpilogue LoadedConvEpilogue::bind(const runtime::Launch& launch) const {
-  if (general_)
-    return {requantization_, {general_->bind(launch), quad_step_, output_scales_.data<ScalePair>()}};
+  if (general_) {
+    runtime::EpilogueArgs args = general_->bind(launch);
+    if (swaps_outputs_) std::swap(args.outputs[0], args.outputs[1]);
+    return {requantization_, {args, quad_step_, output_scales_.data<ScalePair>()}};
+  }
   Requantization bound = requantization_;
   bound.output = launch.address<uint8_t>(epilogue_.outputs[0].value);
   if (bound.has_residual) bound.residual = launch.address<uint8_t>(epilogue_.operand);

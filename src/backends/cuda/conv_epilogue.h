@@ -27,6 +27,7 @@ class LoadedConvEpilogue {
 
  private:
   const runtime::Epilogue& epilogue_;
+  bool swaps_outputs_;
   std::optional<runtime::LoadedEpilogue> general_;
   int quad_step_ = 4;
   runtime::Buffer scales_, output_scales_;

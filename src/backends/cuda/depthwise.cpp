@@ -3,17 +3,21 @@
 #include "backends/cuda/conv_epilogue.h"
 #include "backends/cuda/tactics.h"
 #include "backends/cuda/weights.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
 
 class Depthwise final : public runtime::Kernel {
  public:
-  Depthwise(const Site& site, runtime::WeightCache& cache)
-      : conv_(*site.conv(DType::Int8)), epilogue_(site.program, conv_.epilogue, cache) {
+  Depthwise(const Site& site, runtime::WeightCache& cache, int tile)
+      : conv_(*site.conv(DType::Int8)),
+        epilogue_(site.program, conv_.epilogue, cache),
+        kernel_(depthwise_kernel(tile)) {
     const runtime::ConvGeometry& g = conv_.geometry;
     const int64_t quads = ceil_div(g.output_channels, 4), words = ceil_div(g.width.kernel, 4);
     const int64_t strips = ceil_div(g.width.output, kDepthwisePixels);
+    const int64_t bands = ceil_div(g.height.output, kDepthwiseTiles[tile].lines);
     weights_ = cache.packed("cuda depthwise 1", conv_.weights.digest, [&] {
       std::vector<std::byte> packed(g.height.kernel * words * quads * 16);
       for (int64_t c = 0; c < g.output_channels; ++c) {
@@ -28,11 +32,12 @@ class Depthwise final : public runtime::Kernel {
     const std::optional<Saturation> saturation = saturation_of(site.program, conv_.epilogue);
     args_ = {.shape = conv_problems(g)[0].shape,
              .input = byte_input(site.program[conv_.input]),
-             .weights = weights_.data<uint32_t>(),
+             .weights = weights_.data<uint4>(),
              .words_per_tap_row = static_cast<int>(words),
-             .items = static_cast<int>(g.batch * g.height.output * strips * quads),
-             .quads = Divisor(quads),
+             .items = static_cast<int>(g.batch * bands * strips * quads),
+             .bands = Divisor(bands),
              .strips = Divisor(strips),
+             .quads = Divisor(quads),
              .requantizes = saturation && conv_.epilogue.combine == runtime::Combine::None,
              .saturation = saturation.value_or(Saturation::Signed)};
   }
@@ -41,15 +46,29 @@ class Depthwise final : public runtime::Kernel {
     DepthwiseArgs args = args_;
     args.input.data = launch.address<uint8_t>(conv_.input);
     args.epilogue = epilogue_.bind(launch);
-    Stream::of(launch).launch(depthwise_kernel(args.shape.width.stride), grid_for_items(args.items), args);
+    Stream::of(launch).launch(kernel_, {dim3(ceil_div(args.items, kDepthwiseThreads)), kDepthwiseThreads},
+                              args);
   }
 
  private:
   const runtime::ConvLayer& conv_;
   runtime::LoadedEpilogue epilogue_;
+  KernelEntry<DepthwiseArgs> kernel_;
   runtime::Buffer weights_;
   DepthwiseArgs args_;
 };
+
+bool only_stores_quads(const runtime::Program& program, const runtime::Epilogue& epilogue) {
+  const runtime::Value& output = program[epilogue.outputs[0].value];
+  return epilogue.combine == runtime::Combine::None && epilogue.outputs.size() == 1 &&
+         output.pitch % 4 == 0 && (is_8_bit(output.type) || output.channels() % 4 == 0);
+}
+
+bool suits_depthwise(const DepthwiseTile& tile, const runtime::ConvGeometry& g) {
+  return g.width.stride == tile.stride && g.width.dilation == 1 &&
+         (!tile.window || (g.height.kernel == tile.window && g.width.kernel == tile.window)) &&
+         (tile.lines == 1 || (g.height.stride == 1 && g.height.dilation == 1));
+}
 
 }  // namespace
 
@@ -57,9 +76,15 @@ void offer_depthwise(const Site& site, Tactics& tactics) {
   const runtime::ConvLayer* conv = site.conv(DType::Int8);
   if (!conv) return;
   const runtime::ConvGeometry& g = conv->geometry;
-  if (g.group_inputs() == 1 && g.group_outputs() == 1 && !g.transposed && g.width.dilation == 1 &&
-      g.width.stride <= 2)
-    tactics.push_back(make_tactic<Depthwise>("depthwise", 1, site));
+  if (g.group_inputs() != 1 || g.group_outputs() != 1 || g.transposed) return;
+  for (int index = 0; index < std::ssize(kDepthwiseTiles); ++index) {
+    const DepthwiseTile& tile = kDepthwiseTiles[index];
+    if (!suits_depthwise(tile, g) || (tile.window && !only_stores_quads(site.program, conv->epilogue)))
+      continue;
+    const std::string name =
+        tile.window ? fmt::format("depthwise {}x{}", tile.lines, kDepthwisePixels) : "depthwise";
+    tactics.push_back(make_tactic<Depthwise>(name, 1, site, index));
+  }
 }
 
 }  // namespace octavo::cuda

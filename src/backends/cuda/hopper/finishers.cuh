@@ -93,6 +93,18 @@ OCTAVO_DEVICE void apply_any_clamp(const runtime::Activation& activation, float 
   });
 }
 
+/// The words of the second, 8-bit output, in the order of the values.
+OCTAVO_DEVICE void quantize_copy(const runtime::OutputArgs& to, float (&values)[2][16],
+                                 uint32_t (&words)[8]) {
+  for_each_value(values, [&](float& value, int, int) { value *= to.scale; });
+  quantize(reinterpret_cast<float(&)[kFragmentSums]>(values), to.zero_point,
+           to.element == runtime::Element::Int8, words);
+}
+
+OCTAVO_DEVICE uint8_t* byte_at(const runtime::OutputArgs& to, int row, int channel) {
+  return static_cast<uint8_t*>(to.data) + row * to.pitch + channel;
+}
+
 struct FloatStep {
   /// Four quads in each of two rows. A quad of bytes is only the first word.
   struct Operand {
@@ -152,6 +164,15 @@ struct FloatStep {
                      channel_of(column, 0);
       *reinterpret_cast<float4*>(first + quad % 4 * 16) = {four[0], four[1], four[2], four[3]};
     }
+    if (args.output_count == 1) return;
+    uint32_t words[8];
+    quantize_copy(args.outputs[1], values, words);
+#pragma unroll
+    for (int quad = 0; quad < 8; ++quad) {
+      if (at.rows[quad / 4] == kNoRow || channel_of(column, quad) >= columns) continue;
+      *reinterpret_cast<uint32_t*>(byte_at(args.outputs[1], at.rows[quad / 4], channel_of(column, 0)) +
+                                   quad % 4 * 16) = words[quad];
+    }
   }
 };
 
@@ -204,6 +225,15 @@ struct HalfStep {
                static_cast<uint16_t*>(to.data) + at.rows[run / 2] * to.pitch + channel_of(column, run),
                {pack_halves(v[0], v[1]), pack_halves(v[2], v[3]), pack_halves(v[4], v[5]),
                 pack_halves(v[6], v[7])});
+    }
+    if (args.output_count == 1) return;
+    uint32_t words[8];
+    quantize_copy(args.outputs[1], values, words);
+#pragma unroll
+    for (int run = 0; run < 4; ++run) {
+      if (!exists(at, column, columns, run)) continue;
+      *reinterpret_cast<uint2*>(byte_at(args.outputs[1], at.rows[run / 2], channel_of(column, run))) = {
+          words[2 * run], words[2 * run + 1]};
     }
   }
 };

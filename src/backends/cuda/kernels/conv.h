@@ -96,9 +96,9 @@ enum class EpilogueKind {
   Requantize,
   /// Any activation and output scale, to one 8-bit output, with no operand.
   Activate,
-  /// An optional residual that is not FP16 and an optional clamp, to one FP32 output.
+  /// An optional residual that is not FP16 and an optional clamp, to one FP32 output. A second may be 8-bit.
   Float,
-  /// An optional FP16 residual and an optional clamp, to one FP16 output.
+  /// An optional FP16 residual and an optional clamp, to one FP16 output. A second may be 8-bit.
   Half,
   General,
 };
