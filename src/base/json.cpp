@@ -8,8 +8,6 @@
 namespace octavo {
 namespace {
 
-using Json = nlohmann::json;
-
 void check_nesting(size_t depth) {
   if (depth > kDeepestJson) fail_input("is nested more than {} deep", kDeepestJson);
 }

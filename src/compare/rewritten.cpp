@@ -11,18 +11,18 @@ namespace octavo::comparison {
 std::vector<RewrittenTensor> rewritten_tensors(const Graph& model) {
   const auto found = model.info.metadata.find(kProvenanceKey);
   if (found == model.info.metadata.end()) return {};
-  const auto terms = [](const nlohmann::json& json) {
+  const auto terms = [](const Json& json) {
     return json.is_array() ? json.get<std::vector<float>>() : std::vector{json.get<float>()};
   };
   std::vector<RewrittenTensor> tensors;
   try {
-    const nlohmann::json record = with_context(fmt::format("its metadata '{}'", kProvenanceKey),
-                                               [&] { return parse_json(found->second); });
+    const Json record = with_context(fmt::format("its metadata '{}'", kProvenanceKey),
+                                     [&] { return parse_json(found->second); });
     for (const auto& [name, entry] : record.at("rewritten").items()) {
       tensors.push_back({name, entry.at("source").get<std::string>(), entry.at("axis").get<int64_t>(),
                          terms(entry.at("factor")), terms(entry.at("offset"))});
     }
-  } catch (const nlohmann::json::exception& error) {
+  } catch (const Json::exception& error) {
     fail_input("its metadata '{}' is damaged: {}", kProvenanceKey, error.what());
   }
   for (const RewrittenTensor& entry : tensors) {

@@ -9,7 +9,6 @@
 namespace octavo::data {
 namespace {
 
-using Json = nlohmann::json;
 using StepTexts = std::vector<std::string>;
 
 // Configs write null for what they leave unset.

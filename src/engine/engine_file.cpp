@@ -15,8 +15,6 @@
 namespace octavo::engine {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr std::string_view kEngineMagic = "\x89OCTAVO\n";
 constexpr uint64_t kEngineFormat = 1;
 constexpr size_t kPageBytes = 4096;

@@ -17,12 +17,13 @@ TimingsByDevice read_all_timings(const std::string& path) {
   if (access(path.c_str(), F_OK) != 0) return {};
   const std::string text = read_file(path);
   try {
-    const nlohmann::json file = with_context(path, [&] { return parse_json(text); });
-    const int format = file.at("octavo_timing_cache");
-    if (format != kTimingFormat)
-      fail_input("{}: the timing cache has format {}; use a newer Octavo", path, format);
-    return file.at("devices").get<TimingsByDevice>();
-  } catch (const nlohmann::json::exception&) {
+    return with_context(path, [&] {
+      const Json file = parse_json(text);
+      const int format = file.at("octavo_timing_cache");
+      if (format != kTimingFormat) fail_input("the timing cache has format {}; use a newer Octavo", format);
+      return file.at("devices").get<TimingsByDevice>();
+    });
+  } catch (const Json::exception&) {
     fail_input("{}: is not an Octavo timing cache, or is damaged", path);
   }
 }
@@ -37,7 +38,7 @@ void write_timings(const std::string& path, const Device& device, const compiler
   TimingsByDevice all = read_all_timings(path);
   compiler::Timings& own = all[device.cache_key()] = timings;
   std::erase_if(own, [](const auto& entry) { return !std::isfinite(entry.second); });
-  write_file(path, nlohmann::json{{"octavo_timing_cache", kTimingFormat}, {"devices", all}}.dump(1));
+  write_file(path, Json{{"octavo_timing_cache", kTimingFormat}, {"devices", all}}.dump(1));
 }
 
 }  // namespace octavo::engine

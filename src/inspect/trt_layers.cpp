@@ -14,8 +14,6 @@
 namespace octavo::inspection {
 namespace {
 
-using Json = nlohmann::json;
-
 template <class Read>
 void read_json(const std::string& path, std::string_view flag, Read read) {
   const std::string text = read_file(path);

@@ -4,8 +4,6 @@
 
 namespace octavo::test {
 
-using Json = nlohmann::json;
-
 constexpr std::string_view kEveryKind =
     R"({"a": [1, -2, 0.5, 70000, 5000000000, true, null, "x", [], {}], "b": {"c": [[{"d": "e"}]]}, "b2": 3})";
 
@@ -22,6 +20,15 @@ TEST(Json, ReadsWhatTheLibraryReads) {
 TEST(Json, LeavesOutUnwantedMembersAtAnyDepth) {
   EXPECT_EQ(parse_json(R"([{"x": [[1], {"y": 2}], "y": 3}, {"y": {"x": 4}}, "x"])", {"x"}),
             Json::parse(R"([{"y": 3}, {"y": {}}, "x"])"));
+}
+
+TEST(Json, AnIntegerMustBeWholeAndInRange) {
+  EXPECT_EQ(parse_json("[3, -4.0]").get<std::vector<int>>(), (std::vector{3, -4}));
+  EXPECT_EQ(parse_json("18446744073709551615").get<uint64_t>(), UINT64_MAX);
+  for (const std::string number : {"1e35", "2.5", "2147483648", "-2147483649", "2147483648.0"})
+    EXPECT_TRUE(refuses([&] { parse_json("[" + number + "]").get<std::vector<int>>(); }, {"whole number"}))
+        << number;
+  EXPECT_TRUE(refuses([] { parse_json(R"({"n": -1})").value("n", size_t{0}); }, {"-1"}));
 }
 
 TEST(Json, RefusesDeepNesting) {
