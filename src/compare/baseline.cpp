@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compare/find_probes.h"
+#include "passes/arrange.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 
@@ -91,9 +92,14 @@ class Versions {
 
 bool is_quantized(const Graph& model) { return std::ranges::count(model.nodes, kDequantize, &Node::op) > 0; }
 
-Baseline::Baseline(engine::ModelFile file, std::shared_ptr<engine::Device> device)
+Baseline::Baseline(engine::ModelFile file, std::shared_ptr<engine::Device> device, Tokens tokens)
     : engine_(std::make_shared<engine::Engine>(std::move(file.graph), std::move(device),
                                                std::move(file.options))) {
+  if (tokens == Tokens::ThoseRead) {
+    Graph graph = engine_->graph();
+    passes::cut_unread_tokens(graph);
+    engine_ = std::make_shared<engine::Engine>(std::move(graph), engine_->device(), engine_->options());
+  }
   for (const Port& input : engine_->graph().inputs) real_tensors_.insert(input.name);
   for (const Node& node : engine_->graph().nodes) {
     if (node.op != kQuantize && node.op != kDequantize)

@@ -12,7 +12,10 @@ namespace octavo::comparison {
 /// subject is never written to, and a bad range counts against the layer that holds its Q, not the next.
 class Baseline {
  public:
-  Baseline(engine::ModelFile file, std::shared_ptr<engine::Device> device);
+  /// An engine computes only the tokens that are read, and so must the baseline that it is held against.
+  enum class Tokens { All, ThoseRead };
+
+  Baseline(engine::ModelFile file, std::shared_ptr<engine::Device> device, Tokens tokens = Tokens::All);
 
   const engine::Engine& engine() const { return *engine_; }
   /// Whether it computes a tensor of that name, other than by a Q or a DQ.

@@ -53,7 +53,7 @@ class ModelComparer final : public EngineComparer {
   ModelComparer(engine::ModelFile baseline, std::shared_ptr<engine::Device> device,
                 std::shared_ptr<engine::Engine> subject)
       : EngineComparer(LayerMeters::Sides::Models, std::move(subject)),
-        baseline_(std::move(baseline), std::move(device)) {}
+        baseline_(std::move(baseline), std::move(device), Baseline::Tokens::ThoseRead) {}
 
   std::vector<const engine::Engine*> engines() const override {
     return {&subject_.engine(), &baseline_.engine()};

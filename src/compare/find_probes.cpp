@@ -8,6 +8,7 @@
 #include "compiler/fold_padding.h"
 #include "compiler/pointwise_steps.h"
 #include "compiler/rewrite_for_shapes.h"
+#include "passes/arrange.h"
 #include "tensor/shape.h"
 
 namespace octavo::comparison {
@@ -113,9 +114,11 @@ class ProbeFinder {
   std::optional<Probe> traced(Probe probe) const {
     const std::deque<std::string> names = aliases_of(probe.tensor);
     for (const std::string& name : with_padded_forms(names)) {
-      const auto map = std::ranges::find(maps_, name, &RewrittenTensor::tensor);
-      if (map == maps_.end() || !is_shared_(map->source) || is_pixels(map->source)) continue;
-      if (step_back(probe, map->source, map->axis, map->factor, map->offset)) return probe;
+      const std::string cut(name.ends_with(passes::kFirstToken) ? passes::kFirstToken : "");
+      const auto map =
+          std::ranges::find(maps_, name.substr(0, name.size() - cut.size()), &RewrittenTensor::tensor);
+      if (map == maps_.end() || !is_shared_(map->source + cut) || is_pixels(map->source)) continue;
+      if (step_back(probe, map->source + cut, map->axis, map->factor, map->offset)) return probe;
       return std::nullopt;
     }
     if (const auto shared = std::ranges::find_if(names, is_shared_); shared != names.end()) {

@@ -1,8 +1,14 @@
 #include "passes/arrange.h"
 
+#include <algorithm>
 #include <array>
 
 namespace octavo::passes {
+
+void cut_unread_tokens(Graph& graph) {
+  if (std::ranges::count(graph.nodes, "Gather", &Node::op) > 0)
+    apply_rewrites(graph, std::array{Rewrite{"take first token", take_first_token}});
+}
 
 void arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept) {
   // No patch takes away an output of the graph.
@@ -24,6 +30,7 @@ void arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept) {
       {"flatten embedding Add", flatten_embedding_add},
       {"pool tokens", pool_tokens},
   });
+  cut_unread_tokens(graph);
   apply_rewrites(graph, kRewrites);
   graph.outputs.resize(outputs);
 }

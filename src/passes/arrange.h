@@ -27,4 +27,11 @@ Outcome flatten_embedding_add(const Node& node, Sweep& sweep);
 /// Makes the mean over the tokens of a channels-last tensor a global pool.
 Outcome pool_tokens(const Node& node, Sweep& sweep);
 
+/// Computes only the first token where no other is read. Tensors so cut get kFirstToken after their names.
+Outcome take_first_token(const Node& node, Sweep& sweep);
+inline constexpr std::string_view kFirstToken = "/first_token";
+
+/// Applies take_first_token alone, which needs no static shapes.
+void cut_unread_tokens(Graph& graph);
+
 }  // namespace octavo::passes

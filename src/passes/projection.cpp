@@ -12,12 +12,6 @@ namespace {
 // The longest path between a projection and attention that is looked for.
 constexpr int kMostHeadMoves = 24;
 
-// The constant itself, or the elements behind its DequantizeLinear.
-const Tensor* stored_constant(const std::string& tensor, const Sweep& sweep) {
-  const Node* dequantize = sweep.index.producer(tensor, kDequantize);
-  return sweep.value(dequantize ? dequantize->inputs[0] : tensor);
-}
-
 bool is_by_channel(const Tensor* constant) {
   return constant && constant->rank() <= 2 &&
          (constant->size() == 1 || constant->size() == constant->dim(-1));
@@ -29,6 +23,11 @@ bool multiplies_activations(const Node& node, const Sweep& sweep) {
 }
 
 }  // namespace
+
+const Tensor* stored_constant(const std::string& tensor, const Sweep& sweep) {
+  const Node* dequantize = sweep.index.producer(tensor, kDequantize);
+  return sweep.value(dequantize ? dequantize->inputs[0] : tensor);
+}
 
 const Shape* static_shape(const Sweep& sweep, const std::string& tensor) {
   const ops::TensorType* type = sweep.type(tensor);

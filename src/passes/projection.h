@@ -6,6 +6,9 @@
 
 namespace octavo::passes {
 
+/// The constant itself, or the elements behind its DequantizeLinear; null for any other tensor.
+const Tensor* stored_constant(const std::string& tensor, const Sweep& sweep);
+
 /// Null unless the shape is static and holds some elements.
 const Shape* static_shape(const Sweep& sweep, const std::string& tensor);
 

@@ -160,3 +160,28 @@ def test_fp16_is_refused_where_it_cannot_be_checked_or_read(octavo, tmp_path):
     assert "every tensor" in octavo(*QUANTIZE, "--float-type", "fp16", "--stats", "sites.stats", status=2).stderr
     octavo("quantize", "float.onnx", "--data", "x.npy", "--save-stats", "all.stats", "--float-type", "fp16")
     assert octavo.json(*QUANTIZE, "--float-type", "fp16", "--stats", "all.stats")["passed"]
+
+
+def with_one_token_read(path, index):
+    model = onnx.load(path)
+    model.graph.node[-1].output[0] = "tokens"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(index), "index"))
+    model.graph.node.append(onnx.helper.make_node("Gather", ["tokens", "index"], ["y"], name="pick", axis=1))
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None))
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize(("opset", "index", "cut"), [(13, 0, True), (17, [0], True), (17, 3, False)])
+def test_only_the_first_token_is_computed_where_no_other_is_read(octavo, tmp_path, opset, index, cut):
+    with_one_token_read(block(tmp_path / "float.onnx", opset, uneven=200), index)
+    assert "smoothing" in octavo.json(*QUANTIZE)["recipe"]
+    x = np.load(tmp_path / "x.npy")
+    for model, least in (("float.onnx", 100), ("int8.onnx", 40)):
+        layers = octavo.json("inspect", model, "--shapes", f"1x{TOKENS}x{WIDTH}")["layers"]
+        products = [layer["macs"] for layer in layers if layer["kind"].startswith("MatMul")]
+        assert products[1:] == [WIDTH * WIDTH * (1 if cut else TOKENS)] * 3
+        octavo("run", model, "--input", "x.npy", "-o", "out")
+        assert sqnr(literal(tmp_path / model, x), np.load(tmp_path / "out" / "y.npy")) > least
+
+    compared = octavo.json("compare", "float.onnx", "int8.onnx", "--data", "x.npy")["layers"]
+    assert len(compared) >= 7 and all(layer["nodes"] and layer["isolated_sqnr_db"] > 15 for layer in compared)
