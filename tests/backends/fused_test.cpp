@@ -64,6 +64,11 @@ TEST_P(EachBackend, ProductsWithTheEpiloguesOfTransformers) {
   maker.conv(x, form, {.activation = {ActivationKind::Gelu}, .folded = false});
   maker.conv(x, form,
              {.output = DType::UInt8,
+              .activation = {ActivationKind::Silu},
+              .folded = false,
+              .per_channel_output = true});
+  maker.conv(x, form,
+             {.output = DType::UInt8,
               .activation = {ActivationKind::PRelu},
               .folded = false,
               .per_channel_output = true});

@@ -65,6 +65,22 @@ runtime::Buffer load_scale_pairs(const std::vector<float>& multipliers, const st
   return cache.copy_of(std::as_bytes(std::span(pairs)));
 }
 
+// Empty if one scale will do.
+runtime::Buffer load_output_scales(const runtime::Program& program, const runtime::Epilogue& epilogue,
+                                   runtime::WeightCache& cache) {
+  runtime::Epilogue::Output output = epilogue.outputs[0];
+  if (has_straight_code(epilogue.activation.kind)) {
+    const runtime::Value& value = program[output.value];
+    const auto signed_zero =
+        static_cast<float>(value.quantization.zero_point - (value.type == DType::UInt8 ? 128 : 0));
+    output.channel_scale.resize(value.channels(), output.scale);
+    output.channel_offset.resize(value.channels());
+    for (float& offset : output.channel_offset) offset += signed_zero;
+  }
+  if (output.channel_scale.empty()) return {};
+  return load_scale_pairs(output.channel_scale, output.channel_offset, 4, cache);
+}
+
 }  // namespace
 
 std::optional<Saturation> saturation_of(const runtime::Program& program, const runtime::Epilogue& epilogue) {
@@ -112,8 +128,7 @@ LoadedConvEpilogue::LoadedConvEpilogue(const runtime::Program& program, const ru
       quad_step_ = kind == EpilogueKind::Half ? kHalfOrder : 16;
   }
   scales_ = load_scale_pairs(epilogue.multiplier, epilogue.bias, quad_step_, cache);
-  if (const runtime::Epilogue::Output& output = epilogue.outputs[0]; !output.channel_scale.empty())
-    output_scales_ = load_scale_pairs(output.channel_scale, output.channel_offset, quad_step_, cache);
+  if (kind == EpilogueKind::Activate) output_scales_ = load_output_scales(program, epilogue, cache);
   requantization_.scales = scales_.data<ScalePair>();
   if (general_) return;
   requantization_.output_pitch = static_cast<int>(program[epilogue.outputs[0].value].pitch);

@@ -21,6 +21,7 @@ class LoadedConvEpilogue {
                      runtime::WeightCache& cache, EpilogueKind kind = EpilogueKind::Requantize);
 
   bool is_general() const { return general_.has_value(); }
+  bool has_output_scales() const { return output_scales_.data() != nullptr; }
   int quad_step() const { return quad_step_; }
   /// A value that has no memory gives a null address.
   ConvEpilogue bind(const runtime::Launch& launch) const;

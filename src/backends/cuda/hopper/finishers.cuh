@@ -19,6 +19,9 @@ struct WarpTile {
     return std::clamp((kFreeRegisters - 24 - 24 * kDown) / registers, 1, kFragments);
   }
 
+  /// Column by column, so that fragments one above the other can share one reading of their scales.
+  static OCTAVO_DEVICE int fragment_at(int step) { return step % kDown * kAcross + step / kDown; }
+
   OCTAVO_DEVICE int first_row(int down) const { return row + 64 * down; }
   OCTAVO_DEVICE int column_of(int fragment) const { return column + fragment % kAcross * kFragmentColumns; }
   OCTAVO_DEVICE const ScalePair* scales_of(int fragment) const {
@@ -41,25 +44,36 @@ class UnrolledFinisher {
     for (int down = 0; down < Tile::kDown; ++down)
       rows_[down] = FragmentRows::at(tile.shape, tile.first_row(down));
 #pragma unroll
-    for (int step = 0; step < kAhead; ++step) fetch(fragment_at(step));
+    for (int step = 0; step < kAhead; ++step) fetch(Tile::fragment_at(step));
+#pragma unroll
+    for (int step = kAhead; step < Tile::kFragments; ++step) prefetch(Tile::fragment_at(step));
   }
 
   OCTAVO_DEVICE void finish(const int* sums) {
 #pragma unroll
     for (int step = 0; step < Tile::kFragments; ++step) {
-      const int i = fragment_at(step);
+      const int i = Tile::fragment_at(step);
       Step::finish(tile_.epilogue, rows_[i / Tile::kAcross], tile_.column_of(i), tile_.shape.columns,
                    sums + i * kFragmentSums, tile_.scales_of(i), operands_[i]);
-      if (step + kAhead < Tile::kFragments) fetch(fragment_at(step + kAhead));
+      if (step + kAhead < Tile::kFragments) fetch(Tile::fragment_at(step + kAhead));
     }
   }
 
  private:
   static constexpr int kAhead = Tile::ahead(sizeof(typename Step::Operand) / 4);
 
-  // Column by column, so that fragments one above the other can share one reading of their scales.
-  static OCTAVO_DEVICE int fragment_at(int step) {
-    return step % Tile::kDown * Tile::kAcross + step / Tile::kDown;
+  // What the registers have no room for waits in the L2 cache. The four lanes of a row share its lines.
+  OCTAVO_DEVICE void prefetch(int i) const {
+    if constexpr (Step::kOperandBytes > 1) {
+      const runtime::EpilogueArgs& args = tile_.epilogue.general.args;
+      const auto [upper, lower] = rows_[i / Tile::kAcross].rows;
+      const int own_row = lane_index() % 2 ? lower : upper;
+      const int column = tile_.column_of(i) + lane_index() / 2 % 2 * kFragmentColumns / 2;
+      if (args.combine != runtime::Combine::None && is_real(args.operand.element) && own_row != kNoRow &&
+          column < tile_.shape.columns)
+        prefetch_line(static_cast<const uint8_t*>(args.operand.data) +
+                      (own_row * args.operand.pitch + column) * Step::kOperandBytes);
+    }
   }
   OCTAVO_DEVICE void fetch(int i) {
     operands_[i] =
@@ -72,6 +86,7 @@ class UnrolledFinisher {
 };
 
 struct RequantizeStep {
+  static constexpr int kOperandBytes = 1;
   using Operand = FragmentBytes;
 
   static OCTAVO_DEVICE Operand fetch(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
@@ -106,6 +121,7 @@ OCTAVO_DEVICE uint8_t* byte_at(const runtime::OutputArgs& to, int row, int chann
 }
 
 struct FloatStep {
+  static constexpr int kOperandBytes = 4;
   /// Four quads in each of two rows. A quad of bytes is only the first word.
   struct Operand {
     uint4 quads[8];
@@ -177,6 +193,7 @@ struct FloatStep {
 };
 
 struct HalfStep {
+  static constexpr int kOperandBytes = 2;
   /// Two runs of 8 channels in each of two rows.
   struct Operand {
     uint4 runs[4];
@@ -256,12 +273,53 @@ struct Finisher<EpilogueKind::Float, Tile> : UnrolledFinisher<Tile, FloatStep> {
   using UnrolledFinisher<Tile, FloatStep>::UnrolledFinisher;
 };
 
-/// A loop, because the activations are too much code to repeat.
 template <class Tile>
 struct Finisher<EpilogueKind::Activate, Tile> {
   Tile tile;
 
   OCTAVO_DEVICE void finish(const int* sums) const {
+    const runtime::ActivationKind kind = tile.epilogue.general.args.activation.kind;
+    if (!has_straight_code(kind)) return finish_in_loop(sums);
+    if (kind == runtime::ActivationKind::Gelu) return finish_straight(sums, [](float y) { return gelu(y); });
+    finish_straight(sums, [](float y) { return y * sigmoid(y); });
+  }
+
+  OCTAVO_DEVICE const ScalePair* output_scales_of(int fragment) const {
+    return tile.scales_of(fragment) + Tile::kAcross * kScalePairsPerFragment;
+  }
+
+  OCTAVO_DEVICE void store(const FragmentRows& rows, int column, const FragmentBytes& bytes) const {
+    const runtime::OutputArgs& to = tile.epilogue.general.args.outputs[0];
+    store_fragment({.output = static_cast<uint8_t*>(to.data), .output_pitch = static_cast<int>(to.pitch)},
+                   rows, column, tile.shape.columns, bytes);
+  }
+
+  // With no branch: a scheduler has few other warps to hide one behind.
+  template <class Function>
+  OCTAVO_DEVICE void finish_straight(const int* sums, Function activate) const {
+    const uint32_t flip =
+        tile.epilogue.general.args.outputs[0].element == runtime::Element::UInt8 ? 0x80808080 : 0;
+    FragmentRows rows[Tile::kDown];
+#pragma unroll
+    for (int down = 0; down < Tile::kDown; ++down)
+      rows[down] = FragmentRows::at(tile.shape, tile.first_row(down));
+#pragma unroll
+    for (int step = 0; step < Tile::kFragments; ++step) {
+      const int i = Tile::fragment_at(step);
+      float values[2][16];
+      convert_sums(sums + i * kFragmentSums, values);
+      apply_scales(tile.scales_of(i), values);
+      for_each_value(values, [&](float& value, int, int) { value = activate(value); });
+      apply_scales(output_scales_of(i), values);
+      FragmentBytes bytes = saturate<Saturation::Signed>(values);
+#pragma unroll
+      for (uint4& row : bytes.rows) row = {row.x ^ flip, row.y ^ flip, row.z ^ flip, row.w ^ flip};
+      store(rows[i / Tile::kAcross], tile.column_of(i), bytes);
+    }
+  }
+
+  // All the activations are too much code to repeat.
+  OCTAVO_DEVICE void finish_in_loop(const int* sums) const {
     const runtime::EpilogueArgs& args = tile.epilogue.general.args;
     const runtime::OutputArgs& to = args.outputs[0];
 #pragma unroll 1
@@ -275,15 +333,13 @@ struct Finisher<EpilogueKind::Activate, Tile> {
       activate_all(all, args.activation,
                    [&](int i) { return __ldg(args.slope + first_channel(column) + i % 16); });
       if (to.channel_scale) {
-        apply_scales(tile.scales_of(index) + Tile::kAcross * kScalePairsPerFragment, values);
+        apply_scales(output_scales_of(index), values);
       } else {
         for_each_value(values, [&](float& value, int, int) { value *= to.scale; });
       }
       uint32_t w[8];
       quantize(all, to.zero_point, to.element == runtime::Element::Int8, w);
-      store_fragment({.output = static_cast<uint8_t*>(to.data), .output_pitch = static_cast<int>(to.pitch)},
-                     rows, column, tile.shape.columns,
-                     {{{w[0], w[1], w[2], w[3]}, {w[4], w[5], w[6], w[7]}}});
+      store(rows, column, {{{w[0], w[1], w[2], w[3]}, {w[4], w[5], w[6], w[7]}}});
     }
   }
 };

@@ -119,8 +119,8 @@ class WgmmaConv final : public runtime::Kernel {
     const int slab = slab_for(conv_.geometry);
 
     for (const ConvProblem& problem : conv_problems(conv_.geometry, slab)) {
-      WgmmaLaunch& phase = phases_.emplace_back(plan_launch(
-          site.device, problem.shape, choice, conv_.epilogue.outputs[0].channel_scale.empty() ? 1 : 2));
+      WgmmaLaunch& phase = phases_.emplace_back(
+          plan_launch(site.device, problem.shape, choice, epilogue_.has_output_scales() ? 2 : 1));
       phase.weights = pack_panels(conv_, problem, epilogue_.quad_step(), cache);
       phase.args.weights = phase.weights.data<uint8_t>();
       phase.args.slab = slab;

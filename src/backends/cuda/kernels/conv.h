@@ -103,13 +103,19 @@ enum class EpilogueKind {
   General,
 };
 
+/// Whether EpilogueKind::Activate has code for this activation alone. Its output scales then take values to
+/// signed bytes, zero point and all: one of these may be a step off in any case.
+OCTAVO_HOST_DEVICE bool has_straight_code(runtime::ActivationKind kind) {
+  return kind == runtime::ActivationKind::Gelu || kind == runtime::ActivationKind::Silu;
+}
+
 /// Any epilogue at all.
 struct GeneralEpilogue {
   runtime::EpilogueArgs args;
   /// A thread of a fragment holds four quads of channels, this far apart: 4 makes 16 bytes of an 8-bit output
   /// contiguous, and 16 makes the threads of a quad write 64 contiguous bytes of a float one.
   int quad_step = 4;
-  /// The first output's scale and offset for each column, if it has them.
+  /// For EpilogueKind::Activate, the output's scale and offset for each column, if it needs them.
   const ScalePair* output_scales = nullptr;
 };
 
