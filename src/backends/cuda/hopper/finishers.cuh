@@ -19,9 +19,6 @@ struct WarpTile {
     return std::clamp((kFreeRegisters - 24 - 24 * kDown) / registers, 1, kFragments);
   }
 
-  /// Column by column, so that fragments one above the other can share one reading of their scales.
-  static OCTAVO_DEVICE int fragment_at(int step) { return step % kDown * kAcross + step / kDown; }
-
   OCTAVO_DEVICE int first_row(int down) const { return row + 64 * down; }
   OCTAVO_DEVICE int column_of(int fragment) const { return column + fragment % kAcross * kFragmentColumns; }
   OCTAVO_DEVICE const ScalePair* scales_of(int fragment) const {
@@ -44,36 +41,25 @@ class UnrolledFinisher {
     for (int down = 0; down < Tile::kDown; ++down)
       rows_[down] = FragmentRows::at(tile.shape, tile.first_row(down));
 #pragma unroll
-    for (int step = 0; step < kAhead; ++step) fetch(Tile::fragment_at(step));
-#pragma unroll
-    for (int step = kAhead; step < Tile::kFragments; ++step) prefetch(Tile::fragment_at(step));
+    for (int step = 0; step < kAhead; ++step) fetch(fragment_at(step));
   }
 
   OCTAVO_DEVICE void finish(const int* sums) {
 #pragma unroll
     for (int step = 0; step < Tile::kFragments; ++step) {
-      const int i = Tile::fragment_at(step);
+      const int i = fragment_at(step);
       Step::finish(tile_.epilogue, rows_[i / Tile::kAcross], tile_.column_of(i), tile_.shape.columns,
                    sums + i * kFragmentSums, tile_.scales_of(i), operands_[i]);
-      if (step + kAhead < Tile::kFragments) fetch(Tile::fragment_at(step + kAhead));
+      if (step + kAhead < Tile::kFragments) fetch(fragment_at(step + kAhead));
     }
   }
 
  private:
   static constexpr int kAhead = Tile::ahead(sizeof(typename Step::Operand) / 4);
 
-  // What the registers have no room for waits in the L2 cache. The four lanes of a row share its lines.
-  OCTAVO_DEVICE void prefetch(int i) const {
-    if constexpr (Step::kOperandBytes > 1) {
-      const runtime::EpilogueArgs& args = tile_.epilogue.general.args;
-      const auto [upper, lower] = rows_[i / Tile::kAcross].rows;
-      const int own_row = lane_index() % 2 ? lower : upper;
-      const int column = tile_.column_of(i) + lane_index() / 2 % 2 * kFragmentColumns / 2;
-      if (args.combine != runtime::Combine::None && is_real(args.operand.element) && own_row != kNoRow &&
-          column < tile_.shape.columns)
-        prefetch_line(static_cast<const uint8_t*>(args.operand.data) +
-                      (own_row * args.operand.pitch + column) * Step::kOperandBytes);
-    }
+  // Column by column, so that fragments one above the other can share one reading of their scales.
+  static OCTAVO_DEVICE int fragment_at(int step) {
+    return step % Tile::kDown * Tile::kAcross + step / Tile::kDown;
   }
   OCTAVO_DEVICE void fetch(int i) {
     operands_[i] =
@@ -86,7 +72,6 @@ class UnrolledFinisher {
 };
 
 struct RequantizeStep {
-  static constexpr int kOperandBytes = 1;
   using Operand = FragmentBytes;
 
   static OCTAVO_DEVICE Operand fetch(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
@@ -121,7 +106,6 @@ OCTAVO_DEVICE uint8_t* byte_at(const runtime::OutputArgs& to, int row, int chann
 }
 
 struct FloatStep {
-  static constexpr int kOperandBytes = 4;
   /// Four quads in each of two rows. A quad of bytes is only the first word.
   struct Operand {
     uint4 quads[8];
@@ -193,7 +177,6 @@ struct FloatStep {
 };
 
 struct HalfStep {
-  static constexpr int kOperandBytes = 2;
   /// Two runs of 8 channels in each of two rows.
   struct Operand {
     uint4 runs[4];
@@ -279,7 +262,7 @@ struct Finisher<EpilogueKind::Activate, Tile> {
 
   OCTAVO_DEVICE void finish(const int* sums) const {
     const runtime::ActivationKind kind = tile.epilogue.general.args.activation.kind;
-    if (!has_straight_code(kind)) return finish_in_loop(sums);
+    if (!has_straight_code(kind)) return finish_any(sums);
     if (kind == runtime::ActivationKind::Gelu) return finish_straight(sums, [](float y) { return gelu(y); });
     finish_straight(sums, [](float y) { return y * sigmoid(y); });
   }
@@ -294,32 +277,30 @@ struct Finisher<EpilogueKind::Activate, Tile> {
                    rows, column, tile.shape.columns, bytes);
   }
 
-  // With no branch: a scheduler has few other warps to hide one behind.
+  // With few branches, because a scheduler has few other warps to hide one behind. Yet a loop: longer code
+  // is quicker in a kernel timed alone, and slower in a network, where it must be fetched afresh.
   template <class Function>
   OCTAVO_DEVICE void finish_straight(const int* sums, Function activate) const {
     const uint32_t flip =
         tile.epilogue.general.args.outputs[0].element == runtime::Element::UInt8 ? 0x80808080 : 0;
-    FragmentRows rows[Tile::kDown];
-#pragma unroll
-    for (int down = 0; down < Tile::kDown; ++down)
-      rows[down] = FragmentRows::at(tile.shape, tile.first_row(down));
-#pragma unroll
-    for (int step = 0; step < Tile::kFragments; ++step) {
-      const int i = Tile::fragment_at(step);
+    const FragmentRows upper = FragmentRows::at(tile.shape, tile.first_row(0)),
+                       lower = FragmentRows::at(tile.shape, tile.first_row(Tile::kDown - 1));
+    static_assert(Tile::kDown <= 2);
+#pragma unroll 1
+    for (uint32_t index = 0; index < Tile::kFragments; ++index) {
       float values[2][16];
-      convert_sums(sums + i * kFragmentSums, values);
-      apply_scales(tile.scales_of(i), values);
+      select_fragment<0, Tile::kFragments>(sums, index, values);
+      apply_scales(tile.scales_of(index), values);
       for_each_value(values, [&](float& value, int, int) { value = activate(value); });
-      apply_scales(output_scales_of(i), values);
+      apply_scales(output_scales_of(index), values);
       FragmentBytes bytes = saturate<Saturation::Signed>(values);
 #pragma unroll
       for (uint4& row : bytes.rows) row = {row.x ^ flip, row.y ^ flip, row.z ^ flip, row.w ^ flip};
-      store(rows[i / Tile::kAcross], tile.column_of(i), bytes);
+      store(index < Tile::kAcross ? upper : lower, tile.column_of(index), bytes);
     }
   }
 
-  // All the activations are too much code to repeat.
-  OCTAVO_DEVICE void finish_in_loop(const int* sums) const {
+  OCTAVO_DEVICE void finish_any(const int* sums) const {
     const runtime::EpilogueArgs& args = tile.epilogue.general.args;
     const runtime::OutputArgs& to = args.outputs[0];
 #pragma unroll 1

@@ -39,10 +39,6 @@ OCTAVO_DEVICE uint4 load_streaming(const void* address) {
   return v;
 }
 
-OCTAVO_DEVICE void prefetch_line(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /// Predicated, where the compiler might branch.
 OCTAVO_DEVICE void store_if(bool wanted, void* address, const uint4& v) {
   asm volatile(
