@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -16,6 +15,8 @@
 #include "engine/engine_file.h"
 #include "engine/shapes.h"
 #include "tensor/convert.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace octavo {
 namespace {
@@ -34,6 +35,16 @@ std::pair<const Port*, std::string> parse_input_argument(const std::string& argu
   return {&engine::input_named(ports, misnamed ? argument.substr(0, equals) : ""), argument};
 }
 
+void expect_like_first(const Tensor& part, const Tensor& first) {
+  if (part.rank() > 0 && first.rank() > 0 && part.type() == first.type() &&
+      std::ranges::equal(std::span(part.shape()).subspan(1), std::span(first.shape()).subspan(1)))
+    return;
+  fail_input(
+      "it is {} {}, and cannot share a batch with the {} {} before it; run each size by itself, or resize "
+      "with --preprocess",
+      name_of(part.type()), format_shape(part.shape()), name_of(first.type()), format_shape(first.shape()));
+}
+
 NamedTensors load_inputs(const RunOptions& options, const engine::Engine& model) {
   const std::vector<Port> ports = api::ports_for(model);
   const auto preprocess = api::preprocess_for(options.preprocess, {&model.graph()});
@@ -42,8 +53,7 @@ NamedTensors load_inputs(const RunOptions& options, const engine::Engine& model)
     const auto [port, path] = with_context(argument, [&] { return parse_input_argument(argument, ports); });
     std::vector<Tensor>& batch = parts[port->name];
     batch.push_back(data::load_input(path, *port, preprocess));
-    if (batch.size() > 1)
-      with_context(path, [&] { concatenate(std::array{batch[0].slice(0, 0), batch.back().slice(0, 0)}); });
+    if (batch.size() > 1) with_context(path, [&] { expect_like_first(batch.back(), batch[0]); });
   }
   NamedTensors inputs;
   for (const auto& [name, batch] : parts) inputs[name] = batch.size() == 1 ? batch[0] : concatenate(batch);

@@ -139,3 +139,12 @@ def test_classes_are_written_as_a_mask(octavo, tmp_path):
         net.save(tmp_path / "net.onnx", net.op(op, "x", axis=1, **attributes), x.shape)
         octavo("run", "net.onnx", "--input", "x.npy", "--format", "png", "-o", op)
         assert np.array_equal(np.asarray(Image.open(tmp_path / op / "y.png")), x[0].argmax(0))
+
+
+def test_inputs_of_two_sizes_are_refused_by_their_sizes(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "net.onnx", net.op("Relu", "x"), ("batch", 3, "height", "width"))
+    for name, side in (("small.npy", 4), ("large.npy", 6)):
+        np.save(tmp_path / name, np.zeros((1, 3, side, side), np.float32))
+    message = octavo("run", "net.onnx", "--input", "small.npy", "large.npy", "-o", "out", status=2).stderr
+    assert "large.npy" in message and "1x3x6x6" in message and "1x3x4x4" in message
