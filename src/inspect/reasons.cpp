@@ -175,7 +175,10 @@ class Explainer {
   std::string float_cure() const {
     const bool could_be_int8 = float_reader_ && (float_reader_->kind.starts_with("Conv") ||
                                                  float_reader_->kind.starts_with("Depthwise"));
-    return could_be_int8 ? fmt::format("put Q/DQ on that input of '{}'", float_reader_->name) : "";
+    if (!could_be_int8) return "";
+    if (layers_[float_reader_ - records_.data()].float_reason.starts_with("its weights"))
+      return fmt::format("give '{}' weights with symmetric INT8 Q/DQ", float_reader_->name);
+    return fmt::format("put Q/DQ on that input of '{}'", float_reader_->name);
   }
 
   Explanation float_result() const {

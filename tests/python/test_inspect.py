@@ -63,6 +63,11 @@ def test_the_faults_of_onnx_runtimes_files(octavo, tmp_path):
     assert octavo.json("compare", "float.onnx", default, "--data", "data.npy")["layers"][0]["isolated_sqnr_db"] > 25
     unsigned = quantize("unsigned.onnx", activation_type=quantization.QuantType.QUInt8)
     assert "not-int8" in findings(octavo, unsigned, status=1)
+    skewed = quantize(
+        "skewed.onnx", activation_type=quantization.QuantType.QUInt8, weight_type=quantization.QuantType.QUInt8
+    )
+    cures = [layer["cure"] for layer in octavo.json("inspect", skewed, "--target", "native")["layers"]]
+    assert any("symmetric" in cure for cure in cures) and not any("on that input" in cure for cure in cures)
     integer = quantize("integer.onnx", quant_format=quantization.QuantFormat.QOperator)
     assert "integer-operator" in findings(octavo, integer, status=1)
 
