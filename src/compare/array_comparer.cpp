@@ -9,6 +9,7 @@
 #include "compare/extract_layer.h"
 #include "compare/rewritten.h"
 #include "data/stored_array.h"
+#include "passes/arrange.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -16,18 +17,24 @@
 namespace octavo::comparison {
 namespace {
 
+// Another runtime computes every token. What `--save-outputs` wrote may hold the first alone.
+Baseline::Tokens tokens_in(const data::StoredArrays& arrays) {
+  const auto is_cut = [](const auto& array) { return array->key().ends_with(passes::kFirstToken); };
+  return std::ranges::any_of(arrays, is_cut) ? Baseline::Tokens::ThoseRead : Baseline::Tokens::All;
+}
+
 class ArrayComparer final : public Comparer {
  public:
   ArrayComparer(engine::ModelFile model, std::shared_ptr<engine::Device> device, std::string path,
-                int64_t samples)
+                const data::StoredArrays& arrays, int64_t samples)
       : Comparer(LayerMeters::Sides::Runtimes),
-        baseline_(std::move(model), std::move(device)),
+        baseline_(std::move(model), std::move(device), tokens_in(arrays)),
         path_(std::move(path)),
         samples_(samples) {
     const Graph& graph = baseline_.engine().graph();
     const GraphIndex index(graph);
     std::vector<std::string> unknown;
-    for (const auto& array : data::open_arrays(path_)) {
+    for (const auto& array : arrays) {
       if (index.producer(array->key())) {
         arrays_[array->key()] = array;
       } else if (index.consumers(array->key()).empty()) {
@@ -147,7 +154,8 @@ std::unique_ptr<Comparer> compare_with_arrays(engine::ModelFile baseline,
                                               int64_t samples) {
   // The other runtime ran this very file, so its rewritten tensors are rewritten there too.
   baseline.graph.info.metadata.erase(kProvenanceKey);
-  return std::make_unique<ArrayComparer>(std::move(baseline), std::move(device), path, samples);
+  return std::make_unique<ArrayComparer>(std::move(baseline), std::move(device), path,
+                                         data::open_arrays(path), samples);
 }
 
 }  // namespace octavo::comparison

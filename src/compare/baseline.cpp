@@ -102,7 +102,10 @@ Baseline::Baseline(engine::ModelFile file, std::shared_ptr<engine::Device> devic
   }
   for (const Port& input : engine_->graph().inputs) real_tensors_.insert(input.name);
   for (const Node& node : engine_->graph().nodes) {
-    if (node.op != kQuantize && node.op != kDequantize)
+    // A first token means what the whole tensor does, and a DQ's result may have been rewritten.
+    const bool cuts_codes =
+        node.op == "Gather" && node.outputs[0].ends_with(passes::kFirstToken) && !has_real(node.inputs[0]);
+    if (node.op != kQuantize && node.op != kDequantize && !cuts_codes)
       real_tensors_.insert(node.outputs.begin(), node.outputs.end());
   }
 }

@@ -185,3 +185,10 @@ def test_only_the_first_token_is_computed_where_no_other_is_read(octavo, tmp_pat
 
     compared = octavo.json("compare", "float.onnx", "int8.onnx", "--data", "x.npy")["layers"]
     assert len(compared) >= 7 and all(layer["nodes"] and layer["isolated_sqnr_db"] > 15 for layer in compared)
+
+    # Each recipe quantizes other numbers under the same names.
+    octavo(*QUANTIZE[:-1], "mse.onnx", "--method", "mse", "--force", status=1)
+    recipes = ("compare", "mse.onnx", "int8.onnx", "--data", "x.npy")
+    assert all(layer["sqnr_db"] > 0 for layer in octavo.json(*recipes, "--save-outputs", "saved.npz")["layers"])
+    replayed = octavo.json("compare", "int8.onnx", "saved.npz", "--data", "x.npy", "--samples", 32)["layers"]
+    assert any(layer["tensor"].endswith("/first_token") for layer in replayed) == cut
