@@ -48,7 +48,7 @@ void Writer::rename(const std::string& tensor, const std::string& wanted) {
                       tensor.starts_with(origin_ + "/result");
   if (!is_new) op("Identity", {tensor});
   std::string& name = graph_.nodes.back().outputs[0];
-  types_[wanted] = types_.extract(name).mapped();
+  types_[wanted] = types_.at(name);
   name = wanted;
 }
 

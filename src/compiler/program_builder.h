@@ -1,8 +1,8 @@
 #pragma once
 
-#include <unordered_map>
 #include <unordered_set>
 
+#include "base/name_map.h"
 #include "compiler/graph_facts.h"
 #include "runtime/program.h"
 
@@ -68,7 +68,7 @@ class ProgramBuilder {
 
   const GraphFacts* facts_;
   runtime::Program program_;
-  std::unordered_map<std::string, std::vector<ValueId>> values_of_;
+  NameMap<std::vector<ValueId>> values_of_;
   /// Values that a fused layer writes and nothing else depends on the position or pitch of.
   std::unordered_set<ValueId> movable_;
 };

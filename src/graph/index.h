@@ -3,9 +3,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "base/name_map.h"
 #include "graph/graph.h"
 
 namespace octavo {
@@ -23,7 +23,7 @@ class GraphIndex {
   /// The producer, if it is an `op`.
   const Node* producer(std::string_view tensor, std::string_view op) const;
   /// In graph order, each once.
-  std::span<const Node* const> consumers(std::string_view tensor) const { return uses(tensor).consumers; }
+  std::span<const Node* const> consumers(std::string_view tensor) const;
   /// The one node that reads the tensor; null if there are more or none, or if it is an output of the graph.
   const Node* sole_consumer(std::string_view tensor) const;
   bool is_output(std::string_view tensor) const { return uses(tensor).is_output; }
@@ -31,13 +31,16 @@ class GraphIndex {
  private:
   struct Uses {
     const Node* producer = nullptr;
-    std::vector<const Node*> consumers;
+    const Node* last_consumer = nullptr;
+    uint32_t first_consumer = 0, consumer_count = 0;
     bool is_output = false;
   };
   const Uses& uses(std::string_view tensor) const;
 
   const Graph* graph_;
-  std::unordered_map<std::string_view, Uses> uses_;
+  NameMap<Uses, std::string_view> uses_;
+  /// Each tensor's, side by side.
+  std::vector<const Node*> consumers_;
 };
 
 }  // namespace octavo

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 
+#include "base/name_map.h"
 #include "graph/graph.h"
 
 namespace octavo {
@@ -18,7 +18,7 @@ class NameSource {
  private:
   void reserve(const Graph& graph);
 
-  std::unordered_map<std::string, int> last_suffix_;
+  NameMap<int> last_suffix_;
 };
 
 }  // namespace octavo

@@ -1,9 +1,9 @@
 #include "graph/order.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/error.h"
+#include "base/name_map.h"
 #include "graph/index.h"
 
 namespace octavo {
@@ -45,19 +45,18 @@ void sort_nodes(Graph& graph) {
 }
 
 void remove_unused(Graph& graph) {
-  std::unordered_set<std::string> needed;
+  NameSet needed;
   for (const Port& output : graph.outputs) needed.insert(output.name);
-  std::vector<Node> kept;
+  auto first_kept = graph.nodes.end();
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
     if (std::ranges::none_of(node.outputs,
                              [&](const std::string& output) { return needed.contains(output); }))
       continue;
     node.for_each_read([&](const std::string& tensor) { needed.insert(tensor); });
-    kept.push_back(std::move(node));
+    if (&*--first_kept != &node) *first_kept = std::move(node);
   }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
+  graph.nodes.erase(graph.nodes.begin(), first_kept);
   std::erase_if(graph.constants, [&](const auto& entry) { return !needed.contains(entry.first); });
 }
 

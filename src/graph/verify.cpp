@@ -1,16 +1,16 @@
 #include "graph/verify.h"
 
-#include <unordered_set>
-
 #include "base/error.h"
+#include "base/name_map.h"
 
 namespace octavo {
 
 void verify(const Graph& graph, std::span<const std::string> outer) {
-  std::unordered_set<std::string_view> defined(outer.begin(), outer.end());
+  NameSet defined;
+  for (const std::string& tensor : outer) defined.insert(tensor);
   const auto define = [&](const std::string& tensor) {
     if (tensor.empty()) fail_input("an input or a constant has no name");
-    if (!defined.insert(tensor).second) fail_input("tensor '{}' is defined twice", tensor);
+    if (!defined.insert(tensor)) fail_input("tensor '{}' is defined twice", tensor);
   };
   for (const Port& input : graph.inputs) define(input.name);
   for (const auto& [name, tensor] : graph.constants) define(name);

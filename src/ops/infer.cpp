@@ -153,7 +153,6 @@ void add_result_types(const Node& node, TypeMap& types) {
 
 TypeMap infer_types(const Graph& graph, TypeMap outer) {
   TypeMap types = std::move(outer);
-  types.reserve(graph.nodes.size() + graph.constants.size());
   add_source_types(graph, types);
   for (const Node& node : graph.nodes) add_result_types(node, types);
   return types;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 
+#include "base/name_map.h"
 #include "ops/operator.h"
 
 namespace octavo::ops {
 
-using TypeMap = std::unordered_map<std::string, TensorType>;
+using TypeMap = NameMap<TensorType>;
 
 /// The types of the graph's inputs, constants and results. Dynamic dimensions flow through, small values are
 /// computed, and a tensor whose rank cannot be known yet is left out. `outer` is what a subgraph captures.

@@ -54,7 +54,8 @@ Signature signature_of(const Node& node, const Sweep& sweep) {
 }  // namespace
 
 Outcome merge_duplicate(const Node& node, Sweep& sweep) {
-  const Node* original = sweep.originals.emplace(signature_of(node, sweep).text(), &node).first->second;
+  const Node*& original = sweep.originals[signature_of(node, sweep).text()];
+  if (!original) original = &node;
   if (original == &node) return Declined{"it is the first of its kind"};
   Patch patch{{&node}};
   for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -30,8 +30,8 @@ class PatchSet {
     if (std::ranges::any_of(read, [&](const std::string& tensor) { return lost_.contains(tensor); }))
       return false;
     for (const Node* node : patch.removed) removed_[index_.position(*node)] = true;
-    lost_.insert(lost.begin(), lost.end());
-    read_.insert(read.begin(), read.end());
+    for (const std::string& tensor : lost) lost_.insert(tensor);
+    for (const std::string& tensor : read) read_.insert(tensor);
     return true;
   }
 
@@ -60,8 +60,7 @@ class PatchSet {
 
   const GraphIndex& index_;
   std::vector<bool> removed_;
-  std::unordered_set<std::string> lost_;
-  std::unordered_set<std::string> read_;
+  NameSet lost_, read_;
 };
 
 std::vector<Patch> find_patches(const Graph& graph, std::span<const Rewrite> rewrites,

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <span>
-#include <unordered_map>
 #include <variant>
 
+#include "base/name_map.h"
 #include "graph/index.h"
 #include "graph/names.h"
 #include "graph/patch.h"
@@ -38,11 +38,11 @@ class Sweep {
   const GraphIndex index;
   NameSource names;
   /// The first node met with each signature.
-  std::unordered_map<std::string, const Node*> originals;
+  NameMap<const Node*> originals;
 
  private:
   ops::TypeMap types_;
-  std::unordered_map<std::string, std::string> redirects_;
+  NameMap<std::string> redirects_;
 };
 
 struct Rewrite {

@@ -1,7 +1,9 @@
 #include "quantize/placement.h"
 
 #include <algorithm>
+#include <unordered_map>
 
+#include "base/name_map.h"
 #include "compiler/compile.h"
 #include "compiler/split_tail.h"
 #include "ops/registry.h"
@@ -239,7 +241,7 @@ class Placer {
   int64_t batch_;
   Placement placement_;
   // The most products on any path to each tensor.
-  std::unordered_map<std::string, int64_t> depth_;
+  NameMap<int64_t> depth_;
   std::unordered_map<std::string, size_t> site_of_, product_of_, product_of_sum_;
 };
 

@@ -43,8 +43,9 @@ void check_loop(const Node& node, InputTypes inputs) {
 // One iteration's outputs after the condition; nothing if a rank is unknown.
 Types iteration_types(const Node& node, InputTypes inputs, const Types& carried) {
   const Graph& declared = node.subgraph("body");
-  TypeMap known{{declared.inputs[0].name, {DType::Int64, control_shape(declared.inputs[0])}},
-                {declared.inputs[1].name, {DType::Bool, control_shape(declared.inputs[1])}}};
+  TypeMap known;
+  known[declared.inputs[0].name] = {DType::Int64, control_shape(declared.inputs[0])};
+  known[declared.inputs[1].name] = {DType::Bool, control_shape(declared.inputs[1])};
   for (size_t i = 0; i < carried.size(); ++i) known[declared.inputs[kFirstCarried + i].name] = carried[i];
   for (size_t i = 0; i < node.captures.size(); ++i) known[node.captures[i]] = *inputs[node.inputs.size() + i];
   const TypeMap types = infer_types(body_for_any_shapes(node), std::move(known));
