@@ -93,9 +93,8 @@ double estimate_cycles(const Device& device, const ConvShape& shape, WgmmaChoice
   const int64_t rounds = ceil_div(tiles << choice.log_splits, device.multiprocessors);
   const double area = tile.rows() * tile.columns;
   // A panel waits for the tensor cores or for its bytes.
-  const int bytes = tile.stage_bytes() - choice.paired * tile.columns * kPanelDepth / 2;
   const double products =
-      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, bytes / 44.0);
+      ceil_div(shape.panels(), 1 << choice.log_splits) * std::max(area / 32, tile.stage_bytes() / 44.0);
   // One warpgroup's latency, by EpilogueKind. The others hide it from the second tile on, as far as they can.
   constexpr std::array kCyclesPerFragment{300, 1200, 4000, 600, 4000};
   const int fragments = tile.slices * tile.columns / kFragmentColumns;
@@ -183,8 +182,9 @@ void offer_wgmma_conv(const Site& site, Tactics& tactics) {
     for (int log_splits = 1; log_splits <= 2 && least_panels >= 2 << log_splits; ++log_splits)
       choices.push_back({index, log_splits});
   }
+  // Pairs gain only on the largest products and lose up to half on others, so they must win by measurement.
   std::ranges::stable_sort(choices, {}, [&](WgmmaChoice choice) {
-    return estimate_cycles(site.device, problems[0].shape, choice, kind);
+    return std::pair(choice.paired, estimate_cycles(site.device, problems[0].shape, choice, kind));
   });
   for (const WgmmaChoice choice : choices)
     tactics.push_back(make_tactic<WgmmaConv>(choice.name(), 1, site, choice));
