@@ -14,6 +14,8 @@ from PIL import Image
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+ROUNDS = 3
+
 
 def write_chain(path: Path, nodes: int) -> None:
     """Residual blocks of five nodes, each with weights of its own."""
@@ -69,7 +71,10 @@ def main() -> None:
             write_chain(folder / f"{size}.onnx", args.nodes // divisor)
             write_folder(folder / size, args.images // divisor)
         for command in commands:
-            tenth, whole = (cpu_seconds(args.octavo, command.format(size=size), folder) for size in ("tenth", "whole"))
+            jobs = [command.format(size=size) for size in ("tenth", "whole")]
+            tenth, whole = np.median(
+                [[cpu_seconds(args.octavo, job, folder) for job in jobs] for _ in range(ROUNDS)], 0
+            )
             print(f"{command.split()[0]:10}{tenth:7.2f} s{whole:7.2f} s{whole / tenth:6.1f} times", flush=True)
 
 
