@@ -1,8 +1,9 @@
-"""The CPU time of large graphs and folders, beside that of a tenth of them."""
+"""The cost of large graphs and folders, beside that of a tenth of them."""
 
 import argparse
 import io
 import os
+import re
 import resource
 import subprocess
 import tempfile
@@ -13,8 +14,6 @@ from PIL import Image
 
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-
-ROUNDS = 3
 
 
 def write_chain(path: Path, nodes: int) -> None:
@@ -44,12 +43,17 @@ def write_folder(folder: Path, count: int) -> None:
     folder.with_suffix(".txt").write_text("".join(f"{i}.png {i % 12}\n" for i in range(count)))
 
 
-def cpu_seconds(octavo: Path, command: str, folder: Path) -> float:
+def cpu_seconds(command: list[str], folder: Path) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    arguments = [*command.split(), "--device", "cpu", "--threads", "1", "--quiet"]
-    subprocess.run([str(octavo), *arguments], cwd=folder, check=True, stderr=subprocess.DEVNULL)
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def giga_instructions(command: list[str], folder: Path) -> float:
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
+    log = subprocess.run([*counter, *command], cwd=folder, check=True, capture_output=True, text=True).stderr
+    return int(re.findall(r"I +refs: +([\d,]+)", log)[-1].replace(",", "")) / 1e9
 
 
 def main() -> None:
@@ -57,7 +61,9 @@ def main() -> None:
     parser.add_argument("octavo", type=os.path.abspath, help="the program")
     parser.add_argument("--nodes", type=int, default=50_000)
     parser.add_argument("--images", type=int, default=100_000)
+    parser.add_argument("--instructions", action="store_true", help="count instructions with valgrind, not seconds")
     args = parser.parse_args()
+    cost, unit, rounds = (giga_instructions, "G", 1) if args.instructions else (cpu_seconds, "s", 3)
     commands = [
         "eval one.onnx --data {size} --labels {size}.txt --preprocess scale=1/255",
         "quantize {size}.onnx -o {size}.int8.onnx --data random --samples 4 --method max",
@@ -71,11 +77,12 @@ def main() -> None:
             write_chain(folder / f"{size}.onnx", args.nodes // divisor)
             write_folder(folder / size, args.images // divisor)
         for command in commands:
-            jobs = [command.format(size=size) for size in ("tenth", "whole")]
-            tenth, whole = np.median(
-                [[cpu_seconds(args.octavo, job, folder) for job in jobs] for _ in range(ROUNDS)], 0
+            line = f"{command} --device cpu --threads 1 --quiet"
+            jobs = [[args.octavo, *line.format(size=size).split()] for size in ("tenth", "whole")]
+            tenth, whole = np.median([[cost(job, folder) for job in jobs] for _ in range(rounds)], axis=0)
+            print(
+                f"{command.split()[0]:10}{tenth:7.2f} {unit}{whole:7.2f} {unit}{whole / tenth:6.1f} times", flush=True
             )
-            print(f"{command.split()[0]:10}{tenth:7.2f} s{whole:7.2f} s{whole / tenth:6.1f} times", flush=True)
 
 
 if __name__ == "__main__":
