@@ -67,7 +67,6 @@ void emit_attention(const AttentionForm& form, const Chain& chain, ProgramBuilde
   work.scale *= query.scale * key.scale;
   work.epilogue = build_epilogue(builder, chain, {Affine(work.heads * work.head_size, value.scale)});
   layer.macs = work.macs();
-  layer.float_reason = "the products of attention run in float, fused with its softmax";
   layer.work = std::move(work);
   builder.add(std::move(layer));
 }

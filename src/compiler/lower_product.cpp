@@ -26,7 +26,7 @@ void emit_product(const Node& node, const ProductForm& form, const std::vector<d
   } else {
     conv.input = builder.with_channels(node.inputs[0], form.axis);
     conv.weights = view_weights(*facts.constant(node.inputs[1]), form.order, geometry);
-    layer.float_reason = std::get<std::string>(weights);
+    layer.float_reason = std::get<FloatReason>(weights);
   }
   conv.epilogue = build_epilogue(builder, chain, {std::move(meaning)});
   const Quantization& quantization = builder[conv.input].quantization;

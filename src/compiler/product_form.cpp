@@ -83,26 +83,31 @@ bool could_overflow(const runtime::ConvGeometry& geometry) {
   return geometry.group_inputs() * geometry.taps() > INT32_MAX / kLargestProduct;
 }
 
-std::variant<Int8Weights, std::string> int8_weights(const Node& node, const ProductForm& form,
-                                                    const GraphFacts& facts) {
+std::variant<Int8Weights, runtime::FloatReason> int8_weights(const Node& node, const ProductForm& form,
+                                                             const GraphFacts& facts) {
+  using runtime::FloatReason;
+  using enum FloatReason::Cause;
   const Node* dequantize = facts.producer(node.inputs[1], kDequantize);
   const bool input_quantized = facts.foldable_dequantize(node.inputs[0]);
-  if (!dequantize)
-    return input_quantized ? "its weights have no Q/DQ" : "neither its input nor its weights have Q/DQ";
-  if (!input_quantized) return "its input has no per-tensor 8-bit Q/DQ";
+  if (!dequantize && !input_quantized)
+    return FloatReason{Unquantized, "neither its input nor its weights have Q/DQ"};
+  if (!dequantize) return FloatReason{Weights, "its weights have no Q/DQ"};
+  if (!input_quantized) return FloatReason{Input, "its input has no per-tensor 8-bit Q/DQ"};
 
   const Tensor& stored = *facts.constant(dequantize->inputs[0]);
-  if (!is_8_bit(stored.type())) return fmt::format("its weights are {}", name_of(stored.type()));
+  if (!is_8_bit(stored.type()))
+    return FloatReason{Weights, fmt::format("its weights are {}", name_of(stored.type()))};
   const Tensor& scale = *facts.constant(dequantize->inputs[1]);
   if (scale.size() != 1 && (scale.rank() != 1 || normalise_axis(dequantize->integer("axis", 1),
                                                                 stored.rank()) != form.weight_axis)) {
-    return fmt::format("its weights' scales are not on the output channels, axis {}", form.weight_axis);
+    return FloatReason{Weights, fmt::format("its weights' scales are not on the output channels, axis {}",
+                                            form.weight_axis)};
   }
-  if (could_overflow(form.geometry)) return "its sums could overflow INT32";
+  if (could_overflow(form.geometry)) return FloatReason{Overflow, "its sums could overflow INT32"};
   const auto zero_points = dequantize->has_input(2) ? to_integers(*facts.constant(dequantize->inputs[2]))
                                                     : std::vector<int64_t>{0};
   auto weights = without_zero_point(stored, zero_points, form.weight_axis);
-  if (!weights) return "its weights are asymmetric";
+  if (!weights) return FloatReason{Weights, "its weights are asymmetric"};
 
   const std::vector<float> given = to_floats(scale);
   std::vector<float> scales(form.geometry.output_channels);

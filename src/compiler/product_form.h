@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <variant>
 
 #include "compiler/graph_facts.h"
@@ -35,8 +34,8 @@ struct Int8Weights {
   std::vector<float> scales;
 };
 
-/// The weights of a product that can run in INT8, or else the reason why it cannot, in the user's terms.
-std::variant<Int8Weights, std::string> int8_weights(const Node& node, const ProductForm& form,
-                                                    const GraphFacts& facts);
+/// The weights of a product that can run in INT8, or else the reason why it cannot.
+std::variant<Int8Weights, runtime::FloatReason> int8_weights(const Node& node, const ProductForm& form,
+                                                             const GraphFacts& facts);
 
 }  // namespace octavo::compiler

@@ -8,6 +8,7 @@ namespace octavo::inspection {
 namespace {
 
 using namespace runtime;
+using Cause = FloatReason::Cause;
 
 struct Explanation {
   std::string reason;
@@ -39,7 +40,7 @@ class Explainer {
   }
 
   Explanation operator()(const ConvLayer& conv) const {
-    if (!layer_.float_reason.empty()) return {layer_.float_reason, cure_for_product()};
+    if (layer_.float_reason) return {layer_.float_reason->text, cure_for(layer_.float_reason->cause)};
     // A transformer's stream is left in float on purpose: its outliers would take up the whole range.
     const bool float_skip = conv.epilogue.operand != kNoValue && is_float(record_.inputs.back().type);
     if (float_skip && record_.kind.starts_with("MatMul"))
@@ -150,12 +151,11 @@ class Explainer {
 
   static Explanation unquantized() { return {"the model has no Q/DQ", "run `octavo quantize`"}; }
 
-  std::string cure_for_product() const {
+  std::string cure_for(Cause cause) const {
     if (!quantized_) return unquantized().cure;
-    const std::string& reason = layer_.float_reason;
-    if (reason.starts_with("neither")) return "put Q/DQ on its input and its weights";
-    if (reason.starts_with("its input")) return "put Q/DQ with one 8-bit scale on its input";
-    if (reason.starts_with("its weights")) return "give its weights symmetric INT8 Q/DQ, by output channel";
+    if (cause == Cause::Unquantized) return "put Q/DQ on its input and its weights";
+    if (cause == Cause::Input) return "put Q/DQ with one 8-bit scale on its input";
+    if (cause == Cause::Weights) return "give its weights symmetric INT8 Q/DQ, by output channel";
     return "";
   }
 
@@ -176,7 +176,8 @@ class Explainer {
     const bool could_be_int8 = float_reader_ && (float_reader_->kind.starts_with("Conv") ||
                                                  float_reader_->kind.starts_with("Depthwise"));
     if (!could_be_int8) return "";
-    if (layers_[float_reader_ - records_.data()].float_reason.starts_with("its weights"))
+    const auto& reason = layers_[float_reader_ - records_.data()].float_reason;
+    if (reason && reason->cause == Cause::Weights)
       return fmt::format("give '{}' weights with symmetric INT8 Q/DQ", float_reader_->name);
     return fmt::format("put Q/DQ on that input of '{}'", float_reader_->name);
   }
@@ -200,7 +201,7 @@ class Explainer {
 void add_reasons(const Plan& plan, std::span<LayerRecord> records) {
   const bool quantized = std::ranges::count(records, "int8", &LayerRecord::precision) > 0 ||
                          std::ranges::any_of(plan.program.layers, [](const Layer& layer) {
-                           return !layer.float_reason.empty() && !layer.float_reason.starts_with("neither");
+                           return layer.float_reason && layer.float_reason->cause != Cause::Unquantized;
                          });
   Readers readers(records.size());
   for (const LayerRecord& record : records) {

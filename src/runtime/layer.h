@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -221,6 +222,14 @@ struct NodeLayer {
   std::vector<ValueId> outputs;
 };
 
+/// Why a product runs in float.
+struct FloatReason {
+  enum class Cause : uint8_t { Unquantized, Input, Weights, Overflow };
+  Cause cause;
+  /// In the user's terms.
+  std::string text;
+};
+
 /// A unit of fused work.
 struct Layer {
   std::string name;
@@ -230,8 +239,8 @@ struct Layer {
                NodeLayer>
       work;
   int64_t macs = 0;
-  /// For a product that runs in float, why.
-  std::string float_reason;
+  /// Set for a ConvLayer that runs in float.
+  std::optional<FloatReason> float_reason;
 
   template <class Work>
   const Work* as() const {

@@ -109,7 +109,9 @@ TEST(Fusion, AFloatLayerSaysWhy) {
   NetBuilder g(6);
   const CompiledModel model(g.finish({g.conv(g.input("x", {1, 4, 3, 3}), 4, 4, 1, 0)}));
   EXPECT_EQ(model.layers(), "ece");
-  EXPECT_NE(model.plan().program.layers[1].float_reason.find("its input has no"), std::string::npos);
+  const auto reason = model.plan().program.layers[1].float_reason.value_or(runtime::FloatReason{});
+  EXPECT_EQ(reason.cause, runtime::FloatReason::Cause::Input);
+  EXPECT_NE(reason.text.find("its input has no"), std::string::npos);
 }
 
 TEST(MemoryPlan, ALongChainNeedsNoMoreThanAShortOne) {

@@ -27,6 +27,14 @@ def test_our_files_pass_and_every_float_layer_has_a_reason(octavo, kind):
     assert set(findings(octavo, "int8.onnx", "--target", "tensorrt:8.6")) <= {"extra-node"}
 
 
+@pytest.mark.parametrize("kind", NETS)
+def test_the_cure_for_a_float_model_is_to_quantize_it(octavo, tmp_path, kind):
+    NETS[kind](tmp_path / "float.onnx")
+    layers = octavo.json("inspect", "float.onnx")["layers"]
+    products = [layer for layer in layers if layer["macs"] and layer["kind"] != "Attention"]
+    assert {layer["cure"] for layer in products} == {"run `octavo quantize`"}
+
+
 def test_missing_skips_are_named(octavo, tmp_path):
     file = quantized(octavo, "residual")
     adds = file.unquantize_skips()
