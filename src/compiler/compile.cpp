@@ -7,6 +7,7 @@
 #include "compiler/fuse/fold_padding.h"
 #include "compiler/fuse/hoist_encodings.h"
 #include "compiler/fuse/lowering.h"
+#include "compiler/memory/branches.h"
 #include "compiler/memory/memory_plan.h"
 #include "compiler/rewrite_for_shapes.h"
 #include "compiler/split_tail.h"
@@ -153,6 +154,7 @@ std::shared_ptr<const Plan> make_plan(Compiled compiled, LoadedBackend& primary,
     if (step.kernel) step.kernel->generated_code();
   }
   schedule_observations(*plan);
+  assign_branches(program, plan->steps, primary.backend->rates());
   plan->memory = plan_memory(program, plan->steps);
   return plan;
 }

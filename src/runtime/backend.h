@@ -44,6 +44,9 @@ class Stream {
   /// Returns a function that enqueues what `enqueue` does, as cheaply as the device allows: on CUDA, a graph.
   /// `enqueue` only runs kernels, and has been called before, so that lazy set-up is done.
   virtual std::function<void()> record(std::function<void()> enqueue) = 0;
+  /// Within record(): what is enqueued next is the step `index`, and need wait only for the steps `after`.
+  /// Those that the recording lacks have ended before it starts.
+  virtual void begin_step(size_t /*index*/, std::span<const size_t> /*after*/) {}
 
   /// Calls `enqueue`, waits, and returns the milliseconds that its work took on the device.
   virtual double time(const std::function<void()>& enqueue) = 0;

@@ -147,8 +147,11 @@ void Executor::record(Binding& binding) {
     const bool is_fallback = first->is_fallback;
     const auto last =
         std::find_if(first, steps.end(), [&](const Step& step) { return step.is_fallback != is_fallback; });
-    std::function<void()> run = [this, run = std::span(first, last)] {
-      for (const Step& step : run) enqueue(step);
+    std::function<void()> run = [this, run = std::span(first, last), steps = steps.data()] {
+      for (const Step& step : run) {
+        stream_->begin_step(&step - steps, step.after);
+        enqueue(step);
+      }
     };
     recordings.push_back(is_fallback ? std::move(run) : stream_->record(std::move(run)));
     first = last;

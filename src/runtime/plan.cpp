@@ -6,6 +6,22 @@ namespace octavo::runtime {
 
 using namespace ir;
 
+void Frontier::include(size_t index, const Step& step) {
+  ends[step.branch] = std::max(ends[step.branch], static_cast<uint32_t>(index + 1));
+}
+
+void Frontier::join(const Frontier& other) {
+  std::ranges::transform(ends, other.ends, ends.begin(), std::ranges::max);
+}
+
+void Frontier::intersect(const Frontier& other) {
+  std::ranges::transform(ends, other.ends, ends.begin(), std::ranges::min);
+}
+
+bool Frontier::contains(const Frontier& other) const {
+  return std::ranges::equal(ends, other.ends, std::greater_equal());
+}
+
 Step outline_step(const Program& program, size_t first_layer, size_t layer_count) {
   Step step{.first_layer = first_layer, .layer_count = layer_count};
   std::vector<ValueId> internal;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,6 +10,19 @@
 #include "runtime/backend.h"
 
 namespace octavo::runtime {
+
+struct Step;
+
+/// A set of steps that holds, with each, all before it on its branch.
+struct Frontier {
+  /// For each branch, one more than the index of the last, or 0.
+  std::array<uint32_t, kMostBranches> ends{};
+
+  void include(size_t index, const Step& step);
+  void join(const Frontier& other);
+  void intersect(const Frontier& other);
+  bool contains(const Frontier& other) const;
+};
 
 /// One kernel, and the layers that it runs.
 struct Step {
@@ -25,6 +39,12 @@ struct Step {
   std::vector<ir::ValueId> writes;
   /// Those of Program::observed that are complete after this step.
   std::vector<ir::ValueId> observed;
+
+  /// The steps of one branch run in their order. Those of different branches may run side by side.
+  int branch = 0;
+  /// The steps that it waits for, the one of its own branch first; and all that have ended by then.
+  std::vector<size_t> after;
+  Frontier ended;
 };
 
 /// A step over those layers, with its reads and writes filled in and no kernel yet.

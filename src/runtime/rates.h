@@ -4,6 +4,8 @@
 
 namespace octavo::runtime {
 
+inline constexpr int kMostBranches = 8;
+
 /// What a back end's kernels commonly sustain. These are stated and never measured, so that an estimate is
 /// the same in every run. The defaults are those of plain loops on the host.
 struct Rates {
@@ -15,6 +17,13 @@ struct Rates {
   double bytes = 2e7;
   /// What even the smallest kernel takes.
   double launch_ms = 0.002;
+
+  /// How many chains of steps may run side by side, up to kMostBranches.
+  int branches = 1;
+  /// What it costs a step to wait for one of another branch.
+  double handover_ms = 0;
+  /// A step that takes longer keeps the whole device busy.
+  double filling_ms = 0;
 };
 
 /// What a tactic knows of its own time, and its layers do not tell.

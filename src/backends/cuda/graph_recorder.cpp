@@ -1,5 +1,6 @@
 #include "backends/cuda/graph_recorder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "backends/cuda/driver.h"
@@ -23,6 +24,21 @@ Owned<cudaGraph_t> capture(const Device& device, cudaStream_t stream, const Libr
   return device.own(graph, cudaGraphDestroy);
 }
 
+void add_edge(CUgraph graph, CUgraphNode from, CUgraphNode to, bool overlaps) {
+  if (overlaps) {
+    // Edges have had kinds since CUDA 12.3.
+    static auto* const add_edges =
+        driver_function<decltype(cuGraphAddDependencies_v2)>("cuGraphAddDependencies", 12030);
+    const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    check_driver(add_edges(graph, &from, &to, &early, 1), kRecording);
+  } else {
+    using AddEdges = CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t);
+    static auto* const add_edges = driver_function<AddEdges>("cuGraphAddDependencies");
+    check_driver(add_edges(graph, &from, &to, 1), kRecording);
+  }
+}
+
 }  // namespace
 
 Owned<cudaStream_t> make_stream(const Device& device) {
@@ -35,6 +51,17 @@ GraphRecorder::GraphRecorder(const Device& device) : device_(device) {
   cudaGraph_t graph = nullptr;
   check(cudaGraphCreate(&graph, 0), kRecording);
   graph_ = device.own(graph, cudaGraphDestroy);
+}
+
+void GraphRecorder::begin_step(size_t index, std::span<const size_t> after) {
+  if (step_) step_ends_[*step_] = last_;
+  step_ = index;
+  last_.clear();
+  for (const size_t earlier : after) {
+    for (const Node& node : step_ends_[earlier]) {
+      if (std::ranges::count(last_, node) == 0) last_.push_back(node);
+    }
+  }
 }
 
 void GraphRecorder::add(const KernelLaunch& launch) {
@@ -59,7 +86,7 @@ void GraphRecorder::add(const KernelLaunch& launch) {
     value.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
     check_driver(set_attribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value), kRecording);
   }
-  append(node, std::exchange(last_is_kernel_, true) && launch.overlaps);
+  append({node, true}, launch.overlaps);
 }
 
 void GraphRecorder::add(const LibraryWork& work) {
@@ -67,25 +94,12 @@ void GraphRecorder::add(const LibraryWork& work) {
   const Owned<cudaGraph_t> child = capture(device_, captured_.get(), work);
   CUgraphNode node = nullptr;
   check(cudaGraphAddChildGraphNode(&node, graph_.get(), nullptr, 0, child.get()), kRecording);
-  last_is_kernel_ = false;
-  append(node, false);
+  append({node, false}, false);
 }
 
-void GraphRecorder::append(CUgraphNode node, bool overlaps) {
-  CUgraphNode before = std::exchange(last_, node);
-  if (!before) return;
-  if (overlaps) {
-    // Edges have had kinds since CUDA 12.3.
-    static auto* const add_edges =
-        driver_function<decltype(cuGraphAddDependencies_v2)>("cuGraphAddDependencies", 12030);
-    const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    check_driver(add_edges(graph_.get(), &before, &node, &early, 1), kRecording);
-  } else {
-    using AddEdges = CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t);
-    static auto* const add_edges = driver_function<AddEdges>("cuGraphAddDependencies");
-    check_driver(add_edges(graph_.get(), &before, &node, 1), kRecording);
-  }
+void GraphRecorder::append(Node node, bool overlaps) {
+  for (const Node& before : std::exchange(last_, {node}))
+    add_edge(graph_.get(), before.handle, node.handle, overlaps && before.is_kernel);
 }
 
 Owned<cudaGraphExec_t> GraphRecorder::instantiate() const {

@@ -94,6 +94,10 @@ std::function<void()> Stream::record(std::function<void()> enqueue) {
   };
 }
 
+void Stream::begin_step(size_t index, std::span<const size_t> after) {
+  if (recorder_) recorder_->begin_step(index, after);
+}
+
 double Stream::time(const std::function<void()>& enqueue) {
   const ContextScope scope = device_.enter();
   check(cudaEventRecord(start_.get(), stream_.get()), "starting a timer");

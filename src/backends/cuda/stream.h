@@ -26,6 +26,7 @@ class Stream final : public runtime::Stream {
   void precede(void* other) override;
   bool is_captured() const override;
   std::function<void()> record(std::function<void()> enqueue) override;
+  void begin_step(size_t index, std::span<const size_t> after) override;
   double time(const std::function<void()>& enqueue) override;
 
   /// The kernel may start before the one ahead of it ends, and so must call await_previous_kernel().

@@ -8,64 +8,84 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
-// Best fit, with neighbouring gaps joined, in a space that grows at its end.
+// Best fit, in a space that grows at its end. A gap is free only for steps that wait for its last users, so
+// neighbouring gaps are joined only as they are taken.
 class GapAllocator {
  public:
-  size_t take(size_t bytes) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
+  size_t take(size_t bytes, const Frontier& ended) {
+    size_t best_offset = 0, best_size = SIZE_MAX, run_offset = 0, run_end = 0;
+    const auto close_run = [&] {
+      const size_t size = run_end - run_offset;
+      if (size >= bytes && size < best_size) best_offset = run_offset, best_size = size;
+    };
+    for (const auto& [offset, gap] : gaps_) {
+      if (!ended.contains(gap.users)) continue;
+      if (offset != run_end) close_run(), run_offset = offset;
+      run_end = offset + gap.bytes;
     }
-    if (best == gaps_.end()) {
-      const bool ends_in_gap = !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_;
-      const size_t offset = ends_in_gap ? gaps_.rbegin()->first : end_;
-      gaps_.erase(offset);
-      end_ = offset + bytes;
-      return offset;
-    }
-    const auto [offset, size] = *best;
-    gaps_.erase(best);
-    if (size > bytes) gaps_[offset + bytes] = size - bytes;
-    return offset;
+    close_run();
+    if (best_size == SIZE_MAX) best_offset = run_end == end_ ? run_offset : end_;
+    occupy(best_offset, best_offset + bytes);
+    return best_offset;
   }
 
-  void give_back(size_t offset, size_t bytes) {
-    auto gap = gaps_.emplace(offset, bytes).first;
-    if (gap != gaps_.begin() && std::prev(gap)->first + std::prev(gap)->second == offset)
-      gap = join(std::prev(gap));
-    if (std::next(gap) != gaps_.end() && gap->first + gap->second == std::next(gap)->first) join(gap);
-  }
+  void give_back(size_t offset, size_t bytes, const Frontier& users) { gaps_[offset] = {bytes, users}; }
 
   size_t end() const { return end_; }
 
  private:
-  using Gaps = std::map<size_t, size_t>;  // Offset to size.
+  struct Gap {
+    size_t bytes = 0;
+    Frontier users;
+  };
 
-  Gaps::iterator join(Gaps::iterator first) {
-    first->second += std::next(first)->second;
-    gaps_.erase(std::next(first));
-    return first;
+  void occupy(size_t first, size_t end) {
+    for (auto gap = gaps_.lower_bound(first); gap != gaps_.end() && gap->first < end;
+         gap = gaps_.erase(gap)) {
+      const size_t gap_end = gap->first + gap->second.bytes;
+      if (gap_end > end) give_back(end, gap_end - end, gap->second.users);
+    }
+    end_ = std::max(end_, end);
   }
 
-  Gaps gaps_;
+  std::map<size_t, Gap> gaps_;  // By offset.
   size_t end_ = 0;
 };
+
+struct Lifetime {
+  // What has ended before any step writes the value.
+  std::optional<Frontier> before;
+  Frontier users;
+  size_t last_step = 0;
+};
+
+std::map<ValueId, Lifetime> lifetimes_of(const Program& program, std::span<const Step> steps) {
+  std::map<ValueId, Lifetime> lifetimes;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const auto* ids : {&steps[i].reads, &steps[i].writes}) {
+      for (const ValueId id : *ids) {
+        Lifetime& life = lifetimes[program.owner(id)];
+        life.users.include(i, steps[i]);
+        life.last_step = i;
+        if (ids == &steps[i].reads) continue;
+        if (!life.before) life.before = steps[i].ended;
+        life.before->intersect(steps[i].ended);
+      }
+    }
+  }
+  return lifetimes;
+}
 
 }  // namespace
 
 MemoryPlan plan_memory(const Program& program, std::span<const Step> steps) {
-  std::map<ValueId, size_t> last_step;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    for (const auto* ids : {&steps[i].reads, &steps[i].writes}) {
-      for (const ValueId id : *ids) last_step[program.owner(id)] = i;
-    }
-  }
+  std::map<ValueId, Lifetime> lifetimes = lifetimes_of(program, steps);
   for (const auto* ports : {&program.inputs, &program.outputs}) {
-    for (const ValueId id : *ports) last_step.erase(program.owner(id));
+    for (const ValueId id : *ports) lifetimes[program.owner(id)].last_step = steps.size();
   }
-  std::vector<std::vector<ValueId>> released_after(steps.size());
-  for (const auto& [id, step] : last_step) {
-    if (!program[id].constant) released_after[step].push_back(id);
+  std::vector<std::vector<ValueId>> released_after(steps.size() + 1);
+  for (const auto& [id, life] : lifetimes) {
+    if (!program[id].constant) released_after[life.last_step].push_back(id);
   }
 
   MemoryPlan plan;
@@ -75,13 +95,15 @@ MemoryPlan plan_memory(const Program& program, std::span<const Step> steps) {
   };
   const auto place = [&](ValueId id) {
     const ValueId owner = program.owner(id);
-    if (!plan.offsets.contains(owner)) plan.offsets[owner] = space.take(room_for(owner));
+    if (!plan.offsets.contains(owner))
+      plan.offsets[owner] = space.take(room_for(owner), lifetimes[owner].before.value_or(Frontier{}));
   };
   std::ranges::for_each(program.inputs, place);
   size_t workspace = 0;
   for (size_t i = 0; i < steps.size(); ++i) {
     std::ranges::for_each(steps[i].writes, place);
-    for (const ValueId id : released_after[i]) space.give_back(plan.offsets.at(id), room_for(id));
+    for (const ValueId id : released_after[i])
+      space.give_back(plan.offsets.at(id), room_for(id), lifetimes[id].users);
     if (steps[i].kernel) workspace = std::max(workspace, steps[i].kernel->workspace_bytes());
   }
   plan.workspace_offset = space.end();

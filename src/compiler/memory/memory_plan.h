@@ -7,7 +7,8 @@
 namespace octavo::compiler {
 
 /// Places values so that those alive at the same time never overlap, and others share memory.
-/// Inputs and outputs are alive throughout.
+/// Inputs and outputs are alive throughout. The steps have their branches, and no sharing adds to what they
+/// must wait for.
 runtime::MemoryPlan plan_memory(const ir::Program& program, std::span<const runtime::Step> steps);
 
 }  // namespace octavo::compiler

@@ -33,13 +33,18 @@ constexpr std::array<Design, 8> kDesigns{{
 runtime::Rates DeviceSpec::rates() const {
   constexpr double kShareOfArithmetic = 0.6, kShareOfBandwidth = 0.9, kInstructionsPerElement = 32;
   const double cycles = 1e6 * gigahertz * multiprocessors;
-  return {.int8_macs = kShareOfArithmetic * cycles * int8_macs,
-          .fp16_macs = kShareOfArithmetic * cycles * fp16_macs,
-          .fp32_macs = kShareOfArithmetic * cycles * fp32_macs,
-          .elements = cycles * fp32_macs / kInstructionsPerElement,
-          .bytes = kShareOfBandwidth * 1e6 * gigabytes_per_second,
-          // From Hopper on, a kernel starts while the one before it ends.
-          .launch_ms = compute_capability >= 90 ? 0.0015 : 0.003};
+  return {
+      .int8_macs = kShareOfArithmetic * cycles * int8_macs,
+      .fp16_macs = kShareOfArithmetic * cycles * fp16_macs,
+      .fp32_macs = kShareOfArithmetic * cycles * fp32_macs,
+      .elements = cycles * fp32_macs / kInstructionsPerElement,
+      .bytes = kShareOfBandwidth * 1e6 * gigabytes_per_second,
+      // From Hopper on, a kernel starts while the one before it ends.
+      .launch_ms = compute_capability >= 90 ? 0.0015 : 0.003,
+      .branches = runtime::kMostBranches,
+      // On Hopper an edge between branches costs under a microsecond, and assuming three loses 3% on DETR.
+      .handover_ms = 0.001,
+      .filling_ms = 0.015};
 }
 
 bool is_known_design(int compute_capability) {
