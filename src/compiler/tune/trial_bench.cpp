@@ -12,18 +12,28 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
+// Of FP32, FP16 and bytes, each signed and then rectified: kernels may rely on a value being non_negative.
 std::vector<Tensor> make_noise() {
   constexpr int64_t kBytes = int64_t{1} << 20;
   Random random(1);
-  Tensor floats(DType::Float32, {kBytes / 4}), signed_bytes(DType::Int8, {kBytes}),
-      rectified(DType::Int8, {kBytes});
+  Tensor floats(DType::Float32, {kBytes / 4}), bytes(DType::Int8, {kBytes});
   for (float& value : floats.values<float>()) value = static_cast<float>(random.uniform(-2, 2));
   // Small, as real activations are: full-range bytes would saturate every result, and a check would prove
   // little.
-  for (int8_t& value : signed_bytes.values<int8_t>()) value = static_cast<int8_t>(random.integer(-24, 24));
-  std::ranges::transform(signed_bytes.values<int8_t>(), rectified.values<int8_t>().begin(),
-                         [](int8_t value) { return std::max<int8_t>(value, 0); });
-  return {floats, signed_bytes, rectified, cast(floats, DType::Float16)};
+  for (int8_t& value : bytes.values<int8_t>()) value = static_cast<int8_t>(random.integer(-24, 24));
+  const auto rectified = []<class T>(const Tensor& noise, T zero) {
+    Tensor result(noise.type(), noise.shape());
+    std::ranges::transform(noise.values<T>(), result.values<T>().begin(),
+                           [&](T value) { return std::max(value, zero); });
+    return result;
+  };
+  const Tensor positive = rectified(floats, 0.0f);
+  return {floats,
+          positive,
+          cast(floats, DType::Float16),
+          cast(positive, DType::Float16),
+          bytes,
+          rectified(bytes, int8_t{0})};
 }
 
 }  // namespace
@@ -44,11 +54,8 @@ void TrialBench::fill(ValueId owner) {
     stream_->upload(addresses_[owner], bytes);
     return stream_->synchronize();
   }
-  const size_t kind = value.type == DType::Float16 ? 3
-                      : is_float(value.type)       ? 0
-                      : value.non_negative         ? 2
-                                                   : 1;
-  const Bytes noise = noise_[kind].bytes();
+  const size_t kind = value.type == DType::Float16 ? 1 : is_float(value.type) ? 0 : 2;
+  const Bytes noise = noise_[2 * kind + value.non_negative].bytes();
   for (size_t done = 0; done < value.byte_size(); done += noise.size()) {
     stream_->upload(addresses_[owner] + done, noise.first(std::min(noise.size(), value.byte_size() - done)));
   }
