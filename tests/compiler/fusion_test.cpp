@@ -50,6 +50,16 @@ TEST(Fusion, ACentredConvolutionNeedsNoPadLayer) {
   EXPECT_TRUE(model.matches_literal());
 }
 
+// A stem's kernel can take that layer in, and could not take a region.
+TEST(Fusion, ACentredImageIsQuantizedByAPointwiseLayer) {
+  NetBuilder g(4);
+  const auto padded = g.op("Pad", {g.input("x", {2, 3, 6, 7}), g.integers({0, 0, 1, 1, 0, 0, 1, 1})});
+  const auto centred = g.op("Add", {g.op("Mul", {padded, g.per_channel(3)}), g.per_channel(3)});
+  const CompiledModel model(g.finish({g.conv(g.qdq(centred), 3, 4, 3, 0)}));
+  EXPECT_EQ(model.layers(), "eCe");
+  EXPECT_TRUE(model.matches_literal());
+}
+
 TEST(Fusion, CentredConvolutionsThatShareTheirInputNeedNoPadLayerEither) {
   NetBuilder g(4);
   const auto padded = g.op(

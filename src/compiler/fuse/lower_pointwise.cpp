@@ -6,10 +6,17 @@
 namespace octavo::compiler {
 namespace {
 
+// The Sub that fold_padding leaves between a DQ and its convolution, which reads through both.
+bool is_centring(const Node& node, const GraphFacts& facts) {
+  const Node* reader = node.op == "Sub" ? facts.sole_consumer(node.outputs[0]) : nullptr;
+  return reader && reader->op == "Conv" && facts.foldable_dequantize(node.inputs[0]);
+}
+
 // Whether a region would end at the tensor too.
 bool must_be_stored(const std::string& tensor, const GraphFacts& facts) {
   return facts.is_exposed(tensor) || std::ranges::any_of(facts.consumers(tensor), [&](const Node* reader) {
            if (reader->op == kDequantize) return must_be_stored(reader->outputs[0], facts);
+           if (is_centring(*reader, facts)) return true;
            const ops::Operator& op = ops::operator_of(*reader);
            return op.role == ops::Role::Product || reader->op.ends_with("Pool") || !(op.scalar || op.element);
          });
