@@ -88,6 +88,55 @@ TEST_P(EachBackend, ProductsWithTheEpiloguesOfTransformers) {
   EXPECT_TRUE(every_tactic_agrees(*backend, maker));
 }
 
+TEST_P(EachBackend, GatedPairsOfProducts) {
+  using ir::ActivationKind;
+  constexpr std::array kActivations{ActivationKind::Identity, ActivationKind::Silu, ActivationKind::Gelu};
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    ProgramMaker maker(seed);
+    const DType real = seed % 2 && backend->stores_halves() ? DType::Float16 : DType::Float32;
+    const ValueId x =
+        maker.input(seed == 2 ? DType::UInt8 : DType::Int8, {1, seed % 2 ? 656 : 90, 1, 333}, seed == 2);
+    const ConvForm form = square_conv(std::array{128, 200, 75, 330}[seed], 1);
+    const ValueId first = maker.conv(x, form, {.output = real, .activation = {kActivations[seed % 3]}});
+    maker.conv(x, form,
+               {.output = seed < 2 ? DType::Int8 : real,
+                .activation = {seed % 3 ? ActivationKind::Identity : ActivationKind::Silu},
+                .combine = ir::Combine::MultiplyAfterActivation,
+                .operand = first,
+                .folded = false});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+TEST_P(EachBackend, SqueezeAndExciteOfEverySize) {
+  constexpr std::array<int64_t, 8> kWidths{3, 32, 72, 100, 530, 1152, 2050, 24},
+      kSides{9, 61, 1, 14, 7, 3, 2, 30};
+  for (uint64_t seed = 0; seed < kWidths.size(); ++seed) {
+    ProgramMaker maker(seed);
+    const DType half = backend->stores_halves() ? DType::Float16 : DType::Float32;
+    const DType type = std::array{DType::Int8, DType::UInt8, half, DType::Float32}[seed % 4];
+    const Shape shape{maker.random.integer(1, 3), kWidths[seed], kSides[seed], kSides[seed] + 1};
+    const ValueId x = maker.input(type, shape, type == DType::UInt8 ? 77 : 0);
+    if (seed % 3 == 1) maker.widen(x);
+    ValueId vector = maker.pool(x, ir::PoolLayer::Kind::Average, {shape[2]}, {shape[3]},
+                                {.output = seed % 3 ? DType::Int8 : DType::UInt8,
+                                 .activation = {},
+                                 .folded = seed % 2 == 0,
+                                 .per_channel_output = seed % 3 == 0});
+    if (seed % 5 != 2)
+      vector = maker.conv(vector, square_conv(maker.random.integer(1, 70), 1), {.folded = seed < 4});
+    vector = maker.conv(vector, square_conv(shape[1], 1),
+                        {.output = std::array{half, DType::Float32, DType::Int8}[seed % 3],
+                         .activation = {ir::ActivationKind::HardSigmoid, 1.0f / 6, 0.5f},
+                         .folded = false});
+    EpilogueForm gate = maker.random_epilogue();
+    gate.combine = seed == 4 ? ir::Combine::Add : ir::Combine::MultiplyAfterActivation;
+    gate.operand = vector;
+    maker.pointwise(seed == 5 ? maker.input(DType::Float32, shape) : x, 1, gate);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
 TEST_P(EachBackend, PooledStemsAtEveryKindOfEdge) {
   for (uint64_t seed = 0; seed < 8; ++seed) {
     ProgramMaker maker(seed);

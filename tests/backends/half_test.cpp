@@ -68,6 +68,18 @@ TEST_P(EachBackend, AttentionOnHalves) {
   }
 }
 
+// So many heads that a persistent block goes several times round its rings, with tiles of every count.
+TEST_P(EachBackend, AttentionOverManyHeads) {
+  if (!backend->stores_halves()) GTEST_SKIP() << "this back end stores no FP16";
+  for (const auto& [queries, keys] :
+       {std::pair<int64_t, int64_t>{257, 257}, {40, 130}, {390, 17}, {100, 300}}) {
+    ProgramMaker maker(keys);
+    maker.attention({.sequences = 4, .heads = 5, .queries = queries, .keys = keys, .head_size = 48},
+                    keys == 130, {.activation = {}}, DType::Float16, false);
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << keys << " keys";
+  }
+}
+
 TEST_P(EachBackend, AttentionWhoseValuesHaveALengthOfTheirOwn) {
   for (const auto& [head_size, value_size] :
        {std::pair<int64_t, int64_t>{32, 64}, {96, 64}, {192, 48}, {256, 32}, {208, 80}, {32, 32}, {7, 10}}) {

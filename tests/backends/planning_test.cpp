@@ -61,24 +61,53 @@ TEST_F(Planning, KernelTemplatesCompileForEveryDesign) {
   const EpilogueForm silu{.activation = {ir::ActivationKind::Silu}, .folded = false};
   const ValueId stem = maker.conv(maker.pointwise(image, 1, {.activation = {}}), square_conv(32, 3, 2), silu);
   EpilogueForm residual = silu;
+  residual.per_channel_output = true;
   residual.combine = ir::Combine::AddAfterActivation;
   residual.second_output = DType::Int8;
   maker.conv(maker.conv(stem, square_conv(64, 3), residual), square_conv(1, 1), {.output = DType::Float16});
   maker.resample(stem, 40, 40, 2, silu);
   maker.attention({.heads = 2, .queries = 50, .keys = 50, .head_size = 64}, 1, {.activation = {}},
                   DType::Float16);
+  maker.attention({.heads = 2, .queries = 197, .keys = 197, .head_size = 64}, 0, {.activation = {}},
+                  DType::Float16, false);
+  const ValueId pooled = maker.pool(stem, ir::PoolLayer::Kind::Average, {32}, {32}, {});
+  const ValueId gate =
+      maker.conv(maker.conv(pooled, square_conv(8, 1)), square_conv(32, 1), {.output = DType::Float16});
+  maker.pointwise(stem, 1, {.combine = ir::Combine::MultiplyAfterActivation, .operand = gate});
+  const ValueId tokens = maker.input(DType::Int8, {1, 128, 1, 64});
+  const ValueId linear =
+      maker.conv(tokens, square_conv(128, 1), {.output = DType::Float16, .activation = {}});
+  maker.conv(tokens, square_conv(128, 1),
+             {.combine = ir::Combine::MultiplyAfterActivation, .operand = linear});
   const ir::Program& program = maker.finish();
   for (const std::string gpu : {"t4", "a100", "h100"}) {
-    std::set<std::string> families;
+    std::set<std::tuple<std::string, size_t, size_t>> families;
     for (size_t position = 0; position < program.layers.size(); ++position) {
       for (const runtime::Tactic& tactic : cuda::open_planner(gpu)->tactics(program, position)) {
         // One of each family and layer, since each takes about a second.
         const std::string family = tactic.name.substr(0, tactic.name.find_first_of("0123456789"));
-        if (!tactic.compile || !families.insert(family + std::to_string(position)).second) continue;
+        if (!tactic.compile || !families.emplace(family, position, tactic.layer_count).second) continue;
         EXPECT_FALSE(tactic.compile().get().empty()) << gpu << ": " << tactic.name;
       }
     }
     EXPECT_GE(families.size(), 6) << gpu;
+  }
+}
+
+TEST_F(Planning, FusesSqueezeAndExciteUnlessAnotherLayerNeedsItsVectors) {
+  for (const bool shares_gate : {false, true}) {
+    ProgramMaker maker(1);
+    const ValueId x = maker.input(DType::Int8, {2, 96, 14, 14});
+    const ValueId pooled = maker.pool(x, ir::PoolLayer::Kind::Average, {14}, {14}, {});
+    const ValueId gate = maker.conv(maker.conv(pooled, square_conv(4, 1)), square_conv(96, 1));
+    maker.pointwise(x, 1, {.combine = ir::Combine::MultiplyAfterActivation, .operand = gate});
+    if (shares_gate) maker.pointwise(gate, 1, {});
+    const ir::Program& program = maker.finish();
+    for (const std::string& gpu : gpu_names()) {
+      const std::vector<runtime::Tactic> tactics = cuda::open_planner(gpu)->tactics(program, 0);
+      EXPECT_EQ(std::ranges::max(tactics, {}, &runtime::Tactic::layer_count).layer_count, shares_gate ? 3 : 4)
+          << gpu;
+    }
   }
 }
 

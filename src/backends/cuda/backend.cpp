@@ -158,6 +158,11 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
     offer_image_conv(cursor, tactics);
     offer_patch_conv(cursor, tactics);
     offer_short_attention(cursor, tactics);
+#ifdef OCTAVO_HOPPER
+    offer_streamed_attention(cursor, tactics);
+#endif
+    offer_column_pass(cursor, tactics);
+    offer_excite(cursor, tactics);
     return tactics;
   }
 

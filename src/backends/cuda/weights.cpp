@@ -1,5 +1,7 @@
 #include "backends/cuda/weights.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
@@ -58,6 +60,26 @@ runtime::Buffer pack_panels(const ir::ConvLayer& conv, const ConvProblem& proble
     std::vector<std::byte> panels;
     for (int depth = 0; depth < shape.depth(); depth += kPanelDepth)
       matrix.append_block(0, shape.padded_columns(), depth, kPanelDepth, panels);
+    return panels;
+  });
+}
+
+runtime::Buffer pack_alternating_panels(const ir::ConvLayer& first, const ir::ConvLayer& second,
+                                        const ConvProblem& problem, int quad_step,
+                                        runtime::WeightCache& cache) {
+  const ConvShape& shape = problem.shape;
+  const std::string format = fmt::format("cuda alternating panels 1 {} {} {} {}", shape.span.value(),
+                                         quad_step, problem.tap_key(), first.weights.digest);
+  return cache.packed(format, second.weights.digest, [&] {
+    const std::array matrices{WeightMatrix(first, problem, quad_step),
+                              WeightMatrix(second, problem, quad_step)};
+    std::vector<std::byte> panels;
+    for (int depth = 0; depth < shape.depth(); depth += kPanelDepth) {
+      for (int column = 0; column < shape.columns; column += kFragmentColumns) {
+        for (const WeightMatrix& matrix : matrices)
+          matrix.append_block(column, kFragmentColumns, depth, kPanelDepth, panels);
+      }
+    }
     return panels;
   });
 }

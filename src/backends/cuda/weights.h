@@ -32,6 +32,11 @@ class WeightMatrix {
 runtime::Buffer pack_panels(const ir::ConvLayer& conv, const ConvProblem& problem, int quad_step,
                             runtime::WeightCache& cache);
 
+/// The same for two layers of one geometry, whose fragments of columns alternate.
+runtime::Buffer pack_alternating_panels(const ir::ConvLayer& first, const ir::ConvLayer& second,
+                                        const ConvProblem& problem, int quad_step,
+                                        runtime::WeightCache& cache);
+
 /// Float weights as [output channel][tap][input of the group], or with `inputs_first` as
 /// [input channel][tap][output of the group].
 runtime::Buffer pack_channels_last(const ir::ConvLayer& conv, bool inputs_first, DType type,

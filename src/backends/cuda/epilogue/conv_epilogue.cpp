@@ -80,6 +80,18 @@ runtime::Buffer load_output_scales(const ir::Program& program, const ir::Epilogu
   return load_scale_pairs(output.channel_scale, output.channel_offset, 4, cache);
 }
 
+// For a formed epilogue: one table after the other. Empty if no output has a map.
+runtime::Buffer load_output_maps(const ir::Epilogue& epilogue, int quad_step, runtime::WeightCache& cache) {
+  std::vector<float> scales, offsets;
+  for (const ir::Epilogue::Output& output : epilogue.outputs) {
+    for (auto [from, to] : {std::pair(&output.channel_scale, &scales), {&output.channel_offset, &offsets}}) {
+      to->insert(to->end(), from->begin(), from->end());
+      to->resize(round_up(to->size(), kFragmentColumns));
+    }
+  }
+  return scales.empty() ? runtime::Buffer{} : load_scale_pairs(scales, offsets, quad_step, cache);
+}
+
 }  // namespace
 
 std::optional<Saturation> saturation_of(const ir::Program& program, const ir::Epilogue& epilogue) {
@@ -162,6 +174,7 @@ LoadedConvEpilogue::LoadedConvEpilogue(const ir::Program& program, const ir::Epi
   }
   scales_ = load_scale_pairs(epilogue.multiplier, epilogue.bias, quad_step_, cache);
   if (kind == EpilogueKind::Activate) output_scales_ = load_output_scales(program, epilogue, cache);
+  if (kind == EpilogueKind::Formed) output_scales_ = load_output_maps(epilogue, quad_step_, cache);
   requantization_.scales = scales_.data<ScalePair>();
   if (general_) return;
   requantization_.output_pitch = static_cast<int>(program[epilogue.outputs[0].value].pitch);
@@ -175,6 +188,23 @@ LoadedConvEpilogue::LoadedConvEpilogue(const ir::Program& program, const ir::Epi
   requantization_.residual_flip = is_signed ? 0x80808080 : 0;
   requantization_.residual_offset =
       0x1p23f + static_cast<float>(residual.quantization.zero_point + (is_signed ? 128 : 0));
+}
+
+void LoadedConvEpilogue::alternate_scales(const ir::Epilogue& first, runtime::WeightCache& cache) {
+  const auto alternate = [&](std::vector<float> ir::Epilogue::* table) {
+    const size_t channels = first.multiplier.size();
+    std::vector<float> both(2 * round_up(channels, kFragmentColumns));
+    for (size_t channel = 0; channel < channels; ++channel) {
+      const size_t place = channel + channel / kFragmentColumns * kFragmentColumns;
+      both[place] = (first.*table)[channel];
+      both[place + kFragmentColumns] = (epilogue_.*table)[channel];
+    }
+    return both;
+  };
+  scales_ = load_scale_pairs(alternate(&ir::Epilogue::multiplier), alternate(&ir::Epilogue::bias), quad_step_,
+                             cache);
+  requantization_.scales = scales_.data<ScalePair>();
+  output_scales_ = {};
 }
 
 ConvEpilogue LoadedConvEpilogue::bind(const runtime::Launch& launch) const {

@@ -28,8 +28,13 @@ class LoadedConvEpilogue {
   LoadedConvEpilogue(const ir::Program& program, const ir::Epilogue& epilogue, runtime::WeightCache& cache,
                      EpilogueKind kind = EpilogueKind::Requantize);
 
+  /// Puts a fragment of the scales of `first` in front of each of its own. The kernel then reads the outputs'
+  /// maps from global memory.
+  void alternate_scales(const ir::Epilogue& first, runtime::WeightCache& cache);
+
   bool is_general() const { return general_.has_value(); }
-  bool has_output_scales() const { return output_scales_.data() != nullptr; }
+  /// Those that have a table in GeneralEpilogue::output_scales.
+  int mapped_outputs() const { return static_cast<int>(output_scales_.size / scales_.size); }
   int quad_step() const { return quad_step_; }
   /// A value that has no memory gives a null address.
   ConvEpilogue bind(const runtime::Launch& launch) const;

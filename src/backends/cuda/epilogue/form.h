@@ -4,6 +4,9 @@
 
 namespace octavo::cuda {
 
+/// An epilogue's per-channel tables. Bias is the last, as it has a row for each border class.
+enum class Table : int32_t { Multiplier, FirstScale, FirstOffset, SecondScale, SecondOffset, Bias };
+
 /// All that the code of an epilogue depends on, for a kernel template.
 struct EpilogueForm {
   struct Tensor {
@@ -34,6 +37,13 @@ struct EpilogueForm {
   int shares_operand = false;
   int output_count = 1;
   Output outputs[2];
+
+  constexpr bool maps_output(int index) const {
+    return index < output_count && outputs[index].scaling == Scaling::ByChannel;
+  }
+  constexpr bool reads(Table table) const {
+    return table == Table::Multiplier || table == Table::Bias || maps_output(table >= Table::SecondScale);
+  }
 
   /// The `index`th channel of a thread, counted from its first.
   constexpr int channel_of(int index) const { return index / run * 4 * run + index % run; }

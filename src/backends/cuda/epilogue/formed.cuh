@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "backends/cuda/epilogue/form.h"
 #include "backends/cuda/epilogue/run.cuh"
+#include "backends/cuda/epilogue/tables.cuh"
 
 namespace octavo::cuda {
 
@@ -97,8 +97,8 @@ struct Elements {
   uint32_t words[kWords];
 };
 
-/// Finishes a thread's kCount channels, in any number of rows.
-template <EpilogueForm kForm, int kCount>
+/// Finishes a thread's kCount channels, in any number of rows. Tables is one of tables.cuh, or the like.
+template <EpilogueForm kForm, int kCount, class Tables = GlobalTables<kForm>>
 class FormedEpilogue {
  public:
   static constexpr bool kHasOperand = kForm.combine != ir::Combine::None;
@@ -106,7 +106,9 @@ class FormedEpilogue {
 
   /// `channel` is the thread's first, and `channels` those of a whole row.
   OCTAVO_DEVICE FormedEpilogue(const ir::EpilogueArgs& args, int channel, int channels)
-      : args_(args), channel_(channel), channels_(channels) {}
+      : FormedEpilogue(args, channel, channels, {args, channel}) {}
+  OCTAVO_DEVICE FormedEpilogue(const ir::EpilogueArgs& args, int channel, int channels, const Tables& tables)
+      : args_(args), channel_(channel), channels_(channels), tables_(tables) {}
 
   /// For a fragment that starts at `column`.
   static OCTAVO_DEVICE int first_channel(int column) { return column + lane_index() % 4 * kRun; }
@@ -120,8 +122,7 @@ class FormedEpilogue {
 
   /// The first step, for a kernel that has no quicker source of multipliers and biases.
   OCTAVO_DEVICE void scale(float (&values)[kCount], int border = 0) const {
-    multiply_add(values, args_.multiplier,
-                 args_.bias + (kForm.has_border_classes ? border * args_.channel_pitch : 0));
+    multiply_add(values, Table::Multiplier, Table::Bias, kForm.has_border_classes ? border : 0);
   }
 
   /// All that follows scale().
@@ -140,24 +141,11 @@ class FormedEpilogue {
       kForm.outputs[0].tensor.element != ir::Element::Float32 &&
       (kForm.output_count == 1 || kForm.outputs[1].tensor.element != ir::Element::Float32);
 
-  // The compiler keeps these in registers from row to row, where it has room.
-  OCTAVO_DEVICE void load_table(const float* table, float (&values)[kCount]) const {
-#pragma unroll
-    for (int i = 0; i < kCount; i += std::min(kRun, 4)) {
-      if constexpr (kRun >= 4) {
-        const float4 v = __ldg(reinterpret_cast<const float4*>(table + channel_ + Operand::offset_of(i)));
-        values[i] = v.x, values[i + 1] = v.y, values[i + 2] = v.z, values[i + 3] = v.w;
-      } else {
-        const float2 v = __ldg(reinterpret_cast<const float2*>(table + channel_ + Operand::offset_of(i)));
-        values[i] = v.x, values[i + 1] = v.y;
-      }
-    }
-  }
-
-  OCTAVO_DEVICE void multiply_add(float (&values)[kCount], const float* factors, const float* terms) const {
+  // The compiler keeps the entries in registers from row to row, where it has room.
+  OCTAVO_DEVICE void multiply_add(float (&values)[kCount], Table factors, Table terms, int border = 0) const {
     float factor[kCount], term[kCount];
-    load_table(factors, factor);
-    load_table(terms, term);
+    tables_.load(factors, 0, factor);
+    tables_.load(terms, border, term);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = fmaf(values[i], factor[i], term[i]);
   }
@@ -181,7 +169,8 @@ class FormedEpilogue {
       for (float& value : values) value = coarse_silu(value);
     } else {
       float slopes[kCount]{};
-      if constexpr (kKind == ir::ActivationKind::PRelu) load_table(args_.slope, slopes);
+      if constexpr (kKind == ir::ActivationKind::PRelu)
+        load_global_entries<kRun>(args_.slope + channel_, slopes);
       activate_all(values, {kKind, args_.activation.alpha, args_.activation.beta},
                    [&](int i) { return slopes[i]; });
     }
@@ -197,7 +186,8 @@ class FormedEpilogue {
     for (int i = 0; i < kCount; ++i)
       values[i] = kTo.scaling == EpilogueForm::Scaling::Uniform ? results[i] * to.scale : results[i];
     if constexpr (kTo.scaling == EpilogueForm::Scaling::ByChannel)
-      multiply_add(values, to.channel_scale, to.channel_offset);
+      multiply_add(values, kOutput ? Table::SecondScale : Table::FirstScale,
+                   kOutput ? Table::SecondOffset : Table::FirstOffset);
 
     Elements<kTo.tensor, kCount, kRun> elements;
     if constexpr (kSize == 1) {
@@ -217,6 +207,7 @@ class FormedEpilogue {
 
   const ir::EpilogueArgs& args_;
   int channel_, channels_;
+  Tables tables_;
 };
 
 }  // namespace octavo::cuda

@@ -102,6 +102,7 @@ OCTAVO_DEVICE void wgmma(int* sums, const uint4& a, SharedMatrix weights, bool a
 #define OCTAVO_REALS_8(i) OCTAVO_REALS_4(i), OCTAVO_REALS_4(i + 4)
 #define OCTAVO_REALS_32(i) \
   OCTAVO_REALS_8(i), OCTAVO_REALS_8(i + 8), OCTAVO_REALS_8(i + 16), OCTAVO_REALS_8(i + 24)
+#define OCTAVO_REALS_64(i) OCTAVO_REALS_32(i), OCTAVO_REALS_32(i + 32)
 #define OCTAVO_WGMMA_HALVES(columns, count, flag, operands, ...)                                     \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag                                            \
                ", 0;\n"                                                                              \
@@ -110,16 +111,18 @@ OCTAVO_DEVICE void wgmma(int* sums, const uint4& a, SharedMatrix weights, bool a
                : OCTAVO_REALS_##count(0)                                                             \
                : "r"(int{accumulate}), "l"(b.descriptor()), __VA_ARGS__)
 
-/// 64 rows by 16 or 64 columns by 16 halves of depth, with FP32 sums.
+/// 64 rows by 16, 64 or 128 columns by 16 halves of depth, with FP32 sums.
 template <int kColumns>
 OCTAVO_DEVICE void wgmma_halves(float* sums, SharedMatrix a, SharedMatrix b, bool accumulate) {
   if constexpr (kColumns == 16)
     OCTAVO_WGMMA_HALVES(16, 8, "%8", "%10, %9, add, 1, 1, 0, 0", "l"(a.descriptor()));
   if constexpr (kColumns == 64)
     OCTAVO_WGMMA_HALVES(64, 32, "%32", "%34, %33, add, 1, 1, 0, 0", "l"(a.descriptor()));
+  if constexpr (kColumns == 128)
+    OCTAVO_WGMMA_HALVES(128, 64, "%64", "%66, %65, add, 1, 1, 0, 0", "l"(a.descriptor()));
 }
 
-/// The same with `a` in registers.
+/// The same with `a` in registers, for 16 or 64 columns.
 template <int kColumns>
 OCTAVO_DEVICE void wgmma_halves(float* sums, const uint4& a, SharedMatrix b, bool accumulate) {
   if constexpr (kColumns == 16)

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "backends/cuda/hopper/tensor_map.h"
+#include "backends/cuda/hopper/head_layouts.h"
 #include "backends/cuda/loaded_attention.h"
 #include "backends/cuda/plan/effort.h"
 #include "base/error.h"
@@ -14,31 +14,10 @@ namespace {
 
 using ir::AttentionLayer;
 
-// Nothing unless the copy engine can address the operand: evenly spaced, on multiples of 16 bytes.
-std::optional<HeadLayout> layout_of(const AttentionLayer& layer, const AttentionLayer::Operand& operand,
-                                    int64_t size) {
-  const std::vector<int64_t>& starts = operand.tokens;
-  const int64_t tokens = std::ssize(starts) / layer.sequences;
-  const auto stride = [&](int64_t count, int64_t distance) {
-    return count > 1 ? distance : round_up(size, 8);
-  };
-  const auto apart = [&](int64_t index) { return starts[index % std::ssize(starts)] - starts[0]; };
-  const HeadLayout layout{starts[0],
-                          {size, tokens, layer.heads, layer.sequences},
-                          {stride(tokens, apart(1)), stride(layer.heads, operand.head_stride),
-                           stride(layer.sequences, apart(tokens))}};
-  for (int64_t i = 0; i < std::ssize(starts); ++i) {
-    if (apart(i) != i / tokens * layout.strides[2] + i % tokens * layout.strides[0]) return {};
-  }
-  const auto is_mappable = [](int64_t elements) { return elements > 0 && elements % 8 == 0; };
-  if (layout.first % 8 != 0 || !std::ranges::all_of(layout.strides, is_mappable)) return {};
-  return layout;
-}
-
 class WgmmaAttention final : public runtime::Kernel {
  public:
   WgmmaAttention(const LayerCursor& cursor, runtime::WeightCache& cache, int most_groups,
-                 std::array<HeadLayout, 3> layouts)
+                 const HeadLayouts& layouts)
       : attention_(cursor, cache), layouts_(layouts) {
     args_.groups = attention_.share_queries(kWgmmaAttentionTile, most_groups, 1);
     args_.items = static_cast<int>(attention_.blocks());
@@ -67,7 +46,7 @@ class WgmmaAttention final : public runtime::Kernel {
 
  private:
   LoadedAttention attention_;
-  std::array<HeadLayout, 3> layouts_;
+  HeadLayouts layouts_;
   WgmmaAttentionArgs args_{};
   Grid grid_;
 };
@@ -80,10 +59,8 @@ void offer_wgmma_attention(const LayerCursor& cursor, Tactics& tactics) {
       layer->value_size % 16 != 0 || !is_affine(layer->epilogue) ||
       cursor.program[layer->inputs[0]].type != DType::Float16 || !cursor.device.runs_hopper_kernels)
     return;
-  const auto queries = layout_of(*layer, layer->query, layer->head_size),
-             keys = layout_of(*layer, layer->key, layer->head_size),
-             values = layout_of(*layer, layer->value, layer->value_size);
-  if (!queries || !keys || !values) return;
+  const std::optional<HeadLayouts> layouts = head_layouts(*layer);
+  if (!layouts) return;
 
   // Large groups read the keys less often, and small ones make more blocks.
   std::array choices{4, 3, 2, 1};
@@ -95,7 +72,7 @@ void offer_wgmma_attention(const LayerCursor& cursor, Tactics& tactics) {
   for (const int groups : choices) {
     tactics.push_back(priced(
         make_tactic<WgmmaAttention>(fmt::format("wgmma attention fp16 {} rows", groups * kWgmmaAttentionTile),
-                                    1, cursor, groups, std::array{*queries, *keys, *values}),
+                                    1, cursor, groups, *layouts),
         effort));
   }
 }

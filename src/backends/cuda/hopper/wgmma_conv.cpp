@@ -7,6 +7,7 @@
 #include "backends/cuda/jit/instance.h"
 #include "backends/cuda/weights.h"
 #include "base/error.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
@@ -18,12 +19,15 @@ struct WgmmaChoice {
   int tile = 0;
   int log_splits = 0;
   bool paired = false;
+  /// Whether the layer is the first of a gated pair of products, and the kernel runs both.
+  bool is_gated = false;
 
   std::string name() const {
     const WgmmaTile& t = kWgmmaTiles[tile];
-    return fmt::format("wgmma {}x{}{}{}{}", t.rows(), t.columns,
+    return fmt::format("wgmma {}x{}{}{}{}{}", t.rows(), t.columns,
                        t.teams > 1 ? fmt::format(" teams {}", t.teams) : "",
-                       log_splits ? fmt::format(" split {}", 1 << log_splits) : "", paired ? " paired" : "");
+                       log_splits ? fmt::format(" split {}", 1 << log_splits) : "", paired ? " paired" : "",
+                       is_gated ? " gated" : "");
   }
 };
 
@@ -107,20 +111,27 @@ double estimate_cycles(const DeviceSpec& device, const ConvShape& shape, WgmmaCh
              std::max(products + epilogue / 4 / overlapped, (products + epilogue) / overlapped);
 }
 
+ConvShape shape_for(ConvShape shape, WgmmaChoice choice) {
+  if (choice.is_gated) shape.columns = 2 * shape.padded_columns();
+  return shape;
+}
+
 // A layer's launches, with all but the kernel that runs them.
 class WgmmaPhases {
  public:
   WgmmaPhases(const LayerCursor& cursor, runtime::WeightCache& cache, WgmmaChoice choice, EpilogueKind kind)
       : program_(cursor.program),
-        conv_(*cursor.conv(DType::Int8)),
+        conv_(*cursor.conv(DType::Int8, choice.is_gated)),
         tile_(kWgmmaTiles[choice.tile]),
         epilogue_(program_, conv_.epilogue, cache, kind) {
-    const int slab = slab_for(conv_.geometry);
-
+    const int slab = slab_for(conv_.geometry), quad_step = epilogue_.quad_step();
+    const ir::ConvLayer& first = *cursor.conv(DType::Int8);
+    if (choice.is_gated) epilogue_.alternate_scales(first.epilogue, cache);
     for (const ConvProblem& problem : conv_problems(conv_.geometry, slab)) {
-      WgmmaLaunch& phase = phases_.emplace_back(
-          plan_launch(cursor.device, problem.shape, choice, epilogue_.has_output_scales() ? 2 : 1));
-      phase.weights = pack_panels(conv_, problem, epilogue_.quad_step(), cache);
+      WgmmaLaunch& phase = phases_.emplace_back(plan_launch(cursor.device, shape_for(problem.shape, choice),
+                                                            choice, 1 + epilogue_.mapped_outputs()));
+      phase.weights = choice.is_gated ? pack_alternating_panels(first, conv_, problem, quad_step, cache)
+                                      : pack_panels(conv_, problem, quad_step, cache);
       phase.args.weights = phase.weights.data<uint8_t>();
       phase.args.slab = slab;
       phase.args.is_matrix = conv_.geometry.is_matrix_product();
@@ -187,6 +198,25 @@ class FormedWgmmaConv final : public InstanceKernel {
   WgmmaPhases phases_;
 };
 
+// The next layer, if it is a product of the same input, and alone takes this one's result as its operand.
+const ir::ConvLayer* gated_product(const LayerCursor& cursor) {
+  const ir::Program& program = cursor.program;
+  const ir::ConvLayer *first = cursor.conv(DType::Int8), *second = cursor.conv(DType::Int8, 1);
+  const ir::Epilogue& epilogue = first->epilogue;
+  const ir::Epilogue::Output& result = epilogue.outputs[0];
+  const bool has_parameters =
+      epilogue.activation.is_exact() && epilogue.activation.kind != ir::ActivationKind::Identity;
+  const bool is_plain = !has_parameters && epilogue.combine == ir::Combine::None &&
+                        epilogue.outputs.size() == 1 && result.scale == 1 && result.channel_scale.empty() &&
+                        is_float(program[result.value].type);
+  return is_plain && second && second->input == first->input && second->epilogue.operand == result.value &&
+                 first->geometry.is_matrix_product() && second->geometry.is_matrix_product() &&
+                 epilogue.row_class.empty() && second->epilogue.row_class.empty() &&
+                 !program.is_needed_from(cursor.position + 2, result.value)
+             ? second
+             : nullptr;
+}
+
 }  // namespace
 
 void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics) {
@@ -222,7 +252,7 @@ void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics) {
   const auto effort_of = [&](WgmmaChoice choice, EpilogueKind own) {
     double cycles = 0;
     for (const ConvProblem& problem : problems)
-      cycles += estimate_cycles(cursor.device, problem.shape, choice, own);
+      cycles += estimate_cycles(cursor.device, shape_for(problem.shape, choice), choice, own);
     return runtime::Effort{cursor.device.milliseconds(cycles), static_cast<int>(problems.size())};
   };
   for (const WgmmaChoice choice : choices)
@@ -239,6 +269,18 @@ void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics) {
     tactics.push_back(
         priced(make_instance_tactic<FormedWgmmaConv>(choice.name() + " formed", 1, text, cursor, choice),
                effort_of(choice, EpilogueKind::Formed)));
+  }
+
+  const ir::ConvLayer* second = gated_product(cursor);
+  for (WgmmaChoice choice : choices) {
+    const WgmmaTile& tile = kWgmmaTiles[choice.tile];
+    if (!second || !tile.is_worth_forming() || tile.columns == kFragmentColumns) continue;
+    choice.is_gated = true;
+    const GatedWgmmaForm form{{choice.tile, form_of(cursor.program, second->epilogue, kFragmentColumns)},
+                              conv->epilogue.activation.kind};
+    const std::string text = instance_text("hopper/gated_product.jit.cuh", "GatedProduct", form);
+    tactics.push_back(priced(make_instance_tactic<FormedWgmmaConv>(choice.name(), 2, text, cursor, choice),
+                             effort_of(choice, EpilogueKind::Formed)));
   }
 }
 

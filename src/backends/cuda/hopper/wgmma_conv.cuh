@@ -117,7 +117,9 @@ class WgmmaConvBlock {
                       scale_bytes, ring_.filled());
         };
         load_scales(0, args_.epilogue.requantization.scales);
-        if (args_.scale_tables > 1) load_scales(1, args_.epilogue.general.output_scales);
+#pragma unroll 1
+        for (int table = 1; table < args_.scale_tables; ++table)
+          load_scales(table, args_.epilogue.general.output_scales + (table - 1) * padded_columns / 2);
       }
     });
     // A block must outlast the other's arrivals at its barriers.

@@ -66,7 +66,7 @@ struct WgmmaConvArgs {
   int stages = 0;
   /// Loading runs ahead of the epilogues, so that the scales of several tiles are in use at once.
   int scale_slots = 0;
-  /// 2 if the output has scales of its own.
+  /// One more for each output that has scales of its own.
   int scale_tables = 1;
   ConvEpilogue epilogue;
 
@@ -87,6 +87,13 @@ struct WgmmaForm {
   /// An index into kWgmmaTiles.
   int tile = 0;
   EpilogueForm epilogue;
+};
+
+/// For two products of one input, of which the first is the operand of the second's epilogue, as in SwiGLU.
+/// Their fragments of columns alternate, so ConvShape::columns counts both, and `group_outputs` those of one.
+struct GatedWgmmaForm {
+  WgmmaForm second;
+  ir::ActivationKind first_activation = ir::ActivationKind::Identity;
 };
 
 /// `tile` is an index into kWgmmaTiles. Each kind is compiled in a file of its own.

@@ -7,17 +7,44 @@
 
 namespace octavo::cuda {
 
-template <EpilogueForm kForm>
+/// The maps of the outputs lie in shared memory, behind the tile's scales and like them.
+template <EpilogueForm kForm, int kTileColumns>
+struct TileTables {
+  GlobalTables<kForm> global;
+  /// The fragment's.
+  const ScalePair* scales;
+
+  OCTAVO_DEVICE void load(Table table, int border, float (&values)[16]) const {
+    if (table == Table::Multiplier || table == Table::Bias) return global.load(table, border, values);
+    constexpr bool kMapsFirst = kForm.maps_output(0);
+    const ScalePair* pairs = scales + (table >= Table::SecondScale && kMapsFirst ? 2 : 1) * kTileColumns / 2;
+#pragma unroll
+    for (int i = 0; i < 16; i += 2) {
+      const ScalePair pair = pairs[2 * i + lane_index() % 4];
+      const bool is_scale = table == Table::FirstScale || table == Table::SecondScale;
+      values[i] = is_scale ? pair.multiplier[0] : pair.bias[0];
+      values[i + 1] = is_scale ? pair.multiplier[1] : pair.bias[1];
+    }
+  }
+};
+
+template <EpilogueForm kForm, int kTileColumns>
 struct FormedStep {
-  using Epilogue = FormedEpilogue<kForm, 16>;
+  using Epilogue = FormedEpilogue<kForm, 16, TileTables<kForm, kTileColumns>>;
 
   struct Operand {
     typename Epilogue::Operand rows[2];
   };
 
+  static OCTAVO_DEVICE Epilogue epilogue_at(const ConvEpilogue& epilogue, int column, const ConvShape& shape,
+                                            const ScalePair* scales) {
+    const int channel = Epilogue::first_channel(column);
+    return {epilogue.general.args, channel, shape.columns, {{epilogue.general.args, channel}, scales}};
+  }
+
   static OCTAVO_DEVICE Operand fetch(const ConvEpilogue& epilogue, const FragmentRows& at, int column,
                                      const ConvShape& shape) {
-    const Epilogue own(epilogue.general.args, Epilogue::first_channel(column), shape.columns);
+    const Epilogue own = epilogue_at(epilogue, column, shape, nullptr);
     return {{own.fetch(at.rows[0]), own.fetch(at.rows[1])}};
   }
 
@@ -25,7 +52,7 @@ struct FormedStep {
                                    const ConvShape& shape, const int* sums, const ScalePair* scales,
                                    const Operand& operand) {
     const ir::EpilogueArgs& args = epilogue.general.args;
-    const Epilogue own(args, Epilogue::first_channel(column), shape.columns);
+    const Epilogue own = epilogue_at(epilogue, column, shape, scales);
     float values[2][16];
     convert_sums(sums, values);
     if constexpr (!kForm.has_border_classes) apply_scales(scales, values);
@@ -43,7 +70,7 @@ struct FormedStep {
 template <EpilogueForm kForm>
 struct OfForm {
   template <class Tile>
-  using Finish = UnrolledFinisher<Tile, FormedStep<kForm>>;
+  using Finish = UnrolledFinisher<Tile, FormedStep<kForm, Tile::kAcross * kFragmentColumns>>;
 };
 
 template <WgmmaForm kForm>

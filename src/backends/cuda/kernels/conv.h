@@ -117,7 +117,7 @@ struct GeneralEpilogue {
   /// A thread of a fragment holds four quads of channels, this far apart: 4 makes 16 bytes of an 8-bit output
   /// contiguous, and 16 makes the threads of a quad write 64 contiguous bytes of a float one.
   int quad_step = 4;
-  /// For EpilogueKind::Activate, the output's scale and offset for each column, if it needs them.
+  /// For EpilogueKind::Activate and Formed: each column's scale and offset, for each output that needs them.
   const ScalePair* output_scales = nullptr;
 };
 

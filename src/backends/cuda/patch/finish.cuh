@@ -7,21 +7,29 @@ namespace octavo::cuda {
 
 /// Where one of a thread's rows goes. The row may be kNoRow.
 struct Destination {
-  int row, y, x;
+  int row, border_class;
 };
 
+/// A row may be kNoRow, whose class is 0.
+template <EpilogueForm kForm>
+OCTAVO_DEVICE int border_class_of(const ir::EpilogueArgs& args, int row, int y, int x) {
+  return kForm.has_border_classes && row != kNoRow ? __ldg(args.row_class + y) + __ldg(args.column_class + x)
+                                                   : 0;
+}
+
 /// Finishes a warp's fragments, each of 16 pixels by the channels from `column` on.
-/// destination_of(fragment, half) places a thread's two rows of each.
-template <EpilogueForm kForm, int kFragments, int kSums, class DestinationOf>
+/// destination_of(fragment, half) places a thread's two rows of each, and tables_of(its first channel) gives
+/// its tables.
+template <EpilogueForm kForm, int kFragments, int kSums, class DestinationOf, class TablesOf>
 OCTAVO_DEVICE void finish_pixels(const ir::EpilogueArgs& args, const int (&sums)[kFragments][kSums],
-                                 int column, int columns, DestinationOf destination_of) {
+                                 int column, int columns, DestinationOf destination_of, TablesOf tables_of) {
   constexpr int kCount = kSums / 2, kRows = 2 * kFragments;
-  using Epilogue = FormedEpilogue<kForm, kCount>;
+  using Epilogue = FormedEpilogue<kForm, kCount, decltype(tables_of(0))>;
   constexpr int kAhead = std::clamp(16 / Epilogue::Operand::kWords, 1, kRows);
   int channel = Epilogue::first_channel(column);
   // Or the compiler loads the tables ahead of the products, which need the registers.
   asm volatile("" : "+r"(channel));
-  const Epilogue epilogue(args, channel, columns);
+  const Epilogue epilogue(args, channel, columns, tables_of(channel));
 
   Destination to[kRows];
   typename Epilogue::Operand operands[kRows];
@@ -35,9 +43,7 @@ OCTAVO_DEVICE void finish_pixels(const ir::EpilogueArgs& args, const int (&sums)
   for (int r = 0; r < kRows; ++r) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[r][i] = static_cast<float>(sums[r / 2][sum_index(r % 2, i)]);
-    const bool has_class = kForm.has_border_classes && to[r].row != kNoRow;
-    epilogue.scale(values[r],
-                   has_class ? __ldg(args.row_class + to[r].y) + __ldg(args.column_class + to[r].x) : 0);
+    epilogue.scale(values[r], to[r].border_class);
   }
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {

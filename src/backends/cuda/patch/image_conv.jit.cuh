@@ -127,11 +127,15 @@ class ImageConv {
 
   OCTAVO_DEVICE void finish(int column, const int (&sums)[kFragments][kColumns / 2]) const {
     const int height = args_.height.output.value(), width = args_.width.output.value();
-    finish_pixels<kForm.epilogue>(args_.epilogue, sums, column, args_.columns, [&](int fragment, int half) {
-      const uint32_t pixel = pixel_of_fragment(fragment);
-      const int y = corner_.y + pixel / kTileWidth, x = corner_.x + pixel % kTileWidth + 8 * half;
-      return Destination{y < height && x < width ? (corner_.image * height + y) * width + x : kNoRow, y, x};
-    });
+    finish_pixels<kForm.epilogue>(
+        args_.epilogue, sums, column, args_.columns,
+        [&](int fragment, int half) {
+          const uint32_t pixel = pixel_of_fragment(fragment);
+          const int y = corner_.y + pixel / kTileWidth, x = corner_.x + pixel % kTileWidth + 8 * half;
+          const int row = y < height && x < width ? (corner_.image * height + y) * width + x : kNoRow;
+          return Destination{row, border_class_of<kForm.epilogue>(args_.epilogue, row, y, x)};
+        },
+        [&](int channel) { return GlobalTables<kForm.epilogue>{args_.epilogue, channel}; });
   }
 
   const Args& args_;

@@ -15,6 +15,10 @@ namespace {
 // registers.
 constexpr int kMostSums = 64;
 
+int border_classes_of(const ir::ConvLayer& conv) {
+  return static_cast<int>(conv.epilogue.bias.size() / conv.epilogue.multiplier.size());
+}
+
 // The input channels that a group of columns reads, in chunks.
 int depth_chunks(const ir::ConvGeometry& g, int columns) {
   return static_cast<int>(ceil_div(g.groups > 1 ? columns : g.input_channels, 16));
@@ -44,9 +48,10 @@ int across_for(const ir::ConvGeometry& g, PatchForm form) {
 }
 
 // As many teams on a multiprocessor as fit, in blocks as small as that allows. False if none fits.
-bool share_multiprocessor(const DeviceSpec& device, int slabs, PatchForm& form) {
+bool share_multiprocessor(const DeviceSpec& device, int slabs, int border_classes, PatchForm& form) {
   const auto fits = [&] {
-    return form.shared_bytes(slabs) <= device.shared_bytes_per_block_when(form.blocks_per_multiprocessor);
+    return form.shared_bytes(slabs, border_classes) <=
+           device.shared_bytes_per_block_when(form.blocks_per_multiprocessor);
   };
   const bool is_light = form.lines * form.columns <= kMostSums && form.height.reach(form.lines) <= 6;
   for (const int resident : {is_light ? 6 : 4, 4, 3, 2, 1}) {
@@ -109,10 +114,11 @@ class PatchKernel final : public InstanceKernel {
         weights_(pack_steps(conv_, depth_of(form, args_.slabs), form.columns, form.epilogue, cache)) {
     args_.input = byte_input(cursor.program[conv_.input]);
     args_.weights = weights_.data<uint8_t>();
+    args_.border_classes = border_classes_of(conv_);
     const int groups = ceil_div(args_.columns, form.columns);
     const int resident = std::max(cursor.device.multiprocessors * form.blocks_per_multiprocessor / groups, 1);
     grid_ = {dim3(std::min(args_.tiles, resident), groups), form.teams * PatchForm::kTeamThreads,
-             form.shared_bytes(args_.slabs)};
+             form.shared_bytes(args_.slabs, args_.border_classes)};
   }
 
   void run(const runtime::Launch& launch) const override {
@@ -168,7 +174,8 @@ void offer_patch_conv(const LayerCursor& cursor, Tactics& tactics) {
   const ir::ConvGeometry& g = conv->geometry;
   const ir::Value& input = cursor.program[conv->input];
   if (g.transposed || input.pitch % 16 != 0 || g.input_channels <= 4 || g.taps() > kMostTaps ||
-      g.output_channels > 8 * kMostGroups || (g.is_matrix_product() && !conv->epilogue.row_class.empty()))
+      g.output_channels > 8 * kMostGroups || border_classes_of(*conv) > 256 ||
+      (g.is_matrix_product() && !conv->epilogue.row_class.empty()))
     return;
   for (const int columns : widths_for(g)) {
     const int chunks = depth_chunks(g, columns);
@@ -186,7 +193,7 @@ void offer_patch_conv(const LayerCursor& cursor, Tactics& tactics) {
       const bool is_too_tall = form.lines > 1 && !g.is_matrix_product() &&
                                8 * form.lines * 8 > 2 * g.height.output * g.width.output;
       if (is_too_tall || form.height.reach(form.lines) > kMostInputLines ||
-          !share_multiprocessor(cursor.device, ceil_div(chunks, form.chunks), form))
+          !share_multiprocessor(cursor.device, ceil_div(chunks, form.chunks), border_classes_of(*conv), form))
         continue;
       ++offered;
       const std::string name =

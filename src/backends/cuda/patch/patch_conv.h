@@ -51,9 +51,11 @@ struct PatchForm {
   /// The depth of one row of the window runs over its taps and their chunks, two chunks a step.
   constexpr int row_steps() const { return ceil_div(width.kernel * chunks, 2); }
   constexpr int slab_weight_bytes() const { return row_steps() * height.kernel * columns * kStepDepth; }
-  /// Shared memory holds each team's stages, and then the weights. Loads may overhang the last step.
-  constexpr int shared_bytes(int slabs) const {
-    return teams * stages * stage_bytes() + slabs * slab_weight_bytes() + 256;
+  /// Shared memory holds each team's stages, the weights, and the epilogue's tables. Loads may overhang the
+  /// last step.
+  constexpr int shared_bytes(int slabs, int border_classes) const {
+    const int table_bytes = (static_cast<int>(Table::Bias) + border_classes) * columns * 4;
+    return teams * stages * stage_bytes() + slabs * slab_weight_bytes() + table_bytes + 128;
   }
 };
 
@@ -70,6 +72,7 @@ struct PatchArgs {
   /// Whether a group of columns reads only the input channels of the same numbers.
   bool is_grouped = false;
   bool backwards = false;
+  int border_classes = 1;
   int tiles = 0;
   Divisor tiles_across, tiles_down;
   ir::EpilogueArgs epilogue;

@@ -28,6 +28,7 @@ class PatchConv {
         team_(kForm.teams > 1 ? warp_index() / 4 : 0),
         stages_(shared + team_ * kStages * kStageBytes),
         weights_(shared + kForm.teams * kStages * kStageBytes),
+        tables_(reinterpret_cast<float*>(weights_ + args.slabs * kSlabWeightBytes)),
         next_tile_(first_tile()) {}
 
   OCTAVO_DEVICE void run() {
@@ -36,6 +37,7 @@ class PatchConv {
     await_previous_kernel();
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) load_next(stage);
+    Borders borders = borders_of(first_tile());
     await_copies<kStages - 1>();
 #if __CUDA_ARCH__ == 900
     publish_shared_writes();
@@ -55,7 +57,8 @@ class PatchConv {
                  shared_address(weights_) + slab * kSlabWeightBytes, sums);
         stage = stage + 1 == kStages ? 0 : stage + 1;
       }
-      finish(corner_of(tile), sums);
+      finish(corner_of(tile), sums, borders);
+      borders = borders_of(tile + tile_step());
     }
   }
 
@@ -67,6 +70,13 @@ class PatchConv {
   static constexpr int kSums = kColumns / 2, kSlabWeightBytes = kForm.slab_weight_bytes();
   static constexpr int kTileHeight = kForm.tile_height(), kTileWidth = kForm.tile_width();
   static constexpr int kInputLines = kHeight.reach(kLines), kRowSteps = kForm.row_steps();
+
+  using Tables = SharedTables<kForm.epilogue, kColumns>;
+
+  // The border classes of a thread's pixels, a byte for each line.
+  struct Borders {
+    uint32_t words[ceil_div(2 * kLines, 4)];
+  };
 
   static OCTAVO_DEVICE uint32_t offset_of(uint32_t x, uint32_t chunk) {
     constexpr PatchForm kOwn = kForm;
@@ -92,6 +102,7 @@ class PatchConv {
 #pragma unroll 1
     for (int at = 16 * threadIdx.x; at < bytes; at += 16 * kThreads)
       copy_async<uint4>(weights_ + at, source + at, true);
+    Tables::copy(tables_, args_.epilogue, blockIdx.y * kColumns, args_.border_classes, kThreads);
     commit_copies();
   }
 
@@ -193,22 +204,40 @@ class PatchConv {
     }
   }
 
-  OCTAVO_DEVICE void finish(Pixel corner, const int (&sums)[kLines][kSums]) const {
+  // Read ahead of the products, which hide the wait. Pixels past an edge repeat the last.
+  OCTAVO_DEVICE Borders borders_of(int tile) const {
+    Borders borders{};
+    if (!kForm.epilogue.has_border_classes || tile >= args_.tiles) return borders;
+    const Pixel corner = corner_of(tile);
+    const int x = min(corner.x + first_pixel() + lane_index() / 4, args_.width.output.value() - 1);
+#pragma unroll
+    for (int down = 0; down < 2 * kLines; ++down) {
+      const int y = min(corner.y + first_line() + down, args_.height.output.value() - 1);
+      borders.words[down / 4] += border_class_of<kForm.epilogue>(args_.epilogue, 0, y, x) << down % 4 * 8;
+    }
+    return borders;
+  }
+
+  OCTAVO_DEVICE void finish(Pixel corner, const int (&sums)[kLines][kSums], const Borders& borders) const {
     const int height = args_.height.output.value(), width = args_.width.output.value();
     const int top = corner.y + first_line(), x = corner.x + first_pixel() + lane_index() / 4;
     const int first_row = (corner.image * height + top) * width + x;
     // Only a matrix's rows can end before its last line does.
     const int end = x < width ? min(args_.rows, (corner.image + 1) * height * width) : 0;
-    finish_pixels<kForm.epilogue>(args_.epilogue, sums, blockIdx.y * kColumns, args_.columns,
-                                  [&](int line, int half) {
-                                    const int down = half * kLines + line, row = first_row + down * width;
-                                    return Destination{row < end ? row : kNoRow, top + down, x};
-                                  });
+    finish_pixels<kForm.epilogue>(
+        args_.epilogue, sums, blockIdx.y * kColumns, args_.columns,
+        [&](int line, int half) {
+          const int down = half * kLines + line, row = first_row + down * width;
+          return Destination{row < end ? row : kNoRow,
+                             static_cast<int>(borders.words[down / 4] >> down % 4 * 8 & 0xff)};
+        },
+        [&](int channel) { return Tables{tables_ + (channel - blockIdx.y * kColumns)}; });
   }
 
   const Args& args_;
   int team_;
   uint8_t *stages_, *weights_;
+  float* tables_;
   // What is loaded next.
   int next_tile_, next_slab_ = 0;
 };
