@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"), help="the folder of the program and libraries")
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--clients", type=int, default=16)
+    parser.add_argument("--reloads", type=int, default=3)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as temporary, serving(args.build, Path(temporary)) as server:
@@ -69,9 +70,11 @@ def main() -> None:
         start = time.monotonic()
         with ThreadPoolExecutor(args.clients) as pool:
             clients = [pool.submit(keep_asking, server, cases, i, start + args.seconds) for i in range(args.clients)]
-            for tenth in range(1, 11):
-                time.sleep(max(0, start + args.seconds * tenth / 10 - time.monotonic()))
-                reloads = tenth in (3, 5, 7)
+            # Two readings come before the first reload, and two after each.
+            readings = 2 * args.reloads + 2
+            for reading in range(1, readings + 1):
+                time.sleep(max(0, start + args.seconds * reading / readings - time.monotonic()))
+                reloads = reading % 2 == 0 and reading < readings
                 note = ", and now reloading" if reloads else ""
                 print(f"{time.monotonic() - start:5.0f} s {server.resident_megabytes():6.0f} MB{note}", flush=True)
                 if reloads:

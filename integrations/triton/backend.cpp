@@ -64,8 +64,8 @@ extern "C" {
 [[gnu::visibility("default")]] api::Error* TRITONBACKEND_ModelFinalize(api::Model* handle) {
   return error_of([&] {
     delete state_of(handle);
-    // glibc keeps what was freed in the arena of the thread that loaded it, so each reload would grow the
-    // server.
+    // An engine's large blocks go back to the system by themselves. glibc would keep the small ones, in the
+    // arena of the thread that loaded it.
     malloc_trim(0);
   });
 }

@@ -3,6 +3,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/pages.h"
+#include "base/scoped.h"
 #include "engine/half_record.h"
 #include "engine/shapes.h"
 
@@ -24,16 +26,22 @@ compiler::HalfPolicy half_policy(const Graph& model, const Device& device, Float
   return policy;
 }
 
+Graph prepare_to_last(Graph model) {
+  const Scoped lasting(LastingTensors{});
+  return compiler::prepare(std::move(model));
+}
+
 }  // namespace
 
 Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options)
     : halves_(half_policy(model, *device, options.float_type)),
-      graph_(compiler::prepare(std::move(model))),
+      graph_(prepare_to_last(std::move(model))),
       device_(std::move(device)),
       options_(std::move(options)),
       plans_(kMostRecentPlans) {}
 
 compiler::Compiled Engine::compile(const NamedShapes& shapes) const {
+  const Scoped lasting(LastingTensors{});
   compiler::Compiled compiled = compiler::compile(graph_, shapes, options_.kept);
   for (ir::Layer& layer : compiled.program.layers) {
     if (auto* attention = std::get_if<ir::AttentionLayer>(&layer.work))

@@ -8,7 +8,9 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/pages.h"
 #include "base/parallel.h"
+#include "base/scoped.h"
 #include "engine/shapes.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
@@ -17,7 +19,7 @@ namespace octavo::engine {
 namespace {
 
 constexpr std::string_view kEngineMagic = "\x89OCTAVO\n";
-// The second is written only where it is needed, so that earlier releases can read the others.
+// The second is written only for a model that has large constants.
 constexpr uint64_t kEngineFormat = 1, kFormatWithExternalData = 2;
 constexpr size_t kPageBytes = 4096;
 
@@ -45,9 +47,13 @@ class SectionWriter {
   Section add(Bytes bytes) {
     const Section section{end_, bytes.size(), hash_bytes(bytes)};
     parts_.emplace_back(end_, bytes);
-    end_ = round_up(end_ + bytes.size() + ir::kBufferAlignment, kPageBytes);
+    end_ = size_with(bytes.size());
     return section;
   }
+
+  size_t size() const { return end_; }
+  /// With one more section, of so many bytes.
+  size_t size_with(size_t bytes) const { return round_up(end_ + bytes + ir::kBufferAlignment, kPageBytes); }
 
   void write(const std::string& path, Header header) const {
     header.file_size = end_;
@@ -109,6 +115,7 @@ Header read_header(Bytes file) {
 }
 
 ModelFile read_permanent_part(Bytes file, const Header& header) {
+  const Scoped lasting(LastingTensors{});
   std::map<std::string, std::array<uint64_t, 3>> external;
   if (header.format == kFormatWithExternalData)
     read_record(file, header.settings, "list of weights",
@@ -198,9 +205,22 @@ std::map<uint64_t, Bytes> code_of(std::span<const std::shared_ptr<const runtime:
   return code;
 }
 
+// Packed weights only save time at loading, and may be many times the model's size: Winograd's are eight
+// times their layer's, and each shape's tactic may want its own. So they get this much room, which holds one
+// plain copy of them all. Those that do not fit are packed at loading.
+size_t most_engine_bytes(size_t permanent_bytes) { return permanent_bytes * 9 / 4 + 4'000'000; }
+
+// The small ones have grown least in packing, as a rule, and so save the most time for their room.
+std::vector<std::pair<uint64_t, runtime::Buffer>> smallest_first(
+    const std::map<uint64_t, runtime::Buffer>& weights) {
+  std::vector<std::pair<uint64_t, runtime::Buffer>> sorted(weights.begin(), weights.end());
+  std::ranges::stable_sort(sorted, {}, [](const auto& entry) { return entry.second.size; });
+  return sorted;
+}
+
 }  // namespace
 
-void save_engine(const std::string& path, Engine& engine, const Graph& model, size_t most_inline) {
+void save_engine(const std::string& path, Engine& engine, const Graph& model) {
   const ShapeRange& range = engine.options().range.value();
   // While these plans live, the cache holds exactly the weights that the range's shapes need.
   const std::array plans{engine.plan(range.min), engine.plan(range.opt), engine.plan(range.max)};
@@ -213,30 +233,35 @@ void save_engine(const std::string& path, Engine& engine, const Graph& model, si
                 {"opt", range.opt},
                 {"max", range.max},
                 {"float_type", float_type_name(device.float_type_or(engine.options().float_type))}};
+  // Inside the message, protobuf would read them into blocks from malloc: see base/pages.h.
   const auto store = [&](const Tensor& tensor) {
+    if (tensor.byte_size() < kLeastMappedBytes) return onnx::ExternalPlace();
     header.format = kFormatWithExternalData;
     const std::string location = std::to_string(settings["external"].size());
     const Section section = writer.add(tensor.bytes());
     settings["external"][location] = {section.offset, section.size, section.hash};
     return onnx::ExternalPlace{location};
   };
-  const std::string message = onnx::serialize_model(model, store, most_inline), record = to_cbor(settings);
+  const std::string message = onnx::serialize_model(model, store, 0), record = to_cbor(settings);
   header.settings = writer.add(as_bytes(record));
   header.model = writer.add(as_bytes(message));
 
-  const auto stream = device.backend().open_stream();
-  std::list<std::vector<std::byte>> copies;
-  Json weights = Json::array();
-  for (const auto& [key, buffer] : device.primary.weights.packed_in_use()) {
-    stream->download(copies.emplace_back(buffer.size), buffer.data());
-    stream->synchronize();
-    const Section section = writer.add(copies.back());
-    weights.push_back({key, section.offset, section.size, section.hash});
-  }
+  const size_t most_bytes = most_engine_bytes(writer.size());
+
   Json code = Json::array();
   for (const auto& [key, bytes] : code_of(plans)) {
     const Section section = writer.add(bytes);
     code.push_back({key, section.offset, section.size, section.hash});
+  }
+  const auto stream = device.backend().open_stream();
+  std::list<std::vector<std::byte>> copies;
+  Json weights = Json::array();
+  for (const auto& [key, buffer] : smallest_first(device.primary.weights.packed_in_use())) {
+    if (writer.size_with(buffer.size) > most_bytes) break;
+    stream->download(copies.emplace_back(buffer.size), buffer.data());
+    stream->synchronize();
+    const Section section = writer.add(copies.back());
+    weights.push_back({key, section.offset, section.size, section.hash});
   }
   const std::string cache = to_cbor({{"key", device.cache_key()},
                                      {"tactics", engine.options().choices.table()},

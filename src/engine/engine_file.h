@@ -4,15 +4,14 @@
 #include <string>
 
 #include "engine/engine.h"
-#include "onnx/external_data.h"
 
 // The format is described in docs/formats.md.
 
 namespace octavo::engine {
 
-/// Writes `model`, which the engine was made from, with its range, tactics and packed weights.
-void save_engine(const std::string& path, Engine& engine, const Graph& model,
-                 size_t most_inline = onnx::kMostInlineBytes);
+/// Writes `model`, which the engine was made from, with its range, its tactics, and the packed weights that
+/// there is room for.
+void save_engine(const std::string& path, Engine& engine, const Graph& model);
 
 /// What a model file holds, whether it is ONNX or an engine.
 struct ModelFile {

@@ -28,9 +28,9 @@ void write_tensor(const Tensor& tensor, proto::TensorProto& message, const Exter
   constexpr size_t kLeastExternalBytes = 1024;
   message.set_data_type(static_cast<int32_t>(ops::onnx_code_of(tensor.type())));
   message.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  if (!store || tensor.byte_size() < kLeastExternalBytes)
-    return message.set_raw_data(std::string(as_text(tensor.bytes())));
-  const ExternalPlace place = store(tensor);
+  const ExternalPlace place =
+      store && tensor.byte_size() >= kLeastExternalBytes ? store(tensor) : ExternalPlace();
+  if (place.location.empty()) return message.set_raw_data(std::string(as_text(tensor.bytes())));
   message.set_data_location(proto::TensorProto::EXTERNAL);
   for (const auto& [key, value] : {std::pair("location", place.location),
                                    {"offset", std::to_string(place.offset)},

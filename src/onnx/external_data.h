@@ -22,7 +22,7 @@ struct ExternalPlace {
   uint64_t offset = 0;
 };
 
-/// Keeps a tensor's elements, and says where.
+/// Keeps a tensor's elements, and says where. With an empty location, they stay in the message.
 using ExternalStore = std::function<ExternalPlace(const Tensor&)>;
 
 /// A model with more bytes of constants has them stored outside. The rest of the 2 GiB is left for its nodes.

@@ -1,11 +1,9 @@
 #include "runtime/host_backend.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/error.h"
+#include "base/pages.h"
 #include "base/stopwatch.h"
 
 namespace octavo::runtime {
@@ -25,15 +23,9 @@ double HostStream::time(const std::function<void()>& enqueue) {
 }
 
 Buffer HostBackend::allocate(size_t bytes) const {
-  // Kernels stride through large buffers, and with small pages they would miss the TLB as they go.
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const size_t alignment = bytes >= kHugePage ? kHugePage : kBufferAlignment;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, bytes + kBufferAlignment) != 0) {
-    fail_device("out of memory: cannot allocate {} MiB; try a smaller batch", bytes >> 20);
-  }
-  if (alignment == kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), std::free), bytes};
+  auto memory = allocate_lasting(bytes + kBufferAlignment, kBufferAlignment);
+  if (!memory) fail_device("out of memory: cannot allocate {} MiB; try a smaller batch", bytes >> 20);
+  return {std::move(memory), bytes};
 }
 
 Buffer HostBackend::store(Bytes bytes) const {

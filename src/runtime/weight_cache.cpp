@@ -28,10 +28,15 @@ Buffer WeightCache::find_or_make(uint64_t key, bool packed, const std::function<
 
 Buffer WeightCache::packed(std::string_view format, uint64_t content,
                            const std::function<std::vector<std::byte>()>& pack) {
+  return packed_in_place(format, content, [&](const Backend& backend) { return backend.store(pack()); });
+}
+
+Buffer WeightCache::packed_in_place(std::string_view format, uint64_t content,
+                                    const std::function<Buffer(const Backend&)>& pack) {
   const uint64_t key = hash_bytes(as_bytes(format), content);
   return find_or_make(key, true, [&] {
     const auto offered = offers_.find(key);
-    if (offered == offers_.end()) return backend_->store(pack());
+    if (offered == offers_.end()) return pack(*backend_);
     // An owner of its own, so that the entry expires with its last kernel and not with the offer.
     const Buffer& stored = offered->second;
     return Buffer{{std::make_shared<Buffer>(stored), stored.data()}, stored.size};

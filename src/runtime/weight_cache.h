@@ -17,9 +17,12 @@ class WeightCache {
   explicit WeightCache(const Backend& backend) : backend_(&backend) {}
 
   /// What `pack` makes of the weights whose digest is `content`. `format` must name everything else that the
-  /// bytes depend on. An engine file stores them, and `pack` is then never called.
+  /// bytes depend on. Where an engine file has stored them, `pack` is never called.
   Buffer packed(std::string_view format, uint64_t content,
                 const std::function<std::vector<std::byte>()>& pack);
+  /// The same on the host, with no copy: `pack` fills a buffer that it takes from the back end.
+  Buffer packed_in_place(std::string_view format, uint64_t content,
+                         const std::function<Buffer(const Backend&)>& pack);
 
   /// A copy of something that is cheap to compute, and so is not stored in engine files.
   Buffer copy_of(Bytes bytes);

@@ -5,20 +5,25 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/pages.h"
+#include "base/scoped.h"
 #include "tensor/shape.h"
 
 namespace octavo {
 
 Tensor::Tensor(DType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), present_(true) {
-  // calloc leaves large blocks untouched until they are used, which an aligned allocation and a memset would
-  // not.
   constexpr size_t kAlignment = 64;
   size_t space = byte_size() + kAlignment;
-  void* block = std::calloc(space, 1);
+  // calloc leaves large blocks untouched until they are used, which an aligned allocation and a memset would
+  // not.
+  const std::shared_ptr<void> block = space >= kLeastMappedBytes && Scoped<LastingTensors>::current()
+                                          ? allocate_lasting(space, kAlignment)
+                                          : std::shared_ptr<void>(std::calloc(space, 1), std::free);
   if (!block) fail_device("out of memory for a {} tensor of {}", name_of(type), format_shape(shape_));
-  owner_ = std::shared_ptr<void>(block, std::free);
-  data_ = static_cast<std::byte*>(std::align(kAlignment, byte_size(), block, space));
+  owner_ = block;
+  void* start = block.get();
+  data_ = static_cast<std::byte*>(std::align(kAlignment, byte_size(), start, space));
 }
 
 Tensor Tensor::wrap(DType type, Shape shape, void* data, std::shared_ptr<const void> owner) {

@@ -50,11 +50,11 @@ TEST(LargeEngine, KeepsItsWeightsOutsideTheOnnxMessage) {
   const std::string path = folder / "large.octavo";
   Random random(1);
   GraphBuilder g;
-  const Tensor weights = random_tensor(random, {32, 32});
+  const Tensor weights = random_tensor(random, {32, 512});
   const std::string name = g.constant(weights);
   const Graph graph = g.finish({g.op("MatMul", {g.input("x", {1, 32}), name}, {}, "y")});
   Engine built(graph, open_device({"cpu"}), {.range = complete_range(graph.inputs, {})});
-  save_engine(path, built, graph, 0);
+  save_engine(path, built, graph);
   EXPECT_TRUE(identical(*read_model_file(path, nullptr).graph.constant(name), weights));
 
   std::string bytes = read_file(path);
@@ -62,6 +62,32 @@ TEST(LargeEngine, KeepsItsWeightsOutsideTheOnnxMessage) {
   bytes[bytes.find(as_text(weights.bytes()))] ^= 1;
   write_file(path, bytes);
   EXPECT_TRUE(refuses([&] { read_model_file(path, nullptr); }, {"large.octavo", "damaged"}));
+}
+
+// On the CPU these layers take Winograd's weights, which are eight times their own size.
+TEST(LargeEngine, StoresOnlyThePackedWeightsThatThereIsRoomFor) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "large.octavo";
+  constexpr int64_t kLayers = 4, kChannels = 256;
+  const Shape shape{1, kChannels, 26, 26};
+  Random random(1);
+  GraphBuilder g;
+  auto x = g.input("x", shape);
+  for (int i = 0; i < kLayers; ++i) {
+    const Tensor weights = random_tensor(random, {kChannels, kChannels, 3, 3}, DType::Int8);
+    x = g.op("Conv", {g.quantize_dequantize(x, 0.03f),
+                      g.op("DequantizeLinear", {g.constant(weights), g.scalar(3e-4f)})});
+  }
+  const Graph graph = g.finish({x});
+  const auto built = std::make_shared<Engine>(graph, open_device({"cpu"}),
+                                              EngineOptions{.range = complete_range(graph.inputs, {})});
+  save_engine(path, *built, graph);
+  EXPECT_LE(read_file(path).size(), kLayers * kChannels * kChannels * 9 * 5 / 2 + 5'000'000);
+  EXPECT_TRUE(read_model_file(path, open_device({"cpu"}).get()).fits_device);
+
+  const NamedTensors inputs{{"x", random_tensor(random, shape)}};
+  Context original(built), loaded(open_engine(path, open_device({"cpu"})));
+  EXPECT_TRUE(identical(loaded.run(inputs).at(x), original.run(inputs).at(x)));
 }
 
 }  // namespace

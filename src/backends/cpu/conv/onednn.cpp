@@ -89,14 +89,15 @@ runtime::Buffer reordered_weights(const ir::ConvLayer& layer, const Layout& layo
     format += ';';
     for (const int64_t number : part) format += fmt::format(" {}", number);
   }
-  return cache.packed(format, layer.weights.digest, [&] {
-    std::vector<std::byte> bytes(layout.get_size());
+  return cache.packed_in_place(format, layer.weights.digest, [&](const runtime::Backend& backend) {
+    runtime::Buffer packed = backend.allocate(layout.get_size());
+    std::fill_n(packed.data(), packed.size, std::byte{0});
     dnnl::memory from = wrap(model_weight_layout(layer), layer.weights.tensor.bytes().data());
-    dnnl::memory to = wrap(layout, bytes.data());
+    dnnl::memory to = wrap(layout, packed.data());
     dnnl::stream stream(host_engine());
     dnnl::reorder(from, to).execute(stream, from, to);
     stream.wait();
-    return bytes;
+    return packed;
   });
 }
 

@@ -110,7 +110,8 @@ PackedPanel pack_depthwise(const ConvForm& form, const Panel& panel, const ir::C
   return packed;
 }
 
-std::vector<std::byte> pack_panels(const ConvForm& form, const ir::ConvWeights& weights) {
+runtime::Buffer pack_panels(const ConvForm& form, const ir::ConvWeights& weights,
+                            const runtime::Backend& backend) {
   std::vector<PackedPanel> panels(form.panels.size());
   parallel_for(std::ssize(panels), [&](int64_t i) {
     panels[i] = (form.is_depthwise ? pack_depthwise : pack_dense)(form, form.panels[i], weights);
@@ -130,20 +131,22 @@ std::vector<std::byte> pack_panels(const ConvForm& form, const ir::ConvWeights& 
         add(panels[i].initial), add(runs.stream),       add(runs.lengths), add(runs.extra_steps), size,
         runs.lengths.size(),    runs.extra_steps.size()};
   }
-  std::vector<std::byte> bytes;
-  bytes.reserve(size);
+  runtime::Buffer packed = backend.allocate(size);
+  std::byte* next = packed.data();
   for (const Bytes part : parts) {
-    bytes.insert(bytes.end(), part.begin(), part.end());
-    bytes.resize(round_up(bytes.size(), kPartAlignment));
+    const size_t padding = round_up(part.size(), kPartAlignment) - part.size();
+    next = std::fill_n(std::ranges::copy(part, next).out, padding, std::byte{0});
   }
-  return bytes;
+  return packed;
 }
 
 }  // namespace
 
 PackedWeights::PackedWeights(const ConvForm& form, const ir::ConvWeights& weights,
                              runtime::WeightCache& cache)
-    : buffer_(cache.packed(form.format(), weights.digest, [&] { return pack_panels(form, weights); })) {}
+    : buffer_(cache.packed_in_place(form.format(), weights.digest, [&](const runtime::Backend& backend) {
+        return pack_panels(form, weights, backend);
+      })) {}
 
 PackedWeights::PanelData PackedWeights::panel(size_t index) const {
   const PanelEntry& entry = buffer_.data<PanelEntry>()[index];

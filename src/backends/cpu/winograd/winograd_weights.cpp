@@ -42,9 +42,10 @@ std::array<PairRow, kTilePoints> transform_pair(const ir::ConvLayer& layer, int6
   return points;
 }
 
-std::vector<std::byte> transform_weights(const ir::ConvLayer& layer, int64_t columns, int64_t panel_columns) {
+runtime::Buffer transform_weights(const ir::ConvLayer& layer, int64_t columns, int64_t panel_columns,
+                                  const runtime::Backend& backend) {
   const int64_t pairs = ceil_div(layer.geometry.input_channels, 2);
-  std::vector<std::byte> bytes(kTilePoints * columns * pairs * 4);
+  runtime::Buffer packed = backend.allocate(kTilePoints * columns * pairs * 4);
   parallel_for(ceil_div(columns, kChannelGroup), [&](int64_t strip) {
     const int64_t first = strip * kChannelGroup, width = std::min<int64_t>(kChannelGroup, columns - first);
     for (int64_t pair = 0; pair < pairs; ++pair) {
@@ -53,12 +54,12 @@ std::vector<std::byte> transform_weights(const ir::ConvLayer& layer, int64_t col
         for (int64_t column = 0; column < width; column += panel_columns) {
           const int64_t count = std::min(panel_columns, width - column);
           const int64_t panel = (first * kTilePoints + point * width + column) * pairs;
-          std::memcpy(&bytes[4 * (panel + pair * count)], &points[point][2 * column], 4 * count);
+          std::memcpy(packed.data() + 4 * (panel + pair * count), &points[point][2 * column], 4 * count);
         }
       }
     }
   });
-  return bytes;
+  return packed;
 }
 
 }  // namespace
@@ -84,10 +85,11 @@ WinogradWeights::WinogradWeights(const ir::ConvLayer& layer, const Multiplier& m
                                  runtime::WeightCache& cache)
     : columns_(round_up(layer.geometry.output_channels, multiplier.lanes)),
       column_bytes_(2 * round_up(layer.geometry.input_channels, 2)),
-      buffer_(cache.packed(
+      buffer_(cache.packed_in_place(
           fmt::format("cpu winograd 1: {}x{}", multiplier.lanes, multiplier.panel_vectors),
-          layer.weights.digest,
-          [&] { return transform_weights(layer, columns_, multiplier.lanes * multiplier.panel_vectors); })) {}
+          layer.weights.digest, [&](const runtime::Backend& backend) {
+            return transform_weights(layer, columns_, multiplier.lanes * multiplier.panel_vectors, backend);
+          })) {}
 
 std::span<const int8_t> WinogradWeights::bytes(int64_t strip, int point) const {
   const int64_t first = strip * kChannelGroup, width = std::min<int64_t>(kChannelGroup, columns_ - first);
