@@ -123,6 +123,11 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def serving(libraries: Path, folder: Path) -> Iterator[Server]:
     """Runs a server with no models yet. `libraries` holds libtriton_octavo.so, and `folder` takes its files."""
@@ -143,7 +148,8 @@ def serving(libraries: Path, folder: Path) -> Iterator[Server]:
         server = Server(subprocess.Popen(command, stdout=output, stderr=output), port, folder / "models", log)
     try:
         deadline = time.monotonic() + 60
-        while "Started HTTPService" not in log.read_text():
+        # The line is logged a moment before the port is open.
+        while "Started HTTPService" not in log.read_text() or not is_listening(port):
             if server.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"Triton did not start:\n{log.read_text()}")
             time.sleep(0.05)
