@@ -57,6 +57,8 @@ struct Command {
   bool reports = false;
   /// The option that names a folder which it makes, and in which --json and --report may therefore lie.
   const std::string* output_folder = nullptr;
+  /// Where --report-pictures goes, if it takes that.
+  bool* report_pictures = nullptr;
 };
 
 Command quantize_command();

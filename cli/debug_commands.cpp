@@ -46,6 +46,7 @@ Command compare_command() {
       },
       true,
       &options->extract};
+  command.report_pictures = &options->report_pictures;
   add_data_options(command, options->data, true);
   return command;
 }

@@ -87,6 +87,8 @@ void write_results(const Outcome& outcome, const CommonOptions& common, FileTran
 int execute(const Command& command, const CommonOptions& common) {
   set_verbosity(common.quiet ? Verbosity::Quiet : common.verbose ? Verbosity::Verbose : Verbosity::Normal);
   set_thread_count(common.threads);
+  if (command.report_pictures && *command.report_pictures && common.report.empty())
+    fail_input("--report-pictures needs --report");
 
   FileTransaction files;
   if (command.output_folder) files.will_write_into(*command.output_folder);
@@ -121,6 +123,10 @@ int parse_and_execute(int argc, char** argv) {
       declare(subcommand,
               {{"--report", "R.html", "Also write a page with the evidence; R.svg gives the graph alone",
                 &common.report}});
+    if (command.report_pictures)
+      declare(subcommand, {{"--report-pictures", "",
+                            "Let the page show both models' boxes or masks on four of the pictures",
+                            command.report_pictures}});
     declare(subcommand, common.options());
   }
   try {

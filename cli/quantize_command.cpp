@@ -77,6 +77,7 @@ Command quantize_command() {
         return reported_outcome_of(*options, result, result.passed());
       },
       true};
+  command.report_pictures = &options->report_pictures;
   add_data_options(command, options->data, false);
   return command;
 }

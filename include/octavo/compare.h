@@ -26,6 +26,8 @@ struct CompareOptions {
   std::string save_outputs;
   /// A folder that receives the worst layer as an ONNX file, with its inputs and outputs.
   std::string extract;
+  /// Whether `report_of` draws both sides' boxes or masks on a few of the pictures.
+  bool report_pictures = false;
 };
 
 /// The element at which a difference is largest.

@@ -65,6 +65,8 @@ struct LayerRecord {
   int64_t host_steps = 0;
   /// Its share of a rough estimate of its kernel's time. There is none where shapes depend on the data.
   std::optional<double> estimated_ms;
+  /// The path of its PyTorch module, where the exporter recorded that beside the names; otherwise empty.
+  std::string module_path;
 };
 
 /// The nodes that break one of the target's rules.

@@ -47,6 +47,8 @@ struct QuantizeOptions {
   DeviceOptions device;
   /// What `max_drop` and the verdict measure, as EvaluateOptions has them. By default, top-1.
   std::vector<std::string> metrics;
+  /// Whether `report_of` draws both models' boxes or masks on a few of the pictures.
+  bool report_pictures = false;
 };
 
 /// One recipe that was tried, on the samples kept for selection.

@@ -34,6 +34,13 @@ std::string to_json(const Inspection& result);
 std::string to_json(const Comparison& result);
 std::string to_json(const FinetuneResult& result);
 
+/// One picture as two PNG files, each with the boxes or the mask that one side of a comparison gave it.
+struct DrawnAnswers {
+  std::string name;
+  std::string baseline_png;
+  std::string subject_png;
+};
+
 /// All that one page shows. Any part may be absent.
 struct Report {
   /// The model that it is about.
@@ -44,6 +51,7 @@ struct Report {
   std::optional<Benchmark> benchmark;
   /// What could not be measured, and why.
   std::vector<std::string> notes;
+  std::vector<DrawnAnswers> pictures;
 };
 
 // A result, and what else its page needs. These inspect the model; the first two also time its layers, and

@@ -66,6 +66,7 @@ nb::tuple call_quantize(const nb::dict& arguments) {
   read("val", o.validation)("labels", o.labels)("metric", o.metrics);
   read("max_drop", o.max_drop)("min_sqnr", o.min_sqnr_db)("force", o.force);
   read("stats", o.statistics)("save_stats", o.save_statistics)("cache", o.cache)("save_cache", o.save_cache);
+  read("report_pictures", o.report_pictures);
   return perform_reported(read, o, quantize, &Report::quantization);
 }
 
@@ -128,6 +129,7 @@ nb::tuple call_compare(const nb::dict& arguments) {
   Arguments read(arguments);
   read("model", o.model)("other", o.other)(o.data)(o.device);
   read("atol", o.atol)("rtol", o.rtol)("save_outputs", o.save_outputs)("extract", o.extract);
+  read("report_pictures", o.report_pictures);
   return perform_reported(read, o, compare, &Report::comparison, o.extract);
 }
 

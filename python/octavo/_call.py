@@ -45,22 +45,23 @@ def _is_path(value: object) -> bool:
 class ModelFile:
     """A model as a file. If one had to be written, it lasts as long as this object."""
 
-    def __init__(self, model: Any, example: Any) -> None:
+    def __init__(self, model: Any, example: Any, exporter: str) -> None:
         self._model = model if _is_path(model) else None  # An Engine's own file must last too.
         if self._model is not None:
             self._path = os.fsdecode(model)
             return
         torch = sys.modules.get("torch")
-        is_module = torch is not None and isinstance(model, torch.nn.Module)
+        is_module = torch is not None and isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
         if not is_module and not hasattr(model, "SerializeToString"):
-            raise TypeError(f"a model is a path, an onnx.ModelProto or a torch.nn.Module, not {type(model).__name__}")
+            kinds = "a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram"
+            raise TypeError(f"a model is {kinds}, not {type(model).__name__}")
         folder = tempfile.mkdtemp(prefix="octavo-")
         weakref.finalize(self, _remove, folder, os.getpid())
         self._path = os.path.join(folder, f"{type(model).__name__}.onnx")
         if is_module:
             from ._torch_export import export
 
-            export(model, example, self._path)
+            export(model, example, exporter, self._path)
         else:
             with open(self._path, "wb") as file:
                 file.write(model.SerializeToString())
@@ -85,15 +86,18 @@ class Call:
                     f"'{key}' is the path of a file or a folder, not {type(arguments[key]).__name__}; "
                     "labels in memory go with their samples, as in (images, labels)"
                 )
+        if arguments.get("report_pictures") and arguments["report"] is None:
+            raise InputError("'report_pictures' needs 'report'")
         # An Engine is measured where it runs, unless the call says otherwise.
         for model in (arguments["model"], arguments.get("other")):
             for key, value in getattr(model, "_placement", {}).items():
                 self.arguments[key] = self.arguments[key] or value
 
     def models(self, *keys: str) -> "Call":
+        example, exporter = self.arguments["example"], self.arguments["exporter"]
         for key in keys:
             if self.arguments[key] is not None:
-                self.arguments[key] = ModelFile(self.arguments[key], self.arguments["example"])
+                self.arguments[key] = ModelFile(self.arguments[key], example, exporter)
         return self
 
     def data(self, key: str, *, labelled: bool, streams: bool = False) -> "Call":

@@ -15,6 +15,7 @@ def evaluate(
     metric: Metrics | None = None,
     reference: Model | None = None,
     example: Any = None,
+    exporter: str = "auto",
     preprocess: Path | None = None,
     samples: int | None = None,
     batch: int | None = None,
@@ -52,7 +53,9 @@ def compare(
     save_outputs: Path | None = None,
     extract: Path | None = None,
     report: Path | None = None,
+    report_pictures: bool = False,
     example: Any = None,
+    exporter: str = "auto",
     preprocess: Path | None = None,
     samples: int | None = None,
     batch: int | None = None,
@@ -86,6 +89,7 @@ def inspect(
     trt_profile: Path | None = None,
     report: Path | None = None,
     example: Any = None,
+    exporter: str = "auto",
     device: str | None = None,
     float_type: str | None = None,
 ) -> Inspection:
@@ -115,6 +119,7 @@ def bench(
     streams: int = 1,
     report: Path | None = None,
     example: Any = None,
+    exporter: str = "auto",
     device: str | None = None,
     float_type: str | None = None,
 ) -> Benchmark:

@@ -52,6 +52,7 @@ class Engine:
     Args:
         model: An engine file, or any model that `quantize` takes, which then runs without tuning.
         example: The input of a `torch.nn.Module`.
+        exporter: As `quantize` takes it.
         device: "auto", "cpu", "cuda", "cuda:N", "cuda:current" or "reference".
         float_type: "auto", "fp32" or "fp16", for the float layers on CUDA, and for attention.
 
@@ -63,8 +64,16 @@ class Engine:
         build_result: What `build` measured, if that made this object.
     """
 
-    def __init__(self, model: Model, *, example: Any = None, device: str = "auto", float_type: str = "auto") -> None:
-        self._file = ModelFile(model, example)
+    def __init__(
+        self,
+        model: Model,
+        *,
+        example: Any = None,
+        exporter: str = "auto",
+        device: str = "auto",
+        float_type: str = "auto",
+    ) -> None:
+        self._file = ModelFile(model, example, exporter)
         self._path = os.path.abspath(self._file)
         self._placement = {"device": device, "float_type": float_type}
         self._native = _native.Engine(os.fsencode(self._file), device, float_type)
@@ -271,6 +280,7 @@ def build(
     image_input: bool = False,
     timing_cache: Path | None = None,
     example: Any = None,
+    exporter: str = "auto",
     device: str = "auto",
     float_type: str = "auto",
 ) -> Engine:

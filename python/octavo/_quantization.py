@@ -15,6 +15,7 @@ def quantize(
     output: Path | None = None,
     *,
     example: Any = None,
+    exporter: str = "auto",
     preprocess: Path | None = None,
     samples: int | None = None,
     batch: int | None = None,
@@ -35,16 +36,18 @@ def quantize(
     save_cache: Path | None = None,
     force: bool = False,
     report: Path | None = None,
+    report_pictures: bool = False,
     device: str = "auto",
     float_type: str = "auto",
 ) -> QuantizeResult:
     """Writes an INT8 Q/DQ model, and checks it against the float one.
 
     Args:
-        model: A path, an `onnx.ModelProto`, or a `torch.nn.Module` with `example`.
+        model: A path, an `onnx.ModelProto`, an `ExportedProgram`, or a `torch.nn.Module` with `example`.
         data: A path, arrays, or an iterable of batches. It may be left out with `stats` or `cache`.
         output: The ONNX file to write. It may be left out with `save_stats` or `save_cache`.
         example: The module's input: a tensor, or a tuple or dictionary of them.
+        exporter: For a module: "torchscript", "torch.export", or "auto", which tries them in that order.
         preprocess: For image files: a preset, a config file or steps. It is stored in the model.
         samples: The size of the seeded subset that is used; 512 by default.
         batch: Samples a call, whatever the size of `data`'s batches.
@@ -66,6 +69,7 @@ def quantize(
         save_cache: A file that receives the ranges as such a cache.
         force: Write `output` and return even if a check fails.
         report: An .html file that receives the evidence, or an .svg for the graph alone.
+        report_pictures: Let that page show both models' boxes or masks on four of the image files.
         device: "auto", "cpu", "cuda", "cuda:N", "cuda:current" or "reference".
         float_type: "fp16" types the layers that stay float as FP16, and "fp32" keeps a GPU from storing them so.
 
@@ -111,6 +115,7 @@ def finetune(
     resume: bool = False,
     on_step: Callable[[int, int, float], bool | None] | None = None,
     example: Any = None,
+    exporter: str = "auto",
     preprocess: Path | None = None,
     samples: int | None = None,
     batch: int | None = None,

@@ -1,26 +1,64 @@
-"""An ONNX file from a torch.nn.Module. This is the only module that imports PyTorch."""
+"""An ONNX file from a torch.nn.Module or an ExportedProgram. This is the only module that imports PyTorch."""
 
 import copy
+import importlib.util
 import inspect
 import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from . import _native
 from ._errors import InputError
 
-_OPSET = 17
+# The second is the lowest that torch.export writes.
+_OPSET, _EXPORT_OPSET = 17, 18
+
+# A module, its arguments, the path, and the names of the inputs, of the outputs, and of those with a batch axis.
+_Writer: TypeAlias = Callable[[Any, tuple[Any, ...], str, list[str], list[str], list[str]], None]
 
 
-def export(module: Any, example: Any, path: str) -> None:
-    """Writes the module in FP32 and in evaluation mode, with a dynamic batch. The caller's module is left as it was."""
+def export(model: Any, example: Any, exporter: str, path: str) -> None:
+    """Writes a program as it is, or a module in FP32 and in evaluation mode, with a dynamic batch.
+
+    The caller's module is left as it was.
+    """
+    writers = {"torchscript": _write_by_torchscript, "torch.export": _write_by_torch_export}
+    if exporter not in ("auto", *writers):
+        raise InputError(f"{exporter!r} is not an exporter; use 'auto', 'torchscript' or 'torch.export'")
+    if isinstance(model, torch.export.ExportedProgram):
+        if exporter == "torchscript":
+            raise InputError("the exporter 'torchscript' cannot take an ExportedProgram")
+        return _convert(model, (), path)
     if example is None:
         raise InputError("a torch.nn.Module needs `example`, an input to trace it with")
+    if isinstance(_unwrapped(model), torch.jit.ScriptModule):
+        if exporter == "torch.export":
+            raise InputError("the exporter 'torch.export' cannot take a scripted or traced module")
+        exporter = "torchscript"
+    try:
+        return _export_module(model, example, path, writers.get(exporter, _write_by_torchscript))
+    except _ExporterFailed as failure:
+        if exporter != "auto":
+            raise InputError(f"{type(model).__name__} cannot be exported by {exporter}: {failure}") from failure
+        first = failure
+    try:
+        return _export_module(model, example, path, _write_by_torch_export)
+    except _ExporterFailed as second:
+        raise InputError(
+            f"{type(model).__name__} cannot be exported.\ntorchscript: {first}\ntorch.export: {second}"
+        ) from second
+
+
+class _ExporterFailed(Exception):
+    """Tells an exporter's failure, which may be of any type, from one of the module itself."""
+
+
+def _export_module(module: Any, example: Any, path: str, writer: _Writer) -> None:
     module = _in_fp32(_unwrapped(module))
     device = next((tensor.device for tensor in _state(module)), None)
     inputs = {name: _fitted(value, device) for name, value in _named_inputs(example).items()}
@@ -36,7 +74,14 @@ def export(module: Any, example: Any, path: str) -> None:
         outputs = run(inputs)
         batch = next(iter(inputs.values())).shape[:1]
         batched = [name for name, tensor in (inputs | outputs).items() if batch and tensor.shape[:1] == batch]
-        _write(module, arguments, path, list(inputs), list(outputs), batched)
+
+        def write(batched: list[str]) -> None:
+            try:
+                writer(module, arguments, path, list(inputs), list(outputs), batched)
+            except Exception as error:
+                raise _ExporterFailed(error) from error
+
+        write(batched)
         larger = {name: torch.cat([x, x[:1]]) if name in batched else x for name, x in inputs.items()}
         if batched and not _has_shapes_of(run, path, larger):
             warnings.warn(
@@ -44,7 +89,7 @@ def export(module: Any, example: Any, path: str) -> None:
                 "other; len(x) is a common cause, and x.shape[0] its cure",
                 stacklevel=2,
             )
-            _write(module, arguments, path, list(inputs), list(outputs), [])
+            write([])
 
 
 class _WithDefaults(torch.nn.Module):
@@ -59,7 +104,9 @@ class _WithDefaults(torch.nn.Module):
         return self.model(*arguments)
 
 
-def _write(module: Any, arguments: Any, path: str, inputs: list[str], outputs: list[str], batched: list[str]) -> None:
+def _write_by_torchscript(
+    module: Any, arguments: Any, path: str, inputs: list[str], outputs: list[str], batched: list[str]
+) -> None:
     if not isinstance(module, torch.jit.ScriptModule):
         left_out = list(inspect.signature(module.forward).parameters.values())[len(arguments) :]
         if any(parameter.default not in (None, parameter.empty) for parameter in left_out):
@@ -69,6 +116,25 @@ def _write(module: Any, arguments: Any, path: str, inputs: list[str], outputs: l
         # PyTorch would rather we used its newer exporter, which takes no scripted or traced module.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(module, arguments, path, dynamo=False, opset_version=_OPSET, **names)
+
+
+def _write_by_torch_export(
+    module: Any, arguments: Any, path: str, inputs: list[str], outputs: list[str], batched: list[str]
+) -> None:
+    # Arguments that the example left to their defaults are no tensors, and have no name.
+    names = iter(inputs)
+    has_batch = [isinstance(x, torch.Tensor) and next(names) in batched for x in arguments]
+    # torch.export would take a batch of 1 for a constant.
+    pairs = zip(arguments, has_batch, strict=True)
+    arguments = tuple(torch.cat([x, x]) if has and len(x) == 1 else x for x, has in pairs)
+    shapes = tuple({0: "batch"} if has else None for has in has_batch) if batched else None
+    _convert(module, arguments, path, input_names=inputs, output_names=outputs, dynamic_shapes=shapes)
+
+
+def _convert(model: Any, arguments: tuple[Any, ...], path: str, **options: Any) -> None:
+    if importlib.util.find_spec("onnxscript") is None:
+        raise InputError("torch.export needs the package onnxscript to write ONNX: pip install onnxscript")
+    torch.onnx.export(model, arguments, path, dynamo=True, opset_version=_EXPORT_OPSET, verbose=False, **options)
 
 
 def _has_shapes_of(run: Callable[[dict[str, Any]], dict[str, Any]], path: str, inputs: dict[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/drawn_answers.h"
 #include "base/error.h"
 #include "base/log.h"
 
@@ -30,6 +31,14 @@ void add_profile(Report& report, BenchOptions options) {
   try_to_add(report, "profile", [&] { report.benchmark = bench(options); });
 }
 
+void add_pictures(Report& report, const DataOptions& data, const DeviceOptions& device) {
+  try_to_add(report, "section of pictures", [&] {
+    if (!report.comparison) fail_input("the models were not compared on samples");
+    report.pictures =
+        api::draw_answers(report.comparison->baseline, report.comparison->subject, data, device);
+  });
+}
+
 }  // namespace
 
 Report report_of(const QuantizeOptions& options, const QuantizeResult& result) {
@@ -44,6 +53,7 @@ Report report_of(const QuantizeOptions& options, const QuantizeResult& result) {
   if (!data.path.empty())
     try_to_add(report, "error by layer",
                [&] { report.comparison = compare({options.model, result.output, data, options.device}); });
+  if (options.report_pictures) add_pictures(report, data, options.device);
   const NamedShapes shapes = report.comparison ? report.comparison->shapes : NamedShapes();
   add_inspection(report, {result.output, shapes, options.device, options.target});
   // A model that has been cut does less work than its source.
@@ -58,6 +68,7 @@ Report report_of(const CompareOptions& options, const Comparison& result) {
   const bool runs_here = !result.subject.device.empty();
   const ComparedSide& shown = runs_here ? result.subject : result.baseline;
   Report report{.title = result.subject.file, .comparison = result};
+  if (options.report_pictures) add_pictures(report, options.data, options.device);
   DeviceOptions device = options.device;
   device.name = shown.device_name;
   add_inspection(report, {shown.file, result.shapes, device});

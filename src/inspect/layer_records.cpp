@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "compiler/cost/traffic.h"
 #include "compiler/row_stretches.h"
+#include "graph/module_paths.h"
 #include "graph/qdq.h"
 #include "inspect/reasons.h"
 #include "tensor/dtype.h"
@@ -182,7 +183,7 @@ std::vector<LayerRecord> layer_records(const Plan& plan) {
   return std::move(recorder.records);
 }
 
-UserNodes::UserNodes(const Graph& model) {
+UserNodes::UserNodes(const Graph& model) : module_paths_(stored_module_paths(model)) {
   for (const Node& node : model.nodes) {
     names_.insert(node.name);
     names_.insert(node.origins.begin(), node.origins.end());
@@ -199,6 +200,11 @@ void UserNodes::filter(std::vector<std::string>& nodes) const {
 
 void UserNodes::restate(LayerRecord& layer) const {
   filter(layer.nodes);
+  auto path = module_paths_.find(layer.name);
+  for (const std::string& node : layer.nodes) {
+    if (path == module_paths_.end()) path = module_paths_.find(node);
+  }
+  if (path != module_paths_.end()) layer.module_path = path->second;
   if (layer.macs == 0 || layer.precision == "int8") return;
   for (const std::string& node : layer.nodes) {
     if (!float_reasons_.contains(node)) continue;

@@ -20,12 +20,13 @@ class UserNodes {
 
   /// Takes the names that the compiler made up out of a layer's list.
   void filter(std::vector<std::string>& nodes) const;
-  /// Does that, and gives a product that the compiler wrote for a node, as for an LSTM, that node's reason.
+  /// Does that, and adds the layer's module. A product that the compiler wrote for a node, as for an LSTM,
+  /// gets that node's reason.
   void restate(LayerRecord& layer) const;
 
  private:
   std::set<std::string> names_;
-  std::map<std::string, std::string> float_reasons_;
+  std::map<std::string, std::string> float_reasons_, module_paths_;
 };
 
 /// What a kernel reads and writes, weights included.

@@ -8,7 +8,7 @@ string(REPLACE "package onnx;" "package octavo.onnx.proto;" schema "${schema}")
 if(NOT schema MATCHES "\noption optimize_for")
   string(APPEND schema "\noption optimize_for = LITE_RUNTIME;\n")
 endif()
-# Fields of functions that came after the schema of older systems.
+# Fields of functions and nodes that came after the schema of older systems.
 if(NOT schema MATCHES "attribute_proto = 11;")
   string(REPLACE "message FunctionProto {" "message FunctionProto { repeated AttributeProto attribute_proto = 11;"
          schema "${schema}")
@@ -16,6 +16,10 @@ endif()
 if(NOT schema MATCHES "overload = 13;")
   string(REPLACE "message FunctionProto {" "message FunctionProto { optional string overload = 13;" schema "${schema}")
   string(REPLACE "message NodeProto {" "message NodeProto { optional string overload = 8;" schema "${schema}")
+endif()
+if(NOT schema MATCHES "metadata_props = 9;")
+  string(REPLACE "message NodeProto {" "message NodeProto { repeated StringStringEntryProto metadata_props = 9;"
+         schema "${schema}")
 endif()
 file(CONFIGURE OUTPUT ${generated}/octavo_onnx.proto CONTENT "@schema@" @ONLY)
 add_custom_command(

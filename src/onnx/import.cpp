@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "graph/module_paths.h"
 #include "graph/verify.h"
 #include "onnx/functions.h"
 #include "onnx/import_graph.h"
@@ -142,6 +143,24 @@ void verify_and_upgrade(Graph& graph, int64_t opset) {
   }
 }
 
+// torch.export names a node after its operator alone, and lists its scopes beside it, as Python would print
+// them: ['', 'layer1', 'layer1.0', 'layer1.0.conv1', 'conv2d']. The last is the operator's own.
+ModulePaths read_module_paths(const proto::GraphProto& graph) {
+  ModulePaths paths;
+  for (const proto::NodeProto& node : graph.node()) {
+    for (const auto& entry : node.metadata_props()) {
+      if (entry.key() != "pkg.torch.onnx.name_scopes" || node.name().empty()) continue;
+      const std::vector<std::string> pieces = split(entry.value(), '\'');
+      std::string path = pieces.size() >= 5 ? pieces.end()[-4] : "";
+      // A convolution into which the exporter has folded a norm has the norm's scopes, but its own weights.
+      if (node.op_type().starts_with("Conv") && node.input_size() > 1 && node.input(1).ends_with(".weight"))
+        path = node.input(1).substr(0, node.input(1).rfind('.'));
+      if (!path.empty()) paths.emplace(node.name(), std::move(path));
+    }
+  }
+  return paths;
+}
+
 Graph import_message(proto::ModelProto model, const ExternalData& external) {
   const int64_t opset = opset_of(model);
   check_supported(model.graph());
@@ -150,6 +169,7 @@ Graph import_message(proto::ModelProto model, const ExternalData& external) {
   graph.info.domain = model.domain();
   graph.info.model_version = model.model_version();
   for (const auto& entry : model.metadata_props()) graph.info.metadata[entry.key()] = entry.value();
+  store_module_paths(graph, read_module_paths(model.graph()));
   verify_and_upgrade(graph, opset);
   return graph;
 }

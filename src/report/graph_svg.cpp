@@ -138,7 +138,8 @@ class GraphDrawing {
         R"(<rect class="stripe" x="6" y="8" width="3" height="30" rx="1.5"/><text class="kind" x="16" y="20">{}</text><text class="name" x="16" y="36">{}</text></g>)",
         colour_of(layer), position, box.centre.x - box.width / 2, box.centre.y - box.height / 2,
         escaped(layer.reason.empty() ? layer.name : layer.name + ": " + layer.reason), box.width, box.height,
-        escaped(shortened(layer.kind, 20)), escaped(shortened(layer.name, 33)));
+        escaped(shortened(layer.kind, 20)),
+        escaped(shortened(layer.module_path.empty() ? layer.name : layer.module_path, 33)));
   }
 
   const std::vector<LayerRecord>& layers_;

@@ -52,6 +52,11 @@ std::string note_part(std::string_view text) {
   return fmt::format("<p class=\"note\">{}</p>\n", escaped(text));
 }
 
+std::string png_part(const std::string& png) {
+  return fmt::format(R"(<img alt="" src="data:image/png;base64,{}">)",
+                     modp::b64_encode(png.data(), png.size()));
+}
+
 std::string picture_parts(const Comparison& comparison) {
   constexpr int kMostPictured = 3;
   std::string parts;
@@ -63,8 +68,7 @@ std::string picture_parts(const Comparison& comparison) {
     parts += fmt::format(R"(<div data-output="{}" data-full="{}">)", escaped(output.name),
                          pictures->full_difference);
     for (const std::string* png : {&pictures->baseline, &pictures->subject, &pictures->difference})
-      parts += fmt::format(R"(<img alt="" src="data:image/png;base64,{}">)",
-                           modp::b64_encode(png->data(), png->size()));
+      parts += png_part(*png);
     parts += "</div>\n";
   }
   return parts;
@@ -85,6 +89,9 @@ std::string to_html(const Report& report) {
           "graphviz) and write the report again.");
   }
   if (report.comparison) parts += picture_parts(*report.comparison);
+  for (const DrawnAnswers& drawn : report.pictures)
+    parts += fmt::format("<div data-picture=\"{}\">{}{}</div>\n", escaped(drawn.name),
+                         png_part(drawn.baseline_png), png_part(drawn.subject_png));
   return fmt::format(kPage,
                      fmt::arg("title", escaped(std::filesystem::path(report.title).filename().string())),
                      fmt::arg("css", kPageCss), fmt::arg("version", version()), fmt::arg("parts", parts),

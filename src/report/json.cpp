@@ -82,6 +82,7 @@ Json layer_json(const LayerRecord& layer) {
             {"reason", layer.reason},
             {"cure", layer.cure},
             {"host_steps", layer.host_steps}};
+  if (!layer.module_path.empty()) json["module"] = layer.module_path;
   put(json, "ms", layer.milliseconds);
   put(json, "estimated_ms", layer.estimated_ms);
   return json;

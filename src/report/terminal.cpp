@@ -59,6 +59,26 @@ std::string trials_table(const std::vector<RecipeTrial>& trials) {
                      whole ? "" : ", and these were kept", table.text("  "));
 }
 
+// Layers with one reason share a line, or the products of attention would take two for each block.
+std::string float_layers_text(const std::vector<FloatLayer>& layers) {
+  constexpr size_t kMostLines = 8;
+  std::string text;
+  size_t lines = 0, listed = 0;
+  for (auto one = layers.begin(); one != layers.end() && lines < kMostLines; ++one) {
+    if (std::ranges::find(layers, one->reason, &FloatLayer::reason) != one) continue;
+    std::vector<std::string> names;
+    for (const FloatLayer& layer : layers) {
+      if (layer.reason == one->reason) names.push_back(layer.name);
+    }
+    text += fmt::format("  In float: {}: {}\n", join_some(names, 3), one->reason);
+    ++lines;
+    listed += names.size();
+  }
+  if (listed < layers.size())
+    text += fmt::format("  and {} more; see `octavo inspect`.\n", layers.size() - listed);
+  return text;
+}
+
 // "2 person, 1 dog", by their best scores.
 std::string objects_text(const std::vector<DetectedObject>& objects) {
   std::vector<std::string> parts;
@@ -106,12 +126,7 @@ std::string to_text(const QuantizeResult& result) {
                         result.verified ? "other" : "fitted or random", scores_table(result.evaluation));
   }
   text += share_text(result.int8_mac_share) + ".\n";
-  constexpr size_t kMostListed = 8;
-  for (size_t i = 0; i < std::min(result.float_layers.size(), kMostListed); ++i) {
-    text += fmt::format("  In float: {}: {}\n", result.float_layers[i].name, result.float_layers[i].reason);
-  }
-  if (result.float_layers.size() > kMostListed)
-    text += fmt::format("  and {} more; see `octavo inspect`.\n", result.float_layers.size() - kMostListed);
+  text += float_layers_text(result.float_layers);
   for (const std::string& failure : result.failures) text += fmt::format("FAILED: {}.\n", failure);
   if (!result.blamed_layers.empty())
     text += fmt::format("  Most harmful layers: {}\n", join(result.blamed_layers, ", "));

@@ -76,14 +76,14 @@ std::string profile_summary(const std::vector<KernelTime>& profile) {
   slowest.resize(std::min(slowest.size(), kSlowest));
 
   Table by_kind({"kind", "type", ">kernels", ">ms", ">share"}),
-      by_time({"layer", "kind", "type", ">ms", ">share"});
+      by_time({"module", "layer", "kind", "type", ">ms", ">share"});
   for (const Kind& kind : kinds)
     by_kind.add({kind.name, kind.precision, std::to_string(kind.kernels), ms(kind.milliseconds),
                  share(kind.milliseconds)});
   for (const KernelTime* kernel : slowest) {
     const LayerRecord& layer = main_layer(*kernel);
-    by_time.add({shortened(layer.name, kWidestName), layer.kind, layer.precision, ms(kernel->milliseconds),
-                 share(kernel->milliseconds)});
+    by_time.add({shortened(layer.module_path, kWidestName), shortened(layer.name, kWidestName), layer.kind,
+                 layer.precision, ms(kernel->milliseconds), share(kernel->milliseconds)});
   }
   return fmt::format("By kind of layer:\n{}The {} slowest kernels:\n{}Every kernel, in order:\n",
                      by_kind.text("  "), slowest.size(), by_time.text("  "));
@@ -97,7 +97,7 @@ std::string profile_table(const Benchmark& result) {
   };
   const double total = total_of(profile);
   const DeviceLimits& limits = result.limits;
-  Table table({"layer", "kind", "output", "tactic", ">ms", ">share", ">TOP/s", ">of peak", ">GB/s",
+  Table table({"module", "layer", "kind", "output", "tactic", ">ms", ">share", ">TOP/s", ">of peak", ">GB/s",
                ">of peak", ">reference ms", ">speed-up"});
   for (size_t i = 0; i < profile.size(); ++i) {
     const KernelTime& kernel = profile[i];
@@ -106,8 +106,8 @@ std::string profile_table(const Benchmark& result) {
     std::ranges::transform(kernel.layers, kinds.begin(), &LayerRecord::kind);
     const double tops = tops_of(kernel), rate = gigabytes_per_second_of(kernel);
     const bool in_cache = limits.gigabytes_per_second > 0 && rate > limits.gigabytes_per_second;
-    table.add({shortened(first.name, kWidestName), join(kinds, ", "),
-               tensors_text(kernel.layers.back().outputs), first.tactic,
+    table.add({shortened(main_layer(kernel).module_path, kWidestName), shortened(first.name, kWidestName),
+               join(kinds, ", "), tensors_text(kernel.layers.back().outputs), first.tactic,
                fmt::format("{:.4f}", kernel.milliseconds),
                fmt::format("{:.1f}%", 100 * kernel.milliseconds / total),
                tops > 0 ? fmt::format("{:.3f}", tops) : "",
@@ -171,14 +171,14 @@ class Notes {
 };
 
 std::string layers_text(const Inspection& result) {
-  Table table({">step", "layer", "kind", "type", "output", "layout", "tactic", ">MACs", ">bytes", ">ms",
-               ">est. ms", "why"});
+  Table table({">step", "module", "layer", "kind", "type", "output", "layout", "tactic", ">MACs", ">bytes",
+               ">ms", ">est. ms", "why"});
   Notes notes;
   double total = 0;
   for (const LayerRecord& layer : result.layers) {
     total += layer.milliseconds.value_or(0);
-    table.add({std::to_string(layer.step), shortened(layer.name, kWidestName), layer.kind, layer.precision,
-               tensors_text(layer.outputs),
+    table.add({std::to_string(layer.step), shortened(layer.module_path, kWidestName),
+               shortened(layer.name, kWidestName), layer.kind, layer.precision, tensors_text(layer.outputs),
                layer.outputs.empty() ? "" : shortened(layer.outputs[0].layout, kWidestTactic),
                shortened(layer.tactic, kWidestTactic), count_text(layer.macs), count_text(layer.bytes),
                layer.milliseconds ? fmt::format("{:.4f}", *layer.milliseconds) : "",

@@ -318,3 +318,13 @@ def test_the_profile_begins_with_totals_by_kind_and_the_slowest_kernels(octavo, 
     assert len(times) > 10 and [float(row[-2]) for row in slowest] == pytest.approx(times[:10], abs=1e-4)
     assert sum(int(row[2]) for row in kinds) == len(times) and ["Conv", "int8", "8"] in [row[:3] for row in kinds]
     assert sum(float(row[3]) for row in kinds) == pytest.approx(sum(times), abs=1e-3)
+
+
+def test_layers_in_float_for_one_reason_share_a_line(octavo):
+    quantized(octavo, "transformer", "--method", "max")
+    options = ("--data", "data.npy", "-o", "int8.onnx", "--method", "max", "--keep-float", "head")
+    attention, kept = sorted(
+        (line for line in octavo("quantize", "float.onnx", *options).stdout.splitlines() if "In float" in line),
+        key=lambda line: "attention" not in line,
+    )
+    assert "and 1 more" in attention and "In float: head: " in kept

@@ -1,6 +1,7 @@
 """PyTorch's modules, loaders and tensors. The tests on CUDA need a GPU."""
 
 import copy
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -141,3 +142,61 @@ def test_cuda_tensors_run_on_the_callers_stream_without_waiting(int8, x):
         doubled = 2 * engine(late.copy_(source))
         assert not torch.cuda.current_stream().query()
         torch.testing.assert_close(doubled.cpu(), 2 * expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_torch_export_on_request_gives_the_same_ports_and_values(net, x, rows):
+    engine = octavo.Engine(net, example=x[:rows], exporter="torch.export", device="cpu")
+    assert net.training
+    assert [str(port) for port in engine.inputs + engine.outputs] == [
+        "input: float32[batch, 3, 8, 8]",
+        "output: float32[batch, 10]",
+    ]
+    torch.testing.assert_close(engine(x), predict(net, x), atol=1e-4, rtol=0)
+
+
+def test_an_exported_program_is_a_model_and_its_layers_keep_their_modules(net, x):
+    model = torch.nn.Sequential(OrderedDict(body=net)).eval()
+    program = torch.export.export(model, (x[:2],), dynamic_shapes=({0: torch.export.Dim("n")},))
+    torch.testing.assert_close(octavo.Engine(program, device="cpu")(x), predict(net, x), atol=1e-4, rtol=0)
+    int8 = octavo.quantize(program, x, "int8.onnx", method="max", device="cpu")
+    octavo.build(int8, "int8.octavo", max_shapes=(2, 3, 8, 8), device="cpu")
+    result = octavo.inspect("int8.octavo", device="cpu")
+    assert [layer["module"] for layer in result.layers if layer["macs"]] == ["body.0", "body.5"]
+    assert "body.5" in str(result) and "body.5" in str(octavo.bench(int8, profile=True, iterations=1, warmup=1))
+
+
+def test_torch_export_takes_over_where_the_old_exporter_fails(x):
+    class Angle(torch.nn.Module):
+        def forward(self, a, unused=None, b=None, twice=False):
+            return {"y": torch.sinh(a) + b * (2 if twice else 1)}
+
+    example = {"b": x[:1], "a": x[:1]}
+    with pytest.raises(octavo.InputError, match="by torchscript.*sinh"):
+        octavo.Engine(Angle(), example=example, exporter="torchscript")
+    torch.testing.assert_close(octavo.Engine(Angle(), example=example)(a=x, b=-x), x.sinh() - x, atol=1e-4, rtol=1e-5)
+
+
+def test_torch_export_takes_over_where_the_old_exporter_is_gone(net, x, monkeypatch):
+    def export(*arguments, dynamo, whole=torch.onnx.export, **options):
+        if not dynamo:
+            raise NotImplementedError("removed")
+        return whole(*arguments, dynamo=dynamo, **options)
+
+    monkeypatch.setattr(torch.onnx, "export", export)
+    torch.testing.assert_close(octavo.Engine(net, example=x[:1], device="cpu")(x), predict(net, x), atol=1e-4, rtol=0)
+
+
+def test_an_exporter_that_cannot_be_used_is_refused(net, x):
+    class Roots(torch.nn.Module):
+        def forward(self, x):
+            return torch.linalg.eigvalsh(x)
+
+    for model, exporter, words in [
+        (net, "dynamo", "not an exporter"),
+        (torch.jit._script.script(net), "torch.export", "scripted or traced"),
+        (torch.export.export(net, (x,)), "torchscript", "ExportedProgram"),
+        (Roots(), "auto", "(?s)torchscript: .*torch.export: "),
+    ]:
+        with pytest.raises(octavo.InputError, match=words):
+            octavo.Engine(model, example=x[:2], exporter=exporter)

@@ -1,12 +1,16 @@
 """The report, as a browser shows it."""
 
+import base64
+import io
 import json
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from browser import Browser
+from detectors import IMAGES, lookup_model, numbered_photos
 from faults import QdqFile, quantized
+from PIL import Image
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><b id=bold>&amp;'\x01é"
 DATA = ("--data", "data.npy", "--samples", 4)
@@ -108,3 +112,32 @@ def test_without_graphviz_there_is_still_a_graph(octavo, tmp_path, browser):
     open_cleanly(browser, tmp_path / "page.html")
     assert "install Graphviz" in browser.evaluate("document.querySelector('#verdict').innerText")
     assert browser.evaluate("document.querySelectorAll('.pane .layer').length") == len(listed(browser))
+
+
+def test_pictures_show_each_models_boxes_only_when_asked(octavo, tmp_path, browser):
+    steps = numbered_photos(tmp_path / "in")
+    (tmp_path / "in/00.png").rename(tmp_path / 'in/00"><b id=bold>.png')
+    for name, centre in (("a.onnx", 16), ("b.onnx", 48)):
+        columns = np.array([[centre, 40, 16, 16, 0.9, 0]] + [[32, 32, 4, 4, 0, 0]] * 20).T
+        lookup_model(tmp_path / name, {"y": np.tile(columns, (IMAGES, 1, 1))})
+    command = ("compare", "a.onnx", "b.onnx", "--data", "in", "--preprocess", steps)
+    assert "needs --report" in octavo(*command, "--report-pictures", status=2).stderr
+    octavo(*command, "--report", "page.html")
+    assert "pictures" not in open_cleanly(browser, tmp_path / "page.html")
+
+    octavo(*command, "--report", "page.html", "--report-pictures")
+    assert "pictures" in open_cleanly(browser, tmp_path / "page.html", 380)
+
+    def each(selector, field):
+        return browser.evaluate(f"[...document.querySelectorAll('#pictures {selector}')].map((e) => e.{field})")
+
+    assert each("h3", "textContent") == ['00"><b id=bold>.png', "03.png", "06.png", "09.png"]
+    assert each("figcaption", "textContent") == ["a.onnx", "b.onnx"] * 4
+    drawn = [np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1])))) for url in each("img", "src")]
+    edges = [[picture[64, column].max() > 80 for column in (16, 48, 80, 112)] for picture in drawn]
+    assert edges == [[True, True, False, False], [False, False, True, True]] * 4
+
+
+def test_pictures_of_arrays_are_left_out_with_the_reason(octavo, tmp_path):
+    quantized(octavo, "residual", "--report", "page.html", "--report-pictures")
+    assert "not a folder or a list of image files" in (tmp_path / "page.html").read_text()

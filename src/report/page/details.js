@@ -79,7 +79,7 @@ function detailsView() {
   onSelect((row, reveal) => {
     panel.replaceChildren();
     fill(panel, {}, [
-      html("h3", {}, row.name),
+      html("h3", {}, row.module ? `${row.module} (${row.name})` : row.name),
       html("p", { class: "muted" }, row.precision && [typeChip(row.precision), " "], row.kind),
       row.layers.map(reasonOf),
       row.error && errorDetails(row.error),

@@ -31,6 +31,7 @@ addSection(
   "The noisiest layers' results before their Q, in log counts. The band is the range chosen, and red is clipped.",
   rangesView(),
 );
+addSection("Pictures", "What each side finds in a few of the samples.", compare && picturesView());
 addSection("Outputs", "Values on either side, and their difference, in log counts.", outputsView());
 addSection("Recipes", "In the order tried, on samples that were kept for selection.", recipesView());
 addSection("Latency", "Of whole calls, with the input on the device and with the copies.", timingView());

@@ -62,6 +62,7 @@ addTimes(rows);
 for (const row of rows) {
   const words = [
     row.name,
+    row.module,
     row.kind,
     row.precision,
     row.tactic,

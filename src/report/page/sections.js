@@ -26,13 +26,30 @@ function roundedUp(value) {
   return value && Number((Math.ceil((value / unit) * (1 + 1e-9)) * unit).toPrecision(3));
 }
 
-function outputView([name, output]) {
+function sideTitles() {
   const twoModels = compare.subject.device && compare.subject.file !== compare.baseline.file;
-  const titles = quantize
+  return quantize
     ? ["Float", "INT8"]
     : [compare.baseline, compare.subject].map((side) =>
         twoModels || !compare.subject.device ? fileName(side.file) : side.device,
       );
+}
+
+function picturesView() {
+  const side = (image, index) => html("figure", {}, html("figcaption", {}, html("b", {}, sideTitles()[index])), image);
+  const cards = [...parts.querySelectorAll("[data-picture]")].map((part) =>
+    html(
+      "div",
+      { class: "card" },
+      html("h3", {}, part.dataset.picture),
+      html("div", { class: "grid thirds drawn" }, [...part.children].map(side)),
+    ),
+  );
+  return cards.length > 0 && cards;
+}
+
+function outputView([name, output]) {
+  const titles = sideTitles();
   // An attribute cannot hold control characters.
   const spelling = name.replace(/[\0-\x08\x0b-\x1f]/g, "\ufffd");
   const pictures = [...parts.querySelectorAll("[data-output]")].find((part) => part.dataset.output === spelling);

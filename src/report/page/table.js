@@ -12,13 +12,13 @@ function tableColumns() {
   const errorMeter = (sqnr, row) => meter(decibels(sqnr), (50 - sqnr) / 50, severity(row.error));
   const limit = (value, unit) => value && `The device's limit is ${digits(value)} ${unit}`;
   const layerCell = (row) => [
-    html("div", { class: "name", title: row.name }, row.name),
+    html("div", { class: "name", title: row.name }, row.module ?? row.name),
     html("small", { title: row.reason }, row.kind, row.reason && ` · ${row.reason}`),
   ];
   const causeCell = ({ error }) => (error.kernel_disagrees ? chip("wrong kernel", "bad") : error.cause);
   const columns = [
     { ...number("#", (row) => row.step, String), rising: true },
-    { title: "Layer", value: (row) => row.name, cell: layerCell, rising: true },
+    { title: "Layer", value: (row) => row.module ?? row.name, cell: layerCell, rising: true },
     { title: "Type", value: (row) => row.precision, cell: (row) => typeChip(row.precision), rising: true },
     {
       ...number("Own SQNR", (row) => row.error?.isolated_sqnr_db, errorMeter, "With the baseline fed the same input"),
