@@ -34,7 +34,9 @@ std::shared_ptr<std::byte> allocate_lasting(size_t bytes, size_t alignment) {
   // that aligns a block for huge ones is never touched, and so takes no memory.
   constexpr size_t kHugePage = size_t{2} << 20;
   const size_t slack = bytes >= kHugePage ? kHugePage : 0, size = bytes + slack;
-  void* const mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // A smaller block is about to be filled, and its pages cost less all at once than by a fault for each.
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (slack > 0 ? 0 : MAP_POPULATE);
+  void* const mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
   void* start = mapping;
   if (size_t space = size; slack > 0)
