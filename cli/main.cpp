@@ -123,7 +123,7 @@ int parse_and_execute(int argc, char** argv) {
       declare(subcommand,
               {{"--report", "R.html", "Also write a page with the evidence; R.svg gives the graph alone",
                 &common.report}});
-    if (command.report_pictures)
+    if (command.report_pictures != nullptr)
       declare(subcommand, {{"--report-pictures", "",
                             "Let the page show both models' boxes or masks on four of the pictures",
                             command.report_pictures}});
