@@ -59,8 +59,11 @@ def create(make: Factory, port: Input) -> nn.Module:
 
 
 def export(make: Factory, port: Input, path: Path) -> None:
+    export_model(create(make, port), port, path)
+
+
+def export_model(model: nn.Module, port: Input, path: Path) -> None:
     """The batch is dynamic, except in a model that returns one image's boxes."""
-    model = create(make, port)
     outputs = model.names if isinstance(model, Fields) else ["out"]
     batched = {tensor: {0: "batch"} for tensor in ["input", *outputs] if "boxes" not in outputs}
     names = {"input_names": ["input"], "output_names": outputs, "dynamic_axes": batched}

@@ -17,9 +17,22 @@ namespace tasks {
 class Predictor;
 }
 
+/// RGB pixels of one byte a channel, in the memory of the engine's GPU. They are read where they lie.
+struct DevicePicture {
+  const uint8_t* data = nullptr;
+  int64_t height = 0, width = 0;
+  /// In bytes, from a row to the next. By default the rows are dense.
+  std::optional<int64_t> row_stride;
+  /// Planes have a column stride of 1, and a grey picture has a channel stride of 0. For BGR, point at the
+  /// first red and give a channel stride of -1.
+  int64_t column_stride = 3, channel_stride = 1;
+  /// A cudaStream_t. The pixels are read after the work that is already on it.
+  void* stream = nullptr;
+};
+
 /// The path of an image file; or such a file's bytes; or uint8 pixels, height x width x 3 in RGB order, or
-/// grey. Bytes and pixels are not copied.
-using Picture = std::variant<std::string, std::span<const std::byte>, Tensor>;
+/// grey; or pixels on the GPU. Bytes and pixels must last until the call returns.
+using Picture = std::variant<std::string, std::span<const std::byte>, Tensor, DevicePicture>;
 
 /// The paths of the pictures in a folder at any depth, sorted, or of those that a text file lists.
 std::vector<Picture> list_pictures(const std::string& folder_or_list);

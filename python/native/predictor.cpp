@@ -22,9 +22,46 @@ void open_predictor(Predictor* self, nb::handle engine, const nb::dict& argument
   new (self) Predictor(engine_from(engine), o);
 }
 
+struct GpuPicture {
+  DevicePicture picture;
+  nb::ndarray<nb::ro> array;
+};
+
+// The pictures in a DLPack capsule, and whether it has an axis that counts them. None if it holds no pixels.
+nb::object gpu_pictures(nb::handle capsule, uintptr_t stream) {
+  nb::ndarray<nb::ro> array;
+  if (!nb::try_cast(capsule, array, false) || array.dtype() != nb::dtype<uint8_t>() || array.ndim() < 2 ||
+      array.ndim() > 4)
+    return nb::none();
+  const bool is_batch = array.ndim() == 4;
+  const auto counts_channels = [&](size_t axis) {
+    return array.shape(axis) == 1 || array.shape(axis) == 3 || array.shape(axis) == 4;
+  };
+  size_t rows = is_batch ? 1 : 0;
+  int64_t channel_stride = 0;
+  if (array.ndim() > 2) {
+    const size_t channels = counts_channels(rows + 2) ? rows + 2 : rows++;
+    if (!counts_channels(channels)) return nb::none();
+    if (array.shape(channels) > 1) channel_stride = array.stride(channels);
+  }
+  nb::list pictures;
+  for (int64_t i = 0; i < (is_batch ? array.shape_ptr()[0] : 1); ++i) {
+    const DevicePicture picture{static_cast<const uint8_t*>(array.data()) + i * array.stride(0),
+                                array.shape_ptr()[rows],
+                                array.shape_ptr()[rows + 1],
+                                array.stride(rows),
+                                array.stride(rows + 1),
+                                channel_stride,
+                                reinterpret_cast<void*>(stream)};
+    pictures.append(GpuPicture{picture, array});
+  }
+  return nb::make_tuple(pictures, is_batch);
+}
+
 // A bytes object is a path. A file's contents come as an array of one axis, which `kept` keeps alive.
 Picture picture_from(nb::handle given, Tensor& kept) {
   if (nb::isinstance<nb::bytes>(given)) return string_from(given);
+  if (nb::isinstance<GpuPicture>(given)) return nb::cast<const GpuPicture&>(given).picture;
   kept = tensor_from(given);
   return kept.rank() == 1 ? Picture(std::as_const(kept).bytes()) : Picture(kept);
 }
@@ -82,6 +119,8 @@ nb::object pictures_in(nb::handle path) {
 
 void bind_predictor(nb::module_& module) {
   nb::class_<Predictor>(module, "Predictor").def("__init__", open_predictor).def("predict", predict_all);
+  nb::class_<GpuPicture>(module, "GpuPicture").doc() = "Pixels that are read where they lie.";
+  module.def("gpu_pictures", gpu_pictures);
   module.def("pictures_in", pictures_in);
 }
 

@@ -122,6 +122,7 @@ class Engine:
         Args:
             pictures: A path, an image file's bytes, a Pillow image, or uint8 RGB pixels as any array or DLPack tensor,
                 with their channels last or first. Several are a folder, a text list, an iterable or an array of 4 axes.
+                Pixels on the engine's GPU are read where they lie.
             task: "boxes", "classes", "mask" or "outputs". "auto" is the first of those that the model suits.
             preprocess: In place of the preprocessing that is stored in the model.
             class_names: A list, a dictionary by index, or a file of them; by default those in the model's metadata.
@@ -155,7 +156,7 @@ class Engine:
             max_detections=max_detections,
             batch=batch,
         )
-        return predict(predictor, pictures)
+        return predict(predictor, pictures, self._gpu)
 
     def __fspath__(self) -> str:
         if _version_of(self._path) != self._version:

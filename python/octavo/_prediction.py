@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._arrays import Array, is_array, to_array
+from ._arrays import Array, is_array, is_tensor, to_array
 from ._errors import InputError
 
 # In the order of octavo::Task.
 TASKS = ("auto", "boxes", "classes", "mask", "outputs")
 # Grey, RGB and RGBA.
 _DEPTHS = (1, 3, 4)
+# DLPack's numbers for a GPU's own and managed memory, and for CUDA's default stream.
+_GPU_MEMORIES, _DEFAULT_STREAM = (2, 13), 1
 
 
 class ClassScore(NamedTuple):
@@ -82,25 +84,64 @@ class Prediction:
     outputs: dict[str, Array] = field(repr=False)
 
 
-def predict(predictor: _native.Predictor, given: Any) -> Prediction | list[Prediction]:
+def predict(predictor: _native.Predictor, given: Any, gpu: int) -> Prediction | list[Prediction]:
+    """`gpu` is the engine's, or -1."""
     several: Iterable[Any] | None = None
     if isinstance(given, str | os.PathLike):
         if (paths := _native.pictures_in(os.fsencode(given))) is not None:
             several = map(os.fsdecode, paths)
+    elif lying := _on_gpu(given, gpu):
+        given, several = (None, lying[0]) if lying[1] else (lying[0][0], None)
     elif is_array(given):
-        given = to_array(given, "the picture")
+        given = _on_host(given)
         several = given if given.ndim == 4 else None
     elif isinstance(given, Iterable) and not isinstance(given, bytes | bytearray | memoryview):
         several = given
-    pictures = [_picture(one) for one in ([given] if several is None else several)]
+    pictures = [_picture(one, gpu) for one in ([given] if several is None else several)]
     answers = [_answer(*fields) for fields in predictor.predict(pictures)]
     if several is None and answers[0].error:
         raise InputError(answers[0].error)
     return answers[0] if several is None else answers
 
 
-def _picture(given: Any) -> bytes | Array:
+def _gpu_of(given: Any) -> int | None:
+    if is_tensor(given):
+        return int(given.get_device()) if given.is_cuda else None
+    if not hasattr(given, "__dlpack_device__"):
+        return None
+    memory, number = given.__dlpack_device__()
+    return int(number) if memory in _GPU_MEMORIES else None
+
+
+def _on_gpu(given: Any, gpu: int) -> tuple[list[_native.GpuPicture], bool] | None:
+    """The pictures in an array on that GPU, and whether it has an axis that counts them."""
+    if _gpu_of(given) != gpu:
+        return None
+    if not is_tensor(given):
+        return _native.gpu_pictures(given.__dlpack__(stream=_DEFAULT_STREAM), 0)
+    torch = sys.modules["torch"]
+    return _native.gpu_pictures(torch.utils.dlpack.to_dlpack(given), torch.cuda.current_stream(gpu).cuda_stream)
+
+
+def _on_host(given: Any) -> Array:
+    try:
+        return to_array(given, "a picture")
+    except (TypeError, BufferError, RuntimeError):
+        if _gpu_of(given) is None:
+            raise
+    # Some libraries leave their GPU only when they are told to.
+    try:
+        return np.from_dlpack(given, device="cpu")
+    except (TypeError, BufferError, RuntimeError) as error:
+        raise InputError(f"a picture on a GPU cannot be used there, nor copied to the host: {error}") from None
+
+
+def _picture(given: Any, gpu: int) -> bytes | Array | _native.GpuPicture:
     """A path as bytes, a file's contents as an array of one axis, or pixels with their channels last."""
+    if isinstance(given, _native.GpuPicture):
+        return given
+    if (lying := _on_gpu(given, gpu)) and not lying[1]:
+        return lying[0][0]
     if isinstance(given, str | os.PathLike):
         return os.fsencode(given)
     if isinstance(given, bytes | bytearray | memoryview):
@@ -109,7 +150,7 @@ def _picture(given: Any) -> bytes | Array:
         return np.asarray(given.convert("RGB"))
     if not is_array(given):
         raise InputError(f"a picture is a path, a file's bytes or an array of pixels, not {type(given).__name__}")
-    pixels = to_array(given, "a picture")
+    pixels = _on_host(given)
     if pixels.ndim == 3 and pixels.shape[2] not in _DEPTHS and pixels.shape[0] in _DEPTHS:
         pixels = pixels.transpose(1, 2, 0)
     if pixels.ndim == 3 and pixels.shape[2] == 4:

@@ -30,6 +30,8 @@ class Executor {
   const Plan& plan() const { return *bindings_.front().plan; }
   Stream& stream() { return *stream_; }
 
+  /// Where a value lies on the device.
+  std::byte* address(ir::ValueId id) const;
   /// Enqueue copies of a value's bytes, in its own layout.
   void upload(ir::ValueId id, Bytes bytes);
   void download(ir::ValueId id, std::span<std::byte> bytes);
@@ -54,7 +56,6 @@ class Executor {
     std::vector<std::function<void()>> recordings;
   };
 
-  std::byte* address(ir::ValueId id) const;
   void record(Binding& binding);
   void enqueue_for_capture();
   void run_staged(const Step& step);

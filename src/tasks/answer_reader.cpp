@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "tasks/classes.h"
-#include "tasks/objects.h"
 #include "tasks/overlay.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
@@ -81,13 +80,22 @@ bool AnswerReader::learn_mask(const ScoredSample& first, bool is_asked) {
   return true;
 }
 
+std::vector<DetectedObject> AnswerReader::named(std::vector<DetectedObject> objects) const {
+  for (DetectedObject& object : objects) {
+    if (object.class_index >= 0 && object.class_index < std::ssize(names_))
+      object.class_name = names_[object.class_index];
+  }
+  return objects;
+}
+
+void AnswerReader::read(const KeptRows& kept, const data::Frame& frame, Prediction& answer) const {
+  answer.objects = named(objects_in(kept, frame, detections().extras, filter_.clips));
+  answer.task = task_;
+}
+
 void AnswerReader::read(const ScoredSample& sample, Prediction& answer) const {
   if (task_ == Task::Boxes) {
-    answer.objects = objects_in(sample, detections(), filter_);
-    for (DetectedObject& object : answer.objects) {
-      if (object.class_index >= 0 && object.class_index < std::ssize(names_))
-        object.class_name = names_[object.class_index];
-    }
+    answer.objects = named(objects_in(sample, detections(), filter_));
   } else if (task_ == Task::Mask) {
     answer.mask = class_map_.value().read(sample.outputs[output_].actual).over_source(sample.frame);
   } else {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tasks/class_map.h"
-#include "tasks/detections.h"
+#include "tasks/objects.h"
 
 namespace octavo::tasks {
 
@@ -12,7 +12,10 @@ class AnswerReader {
   AnswerReader(const ScoredSample& first, const PredictOptions& options);
 
   void read(const ScoredSample& sample, Prediction& answer) const;
+  void read(const KeptRows& kept, const data::Frame& frame, Prediction& answer) const;
 
+  Task task() const { return task_; }
+  const DetectionFilter& filter() const { return filter_; }
   /// For the task Boxes.
   const DetectionLayout& detections() const { return detections_.value(); }
 
@@ -21,6 +24,7 @@ class AnswerReader {
   bool learn_boxes(const ScoredSample& first, bool is_asked);
   bool learn_classes(const ScoredSample& first, bool is_asked);
   bool learn_mask(const ScoredSample& first, bool is_asked);
+  std::vector<DetectedObject> named(std::vector<DetectedObject> objects) const;
 
   Task task_ = Task::Outputs;
   std::vector<std::string> names_;

@@ -43,6 +43,8 @@ struct DetectionLayout {
   RowExtras extras;
   /// Whether the last axis of the output with the boxes counts the candidates.
   bool by_column = false;
+  /// Where the rows need suppression.
+  std::optional<runtime::CandidateLayout> candidates;
 };
 
 }  // namespace octavo::tasks

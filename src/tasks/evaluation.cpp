@@ -1,9 +1,12 @@
 #include "tasks/evaluation.h"
 
 #include <algorithm>
+#include <future>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/progress.h"
+#include "base/thread_limit.h"
 #include "data/datasets/lent.h"
 #include "tasks/classes.h"
 #include "tasks/custom_metric.h"
@@ -12,6 +15,11 @@
 
 namespace octavo::tasks {
 namespace {
+
+struct EvaluatedBatch {
+  data::Batch batch;
+  NamedTensors actual, expected;
+};
 
 void keep_lower(std::optional<double>& lowest, const std::optional<double>& value) {
   if (value && (!lowest || *value < *lowest)) lowest = value;
@@ -111,17 +119,30 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
     return !scoring.compared.empty() && std::ranges::count(scoring.compared, port.name) == 0;
   });
   EvaluationMeter meter(std::move(outputs), *dataset);
+  // A GPU computes the next batch while this thread scores the last. The CPU has no cores to spare for that.
+  const auto policy =
+      model.engine().device()->backend().is_host() ? std::launch::deferred : std::launch::async;
+  const auto run = [&, threads = thread_count()](data::Batch batch) {
+    const Scoped<ThreadLimit> limit{ThreadLimit(threads)};
+    EvaluatedBatch result{std::move(batch)};
+    result.actual = model.run(result.batch.inputs);
+    if (reference) result.expected = run_in_pieces(*reference, result.batch, reference_sizes);
+    return result;
+  };
   do {
     Progress progress("Evaluating", dataset->size());
     data::BatchReader reader(dataset, sizes);
-    while (const auto batch = reader.next()) {
-      const NamedTensors actual = model.run(batch->inputs);
-      const NamedTensors expected =
-          reference ? run_in_pieces(*reference, *batch, reference_sizes) : NamedTensors{};
-      meter.add(*batch, actual, expected);
-      tasks.add(*batch, actual, expected);
-      if (visit) visit(*batch, expected);
-      progress.advance(batch->count);
+    const auto start_next = [&] {
+      std::optional<data::Batch> batch = reader.next();
+      return batch ? std::async(policy, run, std::move(*batch)) : std::future<EvaluatedBatch>();
+    };
+    for (std::future<EvaluatedBatch> next = start_next(); next.valid();) {
+      const auto [batch, actual, expected] = next.get();
+      next = start_next();
+      meter.add(batch, actual, expected);
+      tasks.add(batch, actual, expected);
+      if (visit) visit(batch, expected);
+      progress.advance(batch.count);
     }
   } while (data::load_next_part(*dataset));
   Evaluation evaluation = meter.result();

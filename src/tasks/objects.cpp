@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "runtime/picture_device.h"
 #include "tasks/overlay.h"
-#include "tasks/yolo_rows.h"
+#include "tasks/rows.h"
 
 namespace octavo::tasks {
 namespace {
@@ -22,7 +23,7 @@ struct SourcePoint {
 };
 
 // A stretch that differs by axis makes a parallelogram. This keeps its sides, and the direction of the first.
-OrientedBox oriented_in_source(const OrientedBox& box, const data::Frame& frame) {
+DetectedObject::OrientedBox oriented_in_source(const runtime::TurnedBox& box, const data::Frame& frame) {
   const double cos = std::cos(box.angle), sin = std::sin(box.angle), x = 1 / frame.columns.scale,
                y = 1 / frame.rows.scale;
   return {source_position(frame.columns, box.centre_x), source_position(frame.rows, box.centre_y),
@@ -102,17 +103,11 @@ DetectedObject::Mask mask_of(const Rows& rows, int64_t row, const Tensor& protot
   return {across.first, down.first, pixels};
 }
 
-}  // namespace
-
-std::vector<DetectedObject> objects_in(const ScoredSample& sample, const DetectionLayout& layout,
-                                       const DetectionFilter& filter) {
+std::vector<DetectedObject> objects_of(const Detections& found, const Rows& rows,
+                                       const Tensor& given_prototypes, const data::Frame& frame,
+                                       const RowExtras& extras, bool clips) {
   using enum RowExtras::Kind;
-  const data::Frame& frame = sample.frame;
-  const RowExtras& extras = layout.extras;
-  const Detections found = layout.read(sample, &SampleOutput::actual, filter);
-  const Rows rows(sample.outputs[layout.outputs[0]].actual, layout.by_column);
-  const Tensor prototypes =
-      extras.kind == Mask ? cast(sample.outputs[extras.prototypes].actual, DType::Float32) : Tensor();
+  const Tensor prototypes = extras.kind == Mask ? cast(given_prototypes, DType::Float32) : Tensor();
   if (prototypes && (prototypes.rank() != 4 || prototypes.dim(1) != extras.count || prototypes.size() == 0))
     fail_input("the masks' prototypes do not fit the first sample's layout");
 
@@ -122,14 +117,36 @@ std::vector<DetectedObject> objects_in(const ScoredSample& sample, const Detecti
     if (one.score <= 0) break;
     DetectedObject& object =
         objects.emplace_back(DetectedObject{.class_index = one.category, .score = one.score});
-    const SourcePoint first(one.box.left, one.box.top, frame, filter.clips),
-        last(one.box.right, one.box.bottom, frame, filter.clips);
+    const SourcePoint first(one.box.left, one.box.top, frame, clips),
+        last(one.box.right, one.box.bottom, frame, clips);
     object.box = {first.x, first.y, std::max(last.x - first.x, 0.0), std::max(last.y - first.y, 0.0)};
-    if (extras.kind == Angle) object.oriented_box = oriented_in_source(oriented_box_of(rows, one.row), frame);
-    if (extras.kind == Keypoints) object.keypoints = keypoints_of(rows, one.row, extras, frame, filter.clips);
+    if (extras.kind == Angle)
+      object.oriented_box = oriented_in_source(runtime::TurnedBox::of(rows, one.row), frame);
+    if (extras.kind == Keypoints) object.keypoints = keypoints_of(rows, one.row, extras, frame, clips);
     if (extras.kind == Mask) object.mask = mask_of(rows, one.row, prototypes, object.box, frame);
   }
   return objects;
+}
+
+}  // namespace
+
+std::vector<DetectedObject> objects_in(const ScoredSample& sample, const DetectionLayout& layout,
+                                       const DetectionFilter& filter) {
+  const Detections found = layout.read(sample, &SampleOutput::actual, filter);
+  return objects_of(found, Rows(sample.outputs[layout.outputs[0]].actual, layout.by_column),
+                    sample.outputs[layout.extras.prototypes].actual, sample.frame, layout.extras,
+                    filter.clips);
+}
+
+std::vector<DetectedObject> objects_in(const KeptRows& kept, const data::Frame& frame,
+                                       const RowExtras& extras, bool clips) {
+  using enum runtime::Suppression::Field;
+  const Rows rows(kept.rows);
+  Detections found;
+  for (int64_t i = 0; i < rows.count; ++i)
+    found.push_back({kept.layout.box_of(rows, i, std::lround(rows.at(i, kRow))),
+                     std::lround(rows.at(i, kClass)), rows.at(i, kScore), i});
+  return objects_of(found, rows, kept.prototypes, frame, extras, clips);
 }
 
 }  // namespace octavo::tasks

@@ -9,4 +9,16 @@ namespace octavo::tasks {
 std::vector<DetectedObject> objects_in(const ScoredSample& sample, const DetectionLayout& layout,
                                        const DetectionFilter& filter);
 
+/// What a device's suppression left of one picture's candidates.
+struct KeptRows {
+  runtime::CandidateLayout layout;
+  /// As runtime::Suppression gives them.
+  Tensor rows;
+  /// For instance masks.
+  Tensor prototypes;
+};
+
+std::vector<DetectedObject> objects_in(const KeptRows& kept, const data::Frame& frame,
+                                       const RowExtras& extras, bool clips);
+
 }  // namespace octavo::tasks

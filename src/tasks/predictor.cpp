@@ -9,7 +9,6 @@
 #include "base/progress.h"
 #include "tasks/batch_axis.h"
 #include "tasks/batching.h"
-#include "tensor/shape.h"
 
 namespace octavo::tasks {
 namespace {
@@ -22,16 +21,8 @@ data::BatchSizes picture_batch_sizes(const engine::Engine& engine, const data::P
     const Shape& usual = range->opt.at(engine.graph().inputs[0].name);
     if (!usual.empty()) sizes.preferred = std::max(sizes.preferred, usual[0]);
   }
-  return sizes;
-}
-
-// The message, if `body` refuses its input; otherwise empty.
-std::string refusal_of(const std::function<void()>& body) try {
-  body();
-  return "";
-} catch (const Error& error) {
-  if (error.kind() != Error::Kind::BadInput) throw;
-  return error.what();
+  sizes.preferred = std::max(sizes.preferred, sizes.smallest);
+  return feed.holds_calls() ? data::BatchSizes() : sizes;
 }
 
 }  // namespace
@@ -39,123 +30,135 @@ std::string refusal_of(const std::function<void()>& body) try {
 /// One call of run().
 class Predictor::Pass {
  public:
-  Pass(Predictor& predictor, engine::Context& context, const data::PictureSource& pictures,
-       const Consumer& consume)
+  Pass(Predictor& predictor, const data::PictureSource& pictures, const Consumer& consume)
       : predictor_(predictor),
-        context_(context),
         pictures_(pictures),
         consume_(consume),
         dataset_(predictor.feed_.open(pictures)),
         progress_("Running", pictures.size) {}
 
+  // The lanes of a pass that throws end with it.
   void run() {
-    data::BatchReader batches(dataset_, predictor_.sizes_);
-    while (std::optional<data::Batch> batch = batches.next()) {
-      std::vector<ScoredSample> samples = compute(*batch);
-      const size_t most_pending = pending_limit(samples);
-      // The last batch has nothing to overlap with, and a lone picture should not wait for a thread to start.
-      const bool is_last = batch->first + batch->count == pictures_.size;
-      pending_.push_back(std::async(is_last ? std::launch::deferred : std::launch::async,
-                                    [this, samples = std::move(samples), infos = std::move(batch->samples)] {
-                                      return answer(samples, infos);
-                                    }));
-      while (!pending_.empty() && (is_last || pending_.size() > most_pending || is_ready(pending_.front())))
-        deliver();
-    }
+    predictor_.stager_ ? run_on_device(*predictor_.stager_) : run_on_host();
+    const std::scoped_lock lock(predictor_.mutex_);
+    predictor_.idle_lanes_.splice(predictor_.idle_lanes_.begin(), lanes_);
   }
 
  private:
   using Deliveries = std::vector<std::function<void()>>;
+
+  struct Computed {
+    data::SampleInfo info;
+    ScoredSample sample;
+    std::optional<KeptRows> kept;
+  };
+
+  void run_on_host() {
+    data::BatchReader batches(dataset_, predictor_.sizes_);
+    Lane& lane = add_lane();
+    while (std::optional<data::Batch> batch = batches.next()) {
+      start(lane, std::move(*batch));
+      finish(lane);
+    }
+  }
+
+  void run_on_device(Stager& stager) {
+    // Beyond a batch, enough that no thread is idle while this one waits for a core.
+    const int64_t lead = std::min(predictor_.sizes_.preferred, pictures_.size) + 4 * thread_count();
+    PictureQueue queue(pictures_.size,
+                       [&](int64_t index) { return stager.stage(pictures_.at(index), index); },
+                       {lead, kMostStagedBytes, [](const StagedPicture& one) { return one.block.size; }});
+    Lane *running = nullptr, *idle = nullptr;
+    for (Shape earlier; !queue.exhausted(); std::swap(running, idle)) {
+      if (!idle) idle = &add_lane();
+      start(*idle, idle->gatherer().next(queue, predictor_.sizes_, earlier));
+      if (const NamedTensors& inputs = idle->batch().inputs; !inputs.empty())
+        earlier = inputs.at(predictor_.feed_.port().name).shape();
+      if (running) finish(*running);
+    }
+    if (running) finish(*running);
+  }
+
+  Lane& add_lane() {
+    if (const std::scoped_lock lock(predictor_.mutex_); !predictor_.idle_lanes_.empty()) {
+      lanes_.splice(lanes_.end(), predictor_.idle_lanes_, predictor_.idle_lanes_.begin());
+      return lanes_.back();
+    }
+    return lanes_.emplace_back(predictor_.engine_, predictor_.stager_ ? &*predictor_.stager_ : nullptr);
+  }
+
+  const AnswerReader* known_reader() const {
+    const std::scoped_lock lock(predictor_.mutex_);
+    return predictor_.reader_ ? &*predictor_.reader_ : nullptr;
+  }
+
+  void start(Lane& lane, data::Batch batch) {
+    lane.runs_alone = runs_alone_;
+    lane.start(std::move(batch), known_reader());
+  }
+
+  void finish(Lane& lane) {
+    std::vector<Computed> computed = collect(lane);
+    runs_alone_ |= lane.runs_alone;
+    const size_t most_pending = pending_limit(computed);
+    // The last batch has nothing to overlap with, and a lone picture should not wait for a thread to start.
+    const bool is_last = lane.batch().first + lane.batch().count == pictures_.size;
+    pending_.push_back(std::async(is_last ? std::launch::deferred : std::launch::async,
+                                  [this, computed = std::move(computed)] { return answer(computed); }));
+    lane.forget_batch();
+    while (!pending_.empty() && (is_last || pending_.size() > most_pending || is_ready(pending_.front())))
+      deliver();
+  }
 
   static bool is_ready(const std::future<Deliveries>& future) {
     return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }
 
   // A batch for each thread, as far as their outputs fit in a budget.
-  static size_t pending_limit(std::span<const ScoredSample> samples) {
+  static size_t pending_limit(std::span<const Computed> computed) {
     constexpr size_t kBudget = size_t{256} << 20;
     size_t bytes = 1;
-    for (const ScoredSample& sample : samples) {
-      for (const SampleOutput& output : sample.outputs) bytes += output.actual.byte_size();
+    for (const Computed& one : computed) {
+      for (const SampleOutput& output : one.sample.outputs) bytes += output.actual.byte_size();
+      if (one.kept) bytes += one.kept->rows.byte_size() + one.kept->prototypes.byte_size();
     }
     return std::clamp<size_t>(kBudget / bytes, 1, thread_count());
   }
 
-  // Each picture with its outputs. One that the engine refuses gets a failure.
-  std::vector<ScoredSample> compute(data::Batch& batch) {
-    const std::vector<NamedTensors> outputs = outputs_by_picture(batch);
-    std::vector<ScoredSample> samples;
+  std::vector<Computed> collect(Lane& lane) {
+    std::vector<PictureResult> results = lane.finish(known_reader(), predictor_.sizes_.smallest);
+    const data::Batch& batch = lane.batch();
+    std::vector<Computed> computed;
     for (int64_t i = 0; i < batch.count; ++i) {
       const data::SampleInfo& info = batch.samples[i];
-      ScoredSample& sample = samples.emplace_back(ScoredSample{
-          *dataset_, batch.first + i, info.frame.value_or(data::Frame()), {}, &predictor_.notes_});
-      if (!info.failure.empty()) continue;
-      for (const Port& port : context_.engine().graph().outputs) {
-        const Tensor& output = outputs[i].at(port.name);
+      computed.push_back(
+          {info,
+           {*dataset_, batch.first + i, info.frame.value_or(data::Frame()), {}, &predictor_.notes_},
+           std::move(results[i].kept)});
+      if (!info.failure.empty() || computed.back().kept) continue;
+      ScoredSample& sample = computed.back().sample;
+      for (const Port& port : predictor_.engine_->graph().outputs) {
+        const Tensor& output = results[i].outputs.at(port.name);
         sample.outputs.push_back({port.name, output, {}, has_channels_last(output, batch)});
       }
       const std::scoped_lock lock(predictor_.mutex_);
       if (!predictor_.reader_) predictor_.reader_.emplace(sample, predictor_.options_);
     }
-    return samples;
+    return computed;
   }
 
-  std::vector<NamedTensors> outputs_by_picture(data::Batch& batch) {
-    std::vector<NamedTensors> outputs(batch.count);
-    if (batch.inputs.empty()) return outputs;
-    const bool can_run_alone = rows_of(batch) > 1 && predictor_.sizes_.smallest == 1;
-    std::string refusal;
-    if (!can_run_alone || !runs_alone_) {
-      NamedTensors whole;
-      refusal = refusal_of([&] { context_.run(batch.inputs, whole); });
-      if (refusal.empty() && divide(whole, batch, can_run_alone, outputs)) return outputs;
-    }
-    for (int64_t i = 0; i < batch.count; ++i) {
-      data::SampleInfo& info = batch.samples[i];
-      if (!info.failure.empty()) continue;
-      if (can_run_alone) {
-        NamedTensors row;
-        for (const auto& [name, tensor] : batch.inputs) row[name] = tensor.slice(i, i + 1);
-        refusal = refusal_of([&] { context_.run(row, outputs[i]); });
-        runs_alone_ |= refusal.empty();
-      }
-      if (!refusal.empty()) info.failure = fmt::format("{}: {}", info.name, refusal);
-    }
-    return outputs;
-  }
-
-  // False if the pictures should run one by one. A first axis that depends on the data may count detections,
-  // even where they happen to be as many as the pictures.
-  bool divide(const NamedTensors& whole, const data::Batch& batch, bool can_run_alone,
-              std::vector<NamedTensors>& outputs) {
-    const int64_t rows = rows_of(batch);
-    if (can_run_alone && context_.executor().plan().tail) return false;
-    for (const auto& [name, tensor] : whole) {
-      if (rows == 1 ||
-          (tensor.rank() > 0 && (can_run_alone ? tensor.dim(0) == rows : tensor.dim(0) % rows == 0)))
-        continue;
-      if (can_run_alone) return false;
-      fail_input(
-          "the output '{}' is {} for {} pictures, and cannot be divided among them; use a model that takes a "
-          "batch of 1",
-          name, format_shape(tensor.shape()), rows);
-    }
-    for (int64_t i = 0; i < batch.count; ++i) {
-      for (const auto& [name, tensor] : whole) outputs[i][name] = part_of(tensor, batch, i, 1);
-    }
-    return true;
-  }
-
-  Deliveries answer(std::span<const ScoredSample> samples, std::span<const data::SampleInfo> infos) const {
+  Deliveries answer(std::span<const Computed> computed) const {
     Deliveries deliveries;
-    for (size_t i = 0; i < samples.size(); ++i) {
-      const data::SampleInfo& info = infos[i];
+    for (const Computed& one : computed) {
+      const data::SampleInfo& info = one.info;
       Prediction answer{.error = info.failure, .height = info.source_height, .width = info.source_width};
-      if (std::holds_alternative<std::string>(pictures_.at(samples[i].index))) answer.file = info.name;
-      if (answer.error.empty())
-        answer.error = refusal_of(
-            [&] { with_context(info.name, [&] { predictor_.reader().read(samples[i], answer); }); });
-      deliveries.push_back(consume_(samples[i].index, std::move(answer)));
+      if (std::holds_alternative<std::string>(pictures_.at(one.sample.index))) answer.file = info.name;
+      const auto read = [&] {
+        const AnswerReader& reader = predictor_.reader();
+        one.kept ? reader.read(*one.kept, one.sample.frame, answer) : reader.read(one.sample, answer);
+      };
+      if (answer.error.empty()) answer.error = refusal_of([&] { with_context(info.name, read); });
+      deliveries.push_back(consume_(one.sample.index, std::move(answer)));
     }
     return deliveries;
   }
@@ -168,12 +171,11 @@ class Predictor::Pass {
   }
 
   Predictor& predictor_;
-  engine::Context& context_;
   const data::PictureSource& pictures_;
   const Consumer& consume_;
   const std::shared_ptr<const data::Dataset> dataset_;
   Progress progress_;
-  /// Whether the model has proved to need a call for each picture, though its input takes a batch.
+  std::list<Lane> lanes_;
   bool runs_alone_ = false;
   std::deque<std::future<Deliveries>> pending_;  // Last, so that they end before what they use.
 };
@@ -186,16 +188,13 @@ Predictor::Predictor(std::shared_ptr<engine::Engine> engine, std::span<const Por
       feed_(inputs, std::move(preprocess), !unbatched_inputs(engine_->graph(), options_.batch).empty()),
       sizes_(picture_batch_sizes(*engine_, feed_, options_.batch)) {
   DetectionFilter::of(options_.thresholds);  // Refuses bad values before any work.
+  const runtime::Backend& backend = engine_->device()->backend();
+  if (const auto* device = dynamic_cast<const runtime::PictureDevice*>(&backend))
+    stager_.emplace(feed_, backend, *device);
 }
 
 void Predictor::run(const data::PictureSource& pictures, const Consumer& consume) {
-  std::list<engine::Context> own;
-  if (const std::scoped_lock lock(mutex_); !idle_contexts_.empty())
-    own.splice(own.begin(), idle_contexts_, idle_contexts_.begin());
-  if (own.empty()) own.emplace_back(engine_);
-  Pass(*this, own.front(), pictures, consume).run();
-  const std::scoped_lock lock(mutex_);
-  idle_contexts_.splice(idle_contexts_.begin(), own);
+  Pass(*this, pictures, consume).run();
 }
 
 }  // namespace octavo::tasks

@@ -3,16 +3,14 @@
 #include <list>
 #include <mutex>
 
-#include "data/datasets/batches.h"
-#include "data/datasets/pictures.h"
-#include "engine/context.h"
-#include "tasks/answer_reader.h"
+#include "tasks/pipeline/lane.h"
 
 namespace octavo::tasks {
 
-/// From pictures to answers, in three stages that overlap: threads decode and preprocess pictures, the
-/// caller's thread runs the engine on batches, and threads read the answers from its outputs. Each stage
-/// holds a bounded number of pictures. Any number of threads may call it at once.
+/// From pictures to answers, in three stages that overlap: threads decode pictures, the caller's thread runs
+/// the engine on batches, and threads read the answers from its outputs. A GPU does the preprocessing and a
+/// YOLO's suppression, and on the CPU those threads do. Each stage holds a bounded number of pictures. Any
+/// number of threads may call it at once.
 class Predictor {
  public:
   /// Gets an answer on any thread, where it does what is slow, such as encoding a picture. What it returns is
@@ -38,7 +36,9 @@ class Predictor {
   const data::BatchSizes sizes_;
   std::mutex mutex_;
   std::optional<AnswerReader> reader_;
-  std::list<engine::Context> idle_contexts_;
+  /// Absent if the device does no preprocessing.
+  std::optional<Stager> stager_;
+  std::list<Lane> idle_lanes_;
 };
 
 }  // namespace octavo::tasks

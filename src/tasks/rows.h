@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "data/labels/annotations.h"
+#include "data/labels/box.h"
 #include "data/preprocess/frame.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
@@ -53,15 +53,11 @@ class Rows {
 /// With room for the rounding of a model that is itself quantized.
 inline bool is_fraction(float value) { return value >= -0.01f && value <= 1.01f; }
 
-inline data::Box around_centre(double x, double y, double width, double height) {
-  return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
-}
-
 /// From a centre and a size as fractions of the model's input.
 inline data::Box relative_box(std::span<const float> box, const data::Frame& frame) {
   const auto height = static_cast<double>(frame.rows.extent),
              width = static_cast<double>(frame.columns.extent);
-  return around_centre(box[0] * width, box[1] * height, box[2] * width, box[3] * height);
+  return data::around_centre(box[0] * width, box[1] * height, box[2] * width, box[3] * height);
 }
 
 }  // namespace octavo::tasks

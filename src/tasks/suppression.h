@@ -6,6 +6,7 @@
 
 #include "data/labels/annotations.h"
 #include "octavo/predict.h"
+#include "runtime/candidates.h"
 
 namespace octavo::tasks {
 
@@ -27,6 +28,10 @@ struct DetectionFilter {
   /// Checks the values.
   static DetectionFilter of(const Thresholds& thresholds);
 
+  double least_candidate_score(bool is_oriented) const {
+    return is_oriented ? min_oriented_score : min_candidate_score;
+  }
+
   /// What a score must exceed: among the few detections that a model chose itself, among YOLO's thousands of
   /// candidates, and for oriented boxes.
   double min_score = -std::numeric_limits<double>::infinity(), min_candidate_score = 0.001,
@@ -41,23 +46,16 @@ struct DetectionFilter {
   bool clips = false;
 };
 
-/// Intersection over union; for a crowd, over the area of `box` alone.
-double overlap_of(const data::Box& box, const data::Box& other, bool other_is_crowd = false);
-
 /// Sorts by falling score, and drops those that are not finite.
 void keep_best_first(Detections& found, size_t most);
 
 /// Greedy non-maximum suppression within each class.
 Detections suppress_overlaps(Detections candidates, const DetectionFilter& filter);
 
-using OrientedBox = DetectedObject::OrientedBox;
-
-/// The upright box around it.
-data::Box bounds_of(const OrientedBox& box);
-
-/// Suppression as Ultralytics does it for oriented boxes. The overlap is ProbIoU (Llerena et al., 2021), and
+/// Suppression as Ultralytics does it for oriented boxes. The overlap is ProbIoU, and
 /// a candidate hides worse ones even if it is hidden itself.
-Detections suppress_oriented(Detections candidates, const std::function<OrientedBox(int64_t row)>& box_of,
+Detections suppress_oriented(Detections candidates,
+                             const std::function<runtime::TurnedBox(int64_t row)>& box_of,
                              const DetectionFilter& filter);
 
 }  // namespace octavo::tasks

@@ -15,86 +15,38 @@ namespace {
 
 using ExtraKind = RowExtras::Kind;
 
-// YOLOX leaves offsets from the cells of its grids, and logarithms of sizes, in units of each grid's stride.
-class Grids {
- public:
-  /// Absent if no number of grids has a cell for each row.
-  static std::optional<Grids> of(int64_t rows, const data::Frame& frame) {
-    Grids grids;
-    for (int64_t stride = 8; stride <= 64 && rows > 0; stride *= 2) {
-      const int64_t width = ceil_div(frame.columns.extent, stride);
-      grids.levels_.push_back({stride, width, ceil_div(frame.rows.extent, stride) * width});
-      rows -= grids.levels_.back().cells;
-    }
-    return rows == 0 ? std::optional(grids) : std::nullopt;
+using runtime::CandidateLayout, runtime::TurnedBox;
+
+// Few rows score anything, so this pass, in the order of memory, is most of the work.
+std::vector<float> best_scores(const CandidateLayout& layout, const Rows& rows) {
+  std::vector<float> best(rows.count);
+  for (int64_t c = 0; layout.by_column && c < layout.classes; ++c)
+    std::ranges::transform(best, rows[layout.first_class() + c], best.begin(),
+                           [](float a, float b) { return std::max(a, b); });
+  for (int64_t row = 0; !layout.by_column && row < rows.count; ++row)
+    best[row] = layout.best_score(rows, row);
+  return best;
+}
+
+Detections decode_candidates(const CandidateLayout& first, const Tensor& output, const data::Frame& frame,
+                             const DetectionFilter& filter) {
+  const Rows rows(output, first.by_column);
+  const std::optional<CandidateLayout> layout = fit_candidates(first, rows.count, rows.width, frame);
+  if (!layout) fail_input("{} rows of {} do not fit the first sample's layout", rows.count, rows.width);
+  const double least = filter.least_candidate_score(layout->is_oriented);
+  const std::vector<float> best = best_scores(*layout, rows);
+  Detections candidates;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    if (!(best[row] > least)) continue;
+    const data::Box box = layout->box_of(rows, row, row);
+    layout->each_class(
+        rows, row, best[row], least, filter.is_multi_label,
+        [&](int64_t category, float score) { candidates.push_back({box, category, score, row}); });
   }
-
-  data::Box box_of(const Rows& rows, int64_t row) const {
-    int64_t cell = row;
-    auto level = levels_.begin();
-    for (; cell >= level->cells; ++level) cell -= level->cells;
-    const int64_t x = cell % level->width, y = cell / level->width;
-    const auto stride = static_cast<float>(level->stride);
-    return around_centre((rows.at(row, 0) + static_cast<float>(x)) * stride,
-                         (rows.at(row, 1) + static_cast<float>(y)) * stride,
-                         std::exp(rows.at(row, 2)) * stride, std::exp(rows.at(row, 3)) * stride);
-  }
-
- private:
-  struct Level {
-    int64_t stride, width, cells;
-  };
-  std::vector<Level> levels_;
-};
-
-// Rows with a score for each class. Those that lie one after another have an objectness too.
-struct CandidateRows {
-  int64_t first_class() const { return by_column ? 4 : 5; }
-
-  // Few rows score anything, so this pass, in the order of memory, is most of the work.
-  std::vector<float> best_scores(const Rows& rows) const {
-    std::vector<float> best(rows.count);
-    for (int64_t c = 0; by_column && c < classes; ++c)
-      std::ranges::transform(best, rows[first_class() + c], best.begin(),
-                             [](float a, float b) { return std::max(a, b); });
-    for (int64_t row = 0; !by_column && row < rows.count; ++row)
-      best[row] = std::ranges::max(rows[row].subspan(first_class(), classes)) * rows.at(row, 4);
-    return best;
-  }
-
-  Detections operator()(std::span<const Tensor> outputs, const data::Frame& frame,
-                        const DetectionFilter& filter) const {
-    const Rows rows(outputs[0], by_column);
-    const std::optional<Grids> grids = on_grids ? Grids::of(rows.count, frame) : std::nullopt;
-    if (rows.width != first_class() + classes + extras.count || on_grids != grids.has_value())
-      fail_input("{} rows of {} do not fit the first sample's layout", rows.count, rows.width);
-    const bool is_oriented = extras.kind == ExtraKind::Angle;
-    const double least = is_oriented ? filter.min_oriented_score : filter.min_candidate_score;
-    const std::vector<float> best = best_scores(rows);
-    Detections candidates;
-    for (int64_t row = 0; row < rows.count; ++row) {
-      if (!(best[row] > least)) continue;
-      const data::Box box =
-          grids         ? grids->box_of(rows, row)
-          : is_oriented ? bounds_of(oriented_box_of(rows, row))
-                        : around_centre(rows.at(row, 0), rows.at(row, 1), rows.at(row, 2), rows.at(row, 3));
-      const float objectness = by_column ? 1 : rows.at(row, 4);
-      for (int64_t c = 0; c < classes; ++c) {
-        const float score = rows.at(row, first_class() + c) * objectness;
-        if (filter.is_multi_label ? !(score > least) : score != best[row]) continue;
-        candidates.push_back({box, c, score, row});
-        if (!filter.is_multi_label) break;
-      }
-    }
-    if (!is_oriented) return suppress_overlaps(std::move(candidates), filter);
-    return suppress_oriented(
-        std::move(candidates), [&](int64_t row) { return oriented_box_of(rows, row); }, filter);
-  }
-
-  int64_t classes;
-  RowExtras extras;
-  bool by_column, on_grids;
-};
+  if (!layout->is_oriented) return suppress_overlaps(std::move(candidates), filter);
+  return suppress_oriented(
+      std::move(candidates), [&](int64_t row) { return TurnedBox::of(rows, row); }, filter);
+}
 
 std::optional<DetectionLayout> match_final_rows(const ScoredSample& sample, size_t position,
                                                 const RowExtras& extras) {
@@ -110,7 +62,7 @@ std::optional<DetectionLayout> match_final_rows(const ScoredSample& sample, size
 
   const auto box_of = [=](const Rows& rows, int64_t i, const data::Frame& frame) {
     const auto row = rows[i];
-    if (extras.kind == ExtraKind::Angle) return bounds_of(oriented_box_of(rows, i));
+    if (extras.kind == ExtraKind::Angle) return TurnedBox::of(rows, i).bounds();
     return is_relative ? relative_box(row, frame) : data::Box{row[0], row[1], row[2], row[3]};
   };
   const auto decode = [=](std::span<const Tensor> outputs, const data::Frame& frame, const DetectionFilter&) {
@@ -137,10 +89,15 @@ std::optional<DetectionLayout> match_candidates(const ScoredSample& sample, size
   double mean_x = 0;
   for (int64_t i = 0; i < rows.count; ++i) mean_x += rows.at(i, 0) / static_cast<double>(rows.count);
   const bool on_grids = mean_x < static_cast<double>(sample.frame.columns.extent) / 8;
-  if (on_grids && (extras.count > 0 || !Grids::of(rows.count, sample.frame))) return std::nullopt;
-  return DetectionLayout{{position}, classes,
-                         false,      CandidateRows{classes, extras, rows.by_column, on_grids},
-                         extras,     rows.by_column};
+  const CandidateLayout layout{classes, extras.count, rows.by_column, extras.kind == ExtraKind::Angle,
+                               on_grids};
+  if (on_grids && (extras.count > 0 || !fit_candidates(layout, rows.count, rows.width, sample.frame)))
+    return std::nullopt;
+  const auto decode = [=](std::span<const Tensor> outputs, const data::Frame& frame,
+                          const DetectionFilter& filter) {
+    return decode_candidates(layout, outputs[0], frame, filter);
+  };
+  return DetectionLayout{{position}, classes, false, decode, extras, rows.by_column, layout};
 }
 
 // Without metadata, the extras begin at the first field that cannot be a score.
@@ -188,8 +145,17 @@ std::optional<DetectionLayout> match_yolo_rows(const ScoredSample& sample, size_
   return std::nullopt;
 }
 
-OrientedBox oriented_box_of(const Rows& rows, int64_t row) {
-  return {rows.at(row, 0), rows.at(row, 1), rows.at(row, 2), rows.at(row, 3), rows.at(row, rows.width - 1)};
+std::optional<CandidateLayout> fit_candidates(CandidateLayout layout, int64_t rows, int64_t width,
+                                              const data::Frame& frame) {
+  if (width != layout.width()) return std::nullopt;
+  layout.rows = rows;
+  if (!layout.on_grids) return layout;
+  for (int level = 0; level < CandidateLayout::kMostGrids && rows > 0; ++level) {
+    const int64_t stride = int64_t{8} << level, across = ceil_div(frame.columns.extent, stride);
+    layout.grids[level] = {stride, across, ceil_div(frame.rows.extent, stride) * across};
+    rows -= layout.grids[level].cells;
+  }
+  return rows == 0 ? std::optional(layout) : std::nullopt;
 }
 
 }  // namespace octavo::tasks

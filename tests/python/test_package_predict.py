@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -127,3 +128,31 @@ def test_masks_and_keypoints_are_arrays(pixels):
     np.testing.assert_array_equal(
         package.Engine("m.onnx").predict(pixels[0], preprocess=STEPS).mask, logits_of(pixels)[0].argmax(0)
     )
+
+
+def test_pictures_on_the_gpu(pixels):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    wanted, lying = logits_of(pixels), torch.from_numpy(pixels).cuda()
+    planes, one = lying.permute(0, 3, 1, 2).contiguous(), lying[1]
+    forms = [one, planes[1], torch.dstack([one, one[..., :1]]), torch.hstack([one, one])[:, :16]]
+
+    def logits(answers):
+        return np.vstack([answer.outputs["y"] for answer in answers])
+
+    for device in ("cuda", "cpu"):
+        predict = partial(package.Engine("m.onnx", device=device).predict, preprocess=STEPS)
+        for form in [*forms, *map(OnlyDlpack, forms)]:
+            np.testing.assert_allclose(logits([predict(form), *predict([form])]), wanted[[1, 1]], atol=1e-4)
+        for several in (lying, planes, OnlyDlpack(planes), [lying[0], "photos/01.png", *pixels[2:]]):
+            np.testing.assert_allclose(logits(predict(several)), wanted, atol=1e-4)
+        np.testing.assert_array_equal(predict(one[..., 0]).outputs["y"], predict(pixels[1, ..., 0]).outputs["y"])
+        assert "pixels are uint8" in predict([one.float()])[0].error and predict(lying[:0]) == []
+
+        # The pixels are not there yet when the call begins.
+        for form in (lambda late: late, OnlyDlpack):
+            with torch.cuda.stream(torch.cuda.Stream()):
+                late = torch.zeros_like(one)
+                torch.cuda._sleep(10**8)
+                np.testing.assert_allclose(predict(form(late.copy_(one))).outputs["y"], wanted[1:2], atol=1e-4)

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/driver.h"
 #include "backends/cuda/module.h"
+#include "backends/cuda/pictures/picture_kernels.h"
 #include "backends/cuda/region/kernels.h"
 #include "backends/cuda/tactics.h"
 #include "base/error.h"
@@ -38,9 +39,9 @@ class ScopedKernel final : public runtime::Kernel {
   Owned<Kernel*> kernel_;
 };
 
-class CudaBackend final : public runtime::Backend, public runtime::RatedDevice {
+class CudaBackend final : public runtime::Backend, public runtime::RatedDevice, public PictureKernels {
  public:
-  explicit CudaBackend(Device device) : device_(std::move(device)) {}
+  explicit CudaBackend(Device device) : PictureKernels(device), device_(std::move(device)) {}
 
   std::string kind() const override { return "cuda"; }
   std::string description() const override {

@@ -1,5 +1,7 @@
 #include "data/codecs/image.h"
 
+#include <filesystem>
+
 #include "data/codecs/byte_view.h"
 #include "data/codecs/codecs.h"
 #include "tensor/convert.h"
@@ -21,14 +23,20 @@ Decoder find_decoder(Bytes file) {
 
 }  // namespace
 
-Image::Image(int64_t height, int64_t width, int64_t channels, DType type) {
+void check_image_size(int64_t height, int64_t width) {
   if (height < 1 || width < 1) fail_input("an image of {}x{} has no pixels", height, width);
   if (height > kLongestImageSide || width > kLongestImageSide || height * width > kMostImagePixels) {
     fail_input("an image of {}x{} is beyond the limits of {} pixels a side and {} in all", height, width,
                kLongestImageSide, kMostImagePixels);
   }
+}
+
+Image::Image(int64_t height, int64_t width, int64_t channels, DType type) {
+  check_image_size(height, width);
   pixels = Tensor(type, {height, width, channels});
 }
+
+Image::Image(Tensor shared) : pixels(std::move(shared)) { check_image_size(height(), width()); }
 
 bool is_tiff(Bytes file) {
   // The byte order, and then 42, or 43 for BigTIFF.
@@ -47,8 +55,12 @@ Image decode_image(Bytes file) {
 }
 
 Image read_image(const std::string& path) {
-  const MappedFile file(path);
-  return with_context(path, [&] { return decode_image(file.bytes()); });
+  const auto decode = [&](Bytes file) { return with_context(path, [&] { return decode_image(file); }); };
+  // Unmapping a file interrupts every other thread, which costs more than copying a small one.
+  constexpr uintmax_t kLargestCopied = uintmax_t{4} << 20;
+  std::error_code unknown;
+  if (std::filesystem::file_size(path, unknown) <= kLargestCopied) return decode(as_bytes(read_file(path)));
+  return decode(MappedFile(path).bytes());
 }
 
 Tensor read_mask(const std::string& path) {

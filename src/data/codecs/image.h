@@ -12,11 +12,15 @@ namespace octavo::data {
 inline constexpr int64_t kLongestImageSide = 65535;
 inline constexpr int64_t kMostImagePixels = int64_t{1} << 28;
 
+/// Refuses an empty size and one beyond the limits.
+void check_image_size(int64_t height, int64_t width);
+
 /// Height x width x channels, with 1 channel (grey) or 3 (RGB). Files hold uint8; preprocessing may go on to
 /// float32.
 struct Image {
-  /// Black. Refuses an empty size and one beyond the limits.
+  /// Black. Both check the size.
   Image(int64_t height, int64_t width, int64_t channels, DType type = DType::UInt8);
+  explicit Image(Tensor shared);
 
   int64_t height() const { return pixels.dim(0); }
   int64_t width() const { return pixels.dim(1); }

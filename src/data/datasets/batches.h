@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "data/datasets/dataset.h"
 
 namespace octavo::data {
+
+template <class Item>
+class Prefetcher;
 
 struct BatchSizes {
   int64_t preferred = 1;
@@ -25,7 +29,8 @@ struct Batch {
   bool is_call = false;
 };
 
-/// One pass over a data set, in its order. Threads load a bounded number of samples ahead of the consumer.
+/// One pass over a data set, in its order. Threads load a bounded number of samples ahead of the consumer,
+/// and join the next batch while it works on the last.
 class BatchReader {
  public:
   BatchReader(std::shared_ptr<const Dataset> dataset, BatchSizes sizes);
@@ -39,11 +44,12 @@ class BatchReader {
   std::optional<Batch> next();
 
  private:
-  class Prefetcher;
+  Batch assemble();
 
   BatchSizes sizes_;
   bool holds_calls_;
-  std::unique_ptr<Prefetcher> prefetcher_;
+  std::unique_ptr<Prefetcher<Sample>> prefetcher_;
+  std::future<Batch> ahead_;  // Last, so that it ends before what it uses.
 };
 
 }  // namespace octavo::data

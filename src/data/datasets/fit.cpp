@@ -138,4 +138,23 @@ Tensor image_for_port(const Image& image, const Preprocess& preprocess, const Po
   return cast_for_port(planes.reshaped(shape), port);
 }
 
+std::optional<std::pair<Remapping, Shape>> remapping_for_port(int64_t height, int64_t width,
+                                                              const Preprocess& preprocess,
+                                                              const Port& port) try {
+  std::optional<Remapping> remapping = preprocess.remapping(height, width);
+  if (!remapping || size_of(port.type) > sizeof(int32_t)) return std::nullopt;
+  Remap& remap = remapping->remap;
+  remap.channels_last = ImageLayout(port).channels_last;
+  Shape shape =
+      remap.channels_last ? Shape{remap.height, remap.width, 3} : Shape{3, remap.height, remap.width};
+  const bool is_lone = takes_lone_picture(port);
+  if (!is_lone) shape = with_batch_axis(shape);
+  if (is_lone ? !is_one_call(shape, port) : !fits_port(shape, port)) return std::nullopt;
+  remapping->set_values(cast_for_port(remapping->levels, port));
+  return std::pair(std::move(*remapping), std::move(shape));
+} catch (const Error& error) {
+  if (error.kind() != Error::Kind::BadInput) throw;
+  return std::nullopt;
+}
+
 }  // namespace octavo::data

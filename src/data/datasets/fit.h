@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "data/preprocess/preprocess.h"
+#include "data/preprocess/remapping.h"
 #include "octavo/port.h"
 
 namespace octavo::data {
@@ -30,5 +31,10 @@ bool takes_lone_picture(const Port& port);
 
 /// In the port's layout and type: a batch of one, or the lone picture.
 Tensor image_for_port(const Image& image, const Preprocess& preprocess, const Port& port);
+
+/// The same as complete tables, and the shape that they fill. Absent where image_for_port is needed, be it
+/// only to say what is wrong.
+std::optional<std::pair<Remapping, Shape>> remapping_for_port(int64_t height, int64_t width,
+                                                              const Preprocess& preprocess, const Port& port);
 
 }  // namespace octavo::data

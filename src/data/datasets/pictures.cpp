@@ -19,10 +19,10 @@ Image image_of_pixels(const Tensor& pixels) {
   if (!is_picture)
     fail_input("is {} {}, but pixels are uint8, as height x width x 3 or height x width",
                name_of(pixels.type()), format_shape(pixels.shape()));
-  Image image(pixels.dim(0), pixels.dim(1), pixels.rank() == 2 ? 1 : pixels.dim(2));
-  image.pixels = pixels.reshaped(image.pixels.shape());
-  return image;
+  return Image(pixels.reshaped({pixels.dim(0), pixels.dim(1), pixels.rank() == 2 ? 1 : pixels.dim(2)}));
 }
+
+}  // namespace
 
 std::string name_of_picture(const Picture& picture, int64_t index) {
   const auto* path = std::get_if<std::string>(&picture);
@@ -32,12 +32,12 @@ std::string name_of_picture(const Picture& picture, int64_t index) {
 Image decode_picture(const Picture& picture, const std::string& name) {
   if (const auto* path = std::get_if<std::string>(&picture)) return read_image(*path);
   return with_context(name, [&] {
+    if (std::holds_alternative<DevicePicture>(picture))
+      fail_input("is on a GPU, but the engine runs on the CPU");
     const auto* pixels = std::get_if<Tensor>(&picture);
     return pixels ? image_of_pixels(*pixels) : decode_image(std::get<Bytes>(picture));
   });
 }
-
-}  // namespace
 
 class PictureFeed::Samples final : public Dataset {
  public:
@@ -52,10 +52,7 @@ class PictureFeed::Samples final : public Dataset {
     const Picture picture = pictures_.at(index);
     const std::string name = name_of_picture(picture, index);
     try {
-      Sample sample = sample_of_image(name, decode_picture(picture, name), feed_.port_, feed_.preprocess_);
-      for (const Port& port : feed_.companions_)
-        sample.inputs[port.name] = companion_for(port, sample.frame.value());
-      return sample;
+      return feed_.sample_of(name, decode_picture(picture, name));
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::BadInput) throw;
       return {{.name = name, .failure = error.what()}};
@@ -87,6 +84,27 @@ PictureFeed::PictureFeed(std::span<const Port> inputs, std::optional<Preprocess>
 
 std::shared_ptr<const Dataset> PictureFeed::open(PictureSource pictures) const {
   return std::make_shared<Samples>(*this, std::move(pictures));
+}
+
+void PictureFeed::add_companions(Sample& sample) const {
+  for (const Port& port : companions_) sample.inputs[port.name] = companion_for(port, sample.frame.value());
+}
+
+Sample PictureFeed::sample_of(const std::string& name, const Image& image) const {
+  Sample sample = sample_of_image(name, image, port_, preprocess_);
+  add_companions(sample);
+  return sample;
+}
+
+std::optional<RemappedSample> PictureFeed::remapped_sample_of(const std::string& name, int64_t height,
+                                                              int64_t width) const {
+  auto found = remapping_for_port(height, width, preprocess_.value(), port_);
+  if (!found) return std::nullopt;
+  RemappedSample sample{{{name, height, width, preprocess_->frame_of(height, width)}},
+                        std::move(found->first),
+                        std::move(found->second)};
+  add_companions(sample);
+  return sample;
 }
 
 // No picture is read for this, since the first may be damaged or unusual.

@@ -5,15 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "data/labels/box.h"
 #include "octavo/tensor.h"
 
 namespace octavo::data {
-
-struct Box {
-  double left = 0, top = 0, right = 0, bottom = 0;
-
-  double area() const { return (right - left) * (bottom - top); }
-};
 
 struct LabelledObject {
   Box box;

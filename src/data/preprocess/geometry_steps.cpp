@@ -40,12 +40,23 @@ struct Extent {
   bool single;
 };
 
-// What one step does to an image.
-Frame moved(const Step& step, const Image& image) {
-  Frame frame{{image.height(), image.height()}, {image.width(), image.width()}};
-  step.move(frame);
-  return frame;
-}
+class GeometryStep : public Step {
+ public:
+  Image apply(const Image& image) const final {
+    const auto [size, window, fill] = reshaping(image.height(), image.width()).value();
+    const Image resized = size ? resize(image, size->height, size->width, size->filter) : image;
+    return window ? cut(resized, *window, fill) : resized;
+  }
+  std::optional<Reshaping> reshaping(int64_t height, int64_t width) const final {
+    Frame frame{{height, height}, {width, width}};
+    move(frame);
+    return reshaping_to(frame);
+  }
+
+ private:
+  /// `frame` has been moved by this step alone.
+  virtual Reshaping reshaping_to(const Frame& frame) const = 0;
+};
 
 Window window_of(const Frame& frame) {
   return {std::lrint(-frame.rows.offset), std::lrint(-frame.columns.offset), frame.rows.extent,
@@ -54,7 +65,7 @@ Window window_of(const Frame& frame) {
 
 // Each way of choosing the size rounds as the library that it comes from does, since a pixel more or less
 // moves all the others.
-class ResizeStep final : public Step {
+class ResizeStep final : public GeometryStep {
  public:
   explicit ResizeStep(StepArguments arguments) : size_(arguments[0]) {
     for (const std::string& option : arguments.subspan(1)) {
@@ -79,9 +90,8 @@ class ResizeStep final : public Step {
     if (longest_ > 0 && !fit_.empty()) fail_input("give max or longer, not both");
   }
 
-  Image apply(const Image& image) const override {
-    const Frame frame = moved(*this, image);
-    return resize(image, frame.rows.extent, frame.columns.extent, filter_);
+  Reshaping reshaping_to(const Frame& frame) const override {
+    return {Reshaping::Resize{frame.rows.extent, frame.columns.extent, filter_}};
   }
   void move(Frame& frame) const override {
     const auto [height, width] =
@@ -131,7 +141,7 @@ class ResizeStep final : public Step {
   int64_t longest_ = 0, multiple_ = 1;
 };
 
-class CropStep final : public Step {
+class CropStep final : public GeometryStep {
  public:
   explicit CropStep(StepArguments arguments)
       : size_(arguments[0]), rounding_(arguments.size() > 1 ? arguments[1] : "") {
@@ -139,7 +149,7 @@ class CropStep final : public Step {
       fail_input("only 'floor' or 'trunc' may follow the size, not '{}'", rounding_);
   }
 
-  Image apply(const Image& image) const override { return cut(image, window_of(moved(*this, image)), 0); }
+  Reshaping reshaping_to(const Frame& frame) const override { return {.window = window_of(frame)}; }
   void move(Frame& frame) const override {
     frame.rows.cut(offset(frame.rows.extent - size_.height), size_.height);
     frame.columns.cut(offset(frame.columns.extent - size_.width), size_.width);
@@ -158,7 +168,7 @@ class CropStep final : public Step {
   std::string rounding_;
 };
 
-class LetterboxStep final : public Step {
+class LetterboxStep final : public GeometryStep {
  public:
   explicit LetterboxStep(StepArguments arguments) : size_(arguments[0]), fill_(parse_fill(arguments[1])) {
     for (const std::string& option : arguments.subspan(2)) {
@@ -174,12 +184,12 @@ class LetterboxStep final : public Step {
     }
   }
 
-  Image apply(const Image& image) const override {
-    const Frame frame = moved(*this, image);
+  Reshaping reshaping_to(const Frame& frame) const override {
     const auto scaled = [](const FrameAxis& axis) {
       return std::lrint(static_cast<double>(axis.source) * axis.scale);
     };
-    return cut(resize(image, scaled(frame.rows), scaled(frame.columns), filter_), window_of(frame), fill_);
+    return {Reshaping::Resize{scaled(frame.rows), scaled(frame.columns), filter_}, window_of(frame),
+            static_cast<double>(fill_)};
   }
   void move(Frame& frame) const override {
     const double factor =
@@ -205,12 +215,14 @@ class LetterboxStep final : public Step {
   Filter filter_ = Filter::Bilinear;
 };
 
-class PadStep final : public Step {
+class PadStep final : public GeometryStep {
  public:
   explicit PadStep(StepArguments arguments)
       : size_(arguments[0]), fill_(arguments.size() > 1 ? parse_fill(arguments[1]) : 0) {}
 
-  Image apply(const Image& image) const override { return cut(image, window_of(moved(*this, image)), fill_); }
+  Reshaping reshaping_to(const Frame& frame) const override {
+    return {.window = window_of(frame), .fill = static_cast<double>(fill_)};
+  }
   void move(Frame& frame) const override {
     if (!size_.single && (frame.rows.extent > size_.height || frame.columns.extent > size_.width))
       fail_input("an image of {}x{} is larger than {}", frame.rows.extent, frame.columns.extent,

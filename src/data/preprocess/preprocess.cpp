@@ -1,10 +1,12 @@
 #include "data/preprocess/preprocess.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "data/preprocess/geometry.h"
+#include "data/preprocess/remapping.h"
 #include "data/preprocess/step.h"
 #include "data/text_file.h"
 #include "tensor/convert.h"
@@ -68,6 +70,25 @@ StepPointer parse_step(std::string_view text) {
       join(names, ", "));
 }
 
+// Steps that all map levels, with the change of type and layout, as one pass over an RGB image of bytes.
+Tensor planes_by_table(const Image& image, std::span<const StepPointer> steps) {
+  Image ramp = grey_ramp();
+  Frame colours;
+  for (const StepPointer& step : steps) {
+    ramp = step->apply(ramp);
+    step->move(colours);
+  }
+  const std::vector<float> values = to_floats(ramp.pixels);
+  Tensor planes(DType::Float32, {3, image.height(), image.width()});
+  const int64_t pixels = image.height() * image.width();
+  float* out = planes.values<float>().data();
+  for (int channel = 0; channel < 3; ++channel) {
+    const uint8_t* in = image.pixels.values<uint8_t>().data() + (colours.is_bgr ? 2 - channel : channel);
+    for (int64_t i = 0; i < pixels; ++i) *out++ = values[in[3 * i] * 3 + channel];
+  }
+  return planes;
+}
+
 }  // namespace
 
 Preprocess Preprocess::parse(std::string_view text) {
@@ -119,9 +140,17 @@ Frame Preprocess::frame_of(int64_t height, int64_t width) const {
 
 Tensor Preprocess::apply(const Image& image) const {
   Image result = to_rgb(image);
-  for (const StepPointer& step : steps_)
-    result = with_context(step->name(), [&] { return step->apply(result); });
-  return transpose(cast(result.pixels, DType::Float32), Shape{2, 0, 1});
+  for (std::span<const StepPointer> rest = steps_;; rest = rest.subspan(1)) {
+    if (result.pixels.type() == DType::UInt8 && result.channels() == 3 &&
+        std::ranges::all_of(rest, &Step::maps_levels))
+      return planes_by_table(result, rest);
+    if (rest.empty()) return transpose(cast(result.pixels, DType::Float32), Shape{2, 0, 1});
+    result = with_context(rest[0]->name(), [&] { return rest[0]->apply(result); });
+  }
+}
+
+std::optional<Remapping> Preprocess::remapping(int64_t height, int64_t width) const {
+  return Remapping::of(steps_, height, width);
 }
 
 }  // namespace octavo::data

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@
 namespace octavo::data {
 
 class Step;
+struct Remapping;
 
 /// The steps that turn an image into a model's input. Cheap to copy, and safe to share between threads.
 class Preprocess {
@@ -25,6 +27,8 @@ class Preprocess {
 
   /// Float32, channels x height x width. Grey images count as RGB; only the `gray` step leaves one channel.
   Tensor apply(const Image& image) const;
+  /// The same as tables, for an image of that size, where the steps allow it.
+  std::optional<Remapping> remapping(int64_t height, int64_t width) const;
   /// Where apply() puts an image of that size.
   Frame frame_of(int64_t height, int64_t width) const;
 

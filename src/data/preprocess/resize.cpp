@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/preprocess/geometry.h"
+#include "data/preprocess/remap.h"
 
 namespace octavo::data {
 namespace {
@@ -58,21 +59,38 @@ int64_t find_taps(const FilterKernel& kernel, double centre, double scale, int64
   return first;
 }
 
+// Calls visit(y, first, weights) for each row of the result.
+template <class Visit>
+void each_resized_row(const FilterKernel& kernel, int64_t rows, int64_t height, const Visit& visit) {
+  const double scale = static_cast<double>(rows) / static_cast<double>(height);
+  std::vector<double> weights{1};
+  double nearest = scale / 2;  // A running sum, whose rounding breaks ties as Pillow's does.
+  for (int64_t y = 0; y < height; ++y, nearest += scale) {
+    const int64_t first =
+        kernel.weight && height != rows
+            ? find_taps(kernel, (static_cast<double>(y) + 0.5) * scale, scale, rows, weights)
+            : std::min(static_cast<int64_t>(nearest), rows - 1);
+    visit(y, first, weights);
+  }
+}
+
+int32_t fixed_weight(double weight) {
+  return static_cast<int32_t>(std::lround(weight * (1 << kPillowWeightBits)));
+}
+
 // Baseline x86-64 has no vector multiply of 32-bit integers.
 #ifdef __x86_64__
 __attribute__((target_clones("avx2", "default")))
 #endif
 void blend_byte_rows(const uint8_t* rows, std::span<const double> weights, int32_t* __restrict sums,
                      uint8_t* __restrict out, int64_t length) {
-  constexpr int kFractionBits = 22;
-  std::fill_n(sums, length, 1 << (kFractionBits - 1));
+  std::fill_n(sums, length, 0);
   for (const double weight : weights) {
-    const auto fixed = static_cast<int32_t>(std::lround(weight * (1 << kFractionBits)));
+    const int32_t fixed = fixed_weight(weight);
     for (int64_t i = 0; i < length; ++i) sums[i] += rows[i] * fixed;
     rows += length;
   }
-  for (int64_t i = 0; i < length; ++i)
-    out[i] = static_cast<uint8_t>(std::clamp(sums[i] >> kFractionBits, 0, 255));
+  for (int64_t i = 0; i < length; ++i) out[i] = static_cast<uint8_t>(pillow_level(sums[i]));
 }
 
 void add_float_rows(const float* rows, std::span<const double> weights, float* __restrict out,
@@ -87,14 +105,8 @@ Image resize_height(const Image& image, int64_t height, const FilterKernel& kern
   const int64_t rows = image.height(), length = image.width() * image.channels();
   if (height == rows) return image;
   Image result(height, image.width(), image.channels(), image.pixels.type());
-  const double scale = static_cast<double>(rows) / static_cast<double>(height);
-  std::vector<double> weights{1};
   std::vector<int32_t> sums(length);
-  double nearest = scale / 2;  // A running sum, whose rounding breaks ties as Pillow's does.
-  for (int64_t y = 0; y < height; ++y, nearest += scale) {
-    const int64_t first =
-        kernel.weight ? find_taps(kernel, (static_cast<double>(y) + 0.5) * scale, scale, rows, weights)
-                      : std::min(static_cast<int64_t>(nearest), rows - 1);
+  each_resized_row(kernel, rows, height, [&](int64_t y, int64_t first, std::span<const double> weights) {
     if (image.pixels.type() == DType::UInt8) {
       blend_byte_rows(image.pixels.values<uint8_t>().data() + first * length, weights, sums.data(),
                       &result.pixels.values<uint8_t>()[y * length], length);
@@ -102,7 +114,7 @@ Image resize_height(const Image& image, int64_t height, const FilterKernel& kern
       add_float_rows(image.pixels.values<float>().data() + first * length, weights,
                      &result.pixels.values<float>()[y * length], length);
     }
-  }
+  });
   return result;
 }
 
@@ -142,16 +154,14 @@ Image interpolate(const Image& image, int64_t height, int64_t width) {
           const T left = in[row * length + column.first * channels + c],
                   right = in[row * length + column.second * channels + c];
           if constexpr (std::is_integral_v<T>) {
-            return (left * column.fixed_first + right * column.fixed_second) >> 4;
+            return opencv_across(left, right, column.fixed_first, column.fixed_second);
           } else {
             return std::lerp(left, right, column.share);
           }
         };
         if constexpr (std::is_integral_v<T>) {
-          // OpenCV drops bits at each of these points, and so gives other bytes than exact arithmetic would.
-          *out++ = static_cast<T>((((across(rows.first) * rows.fixed_first) >> 16) +
-                                   ((across(rows.second) * rows.fixed_second) >> 16) + 2) >>
-                                  2);
+          *out++ = static_cast<T>(
+              opencv_down(across(rows.first), across(rows.second), rows.fixed_first, rows.fixed_second));
         } else {
           *out++ = std::lerp(across(rows.first), across(rows.second), rows.share);
         }
@@ -172,6 +182,7 @@ std::optional<Filter> find_filter(std::string_view name) {
 }
 
 Image resize(const Image& image, int64_t height, int64_t width, Filter filter) {
+  if (height == image.height() && width == image.width()) return image;
   if (filter == Filter::OpenCv)
     return image.pixels.type() == DType::UInt8 ? interpolate<uint8_t>(image, height, width)
                                                : interpolate<float>(image, height, width);
@@ -181,6 +192,32 @@ Image resize(const Image& image, int64_t height, int64_t width, Filter filter) {
   constexpr Orientation kOnItsSide{.transpose = true};
   const Image narrowed = reorient(resize_height(reorient(image, kOnItsSide), width, kernel), kOnItsSide);
   return resize_height(narrowed, height, kernel);
+}
+
+ByteTaps byte_taps(int64_t source, int64_t size, Filter filter) {
+  if (filter == Filter::OpenCv) {
+    ByteTaps taps{Remap::kWeights + 2};
+    for (int64_t i = 0; i < size; ++i) {
+      const Neighbours two(i, size, source);
+      taps.entries.insert(taps.entries.end(),
+                          {static_cast<int32_t>(two.first), static_cast<int32_t>(two.second), two.fixed_first,
+                           two.fixed_second});
+    }
+    return taps;
+  }
+  const FilterKernel& kernel = kFilterKernels[static_cast<size_t>(filter)];
+  const double stretch = std::max(static_cast<double>(source) / static_cast<double>(size), 1.0);
+  // find_taps rounds both ends of the filter's reach.
+  const int64_t most = std::min(static_cast<int64_t>(2 * kernel.radius * stretch) + 2, source);
+  ByteTaps taps{static_cast<int32_t>(Remap::kWeights + most)};
+  taps.entries.resize(size * taps.entry_words);
+  each_resized_row(kernel, source, size, [&](int64_t y, int64_t first, std::span<const double> weights) {
+    int32_t* entry = &taps.entries[y * taps.entry_words];
+    entry[Remap::kFirst] = static_cast<int32_t>(first);
+    entry[Remap::kLast] = static_cast<int32_t>(first + std::ssize(weights) - 1);
+    std::ranges::transform(weights, entry + Remap::kWeights, fixed_weight);
+  });
+  return taps;
 }
 
 }  // namespace octavo::data

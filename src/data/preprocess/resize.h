@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "data/codecs/image.h"
 
@@ -18,5 +19,12 @@ std::optional<Filter> find_filter(std::string_view name);
 /// Antialiased, with the weights and roundings of Pillow's Image.resize, since models are trained with it;
 /// or, for Filter::OpenCv, as cv2.resize interpolates between two neighbours, with no antialiasing.
 Image resize(const Image& image, int64_t height, int64_t width, Filter filter);
+
+/// How resize() makes each row or column of a uint8 image, as the entries of a Remap's table.
+struct ByteTaps {
+  int32_t entry_words = 0;
+  std::vector<int32_t> entries;
+};
+ByteTaps byte_taps(int64_t source, int64_t size, Filter filter);
 
 }  // namespace octavo::data

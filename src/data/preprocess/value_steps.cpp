@@ -48,6 +48,7 @@ class ScaleStep final : public Step {
     return map_values(image, {&numerator_, 1},
                       [=](float x, float factor) { return x * factor / denominator; });
   }
+  bool maps_levels() const override { return true; }
   std::string_view name() const override { return "scale"; }
   std::string arguments() const override {
     return denominator_ == 1 ? fmt::format("{}", numerator_) : fmt::format("{}/{}", numerator_, denominator_);
@@ -70,6 +71,7 @@ class NormaliseStep final : public Step {
     if (divides_) return map_values(image, values_, [](float x, float spread) { return x / spread; });
     return map_values(image, values_, [](float x, float mean) { return x - mean; });
   }
+  bool maps_levels() const override { return true; }
   std::string_view name() const override { return divides_ ? "std" : "mean"; }
   std::string arguments() const override {
     if (values_.size() == 1) return fmt::format("{}", values_[0]);
@@ -94,6 +96,7 @@ class BgrStep final : public Step {
     return result;
   }
   void move(Frame& frame) const override { frame.is_bgr = !frame.is_bgr; }
+  bool maps_levels() const override { return true; }
   std::string_view name() const override { return "bgr"; }
 };
 

@@ -1,0 +1,1 @@
+octavo_test(tasks octavo_tasks)
