@@ -54,7 +54,7 @@ def set_biases(detector: nn.Module, job: Job) -> None:
     """Fits the norms to real pictures, and shifts the class scores until the wanted number pass."""
     size = (job.side, job.side)
     boxed = [ImageOps.pad(Image.open(path).convert("RGB"), size, color=(114,) * 3) for path in job.pictures[:SAMPLES]]
-    samples = torch.from_numpy(np.stack(boxed)).permute(0, 3, 1, 2) / 255
+    samples = torch.from_numpy(np.array(boxed)).permute(0, 3, 1, 2) / 255
     for module in detector.modules():
         module.training = isinstance(module, nn.BatchNorm2d)
     best = detector(samples)[:, 4:].amax(1).double().logit()

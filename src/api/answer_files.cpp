@@ -67,8 +67,10 @@ void AnswerFiles::check_subfolder(const std::string& subfolder, std::initializer
   }
 }
 
-std::vector<std::string> AnswerFiles::write_own(int64_t index, const Prediction& answer) const {
-  if (!answer.error.empty()) return {};
+AnswerFiles::Entries AnswerFiles::write_own(int64_t index, const Prediction& answer) const {
+  const std::string file_name = pictures_.name(index);
+  Entries entries{picture_entry(file_name, answer, !format_is({"embeddings"}))};
+  if (!answer.error.empty()) return entries;
   outside_transaction([&] {
     if (options_.draw && answer.task == Task::Outputs)
       fail_input("--draw needs boxes, masks or classes, and the model gives none");
@@ -83,8 +85,10 @@ std::vector<std::string> AnswerFiles::write_own(int64_t index, const Prediction&
     for (const auto& [name, tensor] : answer.outputs)
       write_output(place_in(file_names_.at(name), index), tensor, format_is({"png"}));
   });
-  if (!format_is({"coco"})) return detection_entries(pictures_.name(index), answer);
-  return coco_entries(answer, predictor_.reader().detections(), labels_.images[index], labels_.categories);
+  entries.detections = format_is({"coco"}) ? coco_entries(answer, predictor_.reader().detections(),
+                                                          labels_.images[index], labels_.categories)
+                                           : detection_entries(file_name, answer);
+  return entries;
 }
 
 void AnswerFiles::begin(const Prediction& first) {
@@ -106,11 +110,11 @@ void AnswerFiles::begin(const Prediction& first) {
   note(kPictureList);
 }
 
-void AnswerFiles::append(int64_t index, const Prediction& answer, std::span<const std::string> detections) {
-  picture_list_.add(std::array{picture_entry(pictures_.name(index), answer, !format_is({"embeddings"}))});
+void AnswerFiles::append(int64_t index, const Prediction& answer, const Entries& entries) {
+  picture_list_.add({&entries.picture, 1});
   if (!answer.error.empty()) return;
   if (written_.empty()) begin(answer);
-  if (detection_list_) detection_list_->add(detections);
+  if (detection_list_) detection_list_->add(entries.detections);
   for (auto& matrix : matrices_)
     with_context(answer.file, [&] { matrix.second.write_row(index, answer.outputs.at(matrix.first)); });
 }

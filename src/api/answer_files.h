@@ -18,10 +18,16 @@ class AnswerFiles {
   AnswerFiles(const RunOptions& options, const PictureList& pictures, const tasks::Predictor& predictor,
               std::span<const Port> outputs, const FileTransaction& transaction);
 
-  /// On any thread: writes the picture's own files, and returns its entries for the list of detections.
-  std::vector<std::string> write_own(int64_t index, const Prediction& answer) const;
+  /// A picture's lines in the lists that all share.
+  struct Entries {
+    std::string picture;
+    std::vector<std::string> detections;
+  };
+
+  /// On any thread: writes the picture's own files.
+  Entries write_own(int64_t index, const Prediction& answer) const;
   /// In the pictures' order.
-  void append(int64_t index, const Prediction& answer, std::span<const std::string> detections);
+  void append(int64_t index, const Prediction& answer, const Entries& entries);
   /// Returns the files, and the folders of files, that were written.
   std::vector<std::string> commit();
 

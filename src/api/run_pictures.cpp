@@ -88,16 +88,15 @@ PictureSummary run_pictures(const RunOptions& options, std::span<const std::stri
   };
   predictor->run({summary.count, [&](int64_t index) { return pictures.paths()[index]; }},
                  [&](int64_t index, Prediction answer) {
-                   std::vector<std::string> detections =
-                       files ? files->write_own(index, answer) : std::vector<std::string>();
+                   AnswerFiles::Entries entries =
+                       files ? files->write_own(index, answer) : AnswerFiles::Entries();
                    // Masks are large, and are written by now.
                    answer.mask = {};
                    for (DetectedObject& object : answer.objects) object.mask.reset();
-                   return
-                       [&, index, answer = std::move(answer), detections = std::move(detections)]() mutable {
-                         if (files) files->append(index, answer, detections);
-                         tally(std::move(answer));
-                       };
+                   return [&, index, answer = std::move(answer), entries = std::move(entries)]() mutable {
+                     if (files) files->append(index, answer, entries);
+                     tally(std::move(answer));
+                   };
                  });
   if (summary.first.empty())
     fail_input("{}{}", summary.count > 1 ? "no picture has an answer. " : "", summary.failed[0].error);
