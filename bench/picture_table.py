@@ -14,7 +14,7 @@ import os
 import shutil
 import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from random_weights import Factory, create, export_model, images
 from subject import Workspace, add_options, open_workspace, print_header, print_row
 from torch import nn
 
-CANDIDATES, LEAST_SCORE, SAMPLES = 1000, 0.001, 8
+CANDIDATES, LEAST_SCORE, SAMPLES, MOST_COUNTED = 1000, 0.001, 8, 128
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,19 @@ class Job:
 
 def set_biases(detector: nn.Module, job: Job) -> None:
     """Fits the norms to real pictures, and shifts the class scores until the wanted number pass."""
-    size = (job.side, job.side)
-    boxed = [ImageOps.pad(Image.open(path).convert("RGB"), size, color=(114,) * 3) for path in job.pictures[:SAMPLES]]
-    samples = torch.from_numpy(np.array(boxed)).permute(0, 3, 1, 2) / 255
+
+    def letterboxed(paths: list[Path]) -> torch.Tensor:
+        boxed = [ImageOps.pad(Image.open(path).convert("RGB"), (job.side,) * 2, color=(114,) * 3) for path in paths]
+        return torch.from_numpy(np.array(boxed)).permute(0, 3, 1, 2) / 255
+
     for module in detector.modules():
         module.training = isinstance(module, nn.BatchNorm2d)
-    best = detector(samples)[:, 4:].amax(1).double().logit()
+    detector(letterboxed(job.pictures[:SAMPLES]))
+    detector.eval()
+    scores = [detector(letterboxed([path]))[:, 4:].amax(1) for path in job.pictures[:MOST_COUNTED]]
+    best = torch.cat(scores).double().logit()
     shift = math.log(LEAST_SCORE / (1 - LEAST_SCORE)) - best.quantile(1 - CANDIDATES / best.shape[1])
-    for branch in detector.eval().get_submodule("model.22.cv3").children():
+    for branch in detector.get_submodule("model.22.cv3").children():
         branch.get_parameter("2.bias").add_(shift)
 
 
@@ -110,18 +115,19 @@ def time_run(job: Job, count: int) -> None:
     print_row(job.name, f"{count:,}", *figures)
 
 
-def nvjpeg_rate(job: Job, threads: int) -> float:
+def time_nvjpeg(job: Job) -> None:
     """Through torchvision, from bytes in memory to pixels on the GPU, in batches of 128."""
     from torchvision import io
 
     files = [io.read_file(str(path)) for path in (job.pictures * 128)[:128]]
     decode = partial(io.decode_jpeg, mode=io.ImageReadMode.RGB, device="cuda")
-    decode(files)
+    pairs = zip(decode(files), decode(files, device="cpu"), strict=True)
+    errors = torch.cat([(own.cpu().short() - exact).abs().flatten() for own, exact in pairs])
     start = time.perf_counter()
-    with ThreadPoolExecutor(threads) as pool:
-        count = sum(pool.map(lambda batch: len(decode(batch)), [files] * 8))
+    count = sum(len(decode(files)) for _ in range(16))
     torch.cuda.synchronize()
-    return count / (time.perf_counter() - start)
+    print(f"nvJPEG decodes {count / (time.perf_counter() - start):.0f} pictures a second")
+    print(f"{(errors > 1).float().mean():.1%} of its values are over a level from libjpeg's, by up to {errors.max()}")
 
 
 def main() -> None:
@@ -151,7 +157,7 @@ def main() -> None:
             program = workspace.octavo.with_name("bench_pictures")
             subprocess.run([program, job.file("octavo"), job.source, job.preprocess, workspace.device], check=True)
             if args.nvjpeg:
-                print(f"nvJPEG decodes {max(nvjpeg_rate(job, threads) for threads in (1, 4)):.0f} pictures a second")
+                time_nvjpeg(job)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@
 namespace octavo::bench {
 namespace {
 
-constexpr int kWarmCalls = 20, kTimedCalls = 300, kDecodedPictures = 4000;
+constexpr int kWarmCalls = 20, kTimedCalls = 300, kDecodedPictures = 4000, kCandidates = 1000;
 
 void time_host(const std::vector<std::string>& files, const std::string& steps, const Port& port) {
   const data::Preprocess preprocess = data::Preprocess::parse(steps);
@@ -66,7 +66,19 @@ void time_pictures(const std::string& model, const std::string& folder, const st
       data::resize(data::to_rgb(data::read_image(files[0])), 1080, 1920, data::Filter::Bilinear).pixels;
   Tensor pinned = engine.pinned_tensor(frame.type(), frame.shape());
   std::ranges::copy(frame.bytes(), pinned.bytes().begin());
-  const Predictor predictor(engine, {.preprocess = steps});
+  // With no suppression every candidate is a detection. A least score does what a shift of the biases would.
+  const std::vector<DetectedObject> best =
+      Predictor(engine, {.preprocess = steps, .thresholds = {"eval", 0, 1, kCandidates + 1}})
+          .predict(frame)
+          .objects;
+  Thresholds thresholds;
+  if (!best.empty()) {
+    thresholds.min_score = best.back().score;
+    fmt::print("{} candidates of the frame reach NMS\n",
+               std::ranges::count_if(
+                   best, [&](const DetectedObject& one) { return one.score > best.back().score; }));
+  }
+  const Predictor predictor(engine, {.preprocess = steps, .thresholds = thresholds});
   time_frame(predictor, pinned, "pinned");
   time_frame(predictor, frame, "ordinary");
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/file_transaction.h"
+#include "base/parallel.h"
 #include "data/datasets/listing.h"
 
 namespace octavo::api {
@@ -37,7 +38,7 @@ PictureList::PictureList(std::span<const std::string> sources, const std::string
   // clash.
   std::vector<std::pair<size_t, size_t>> hashes(paths_.size());
   const std::hash<std::string> hash;
-  for (int64_t i = 0; i < std::ssize(paths_); ++i) hashes[i] = {hash(stem(i)), hash(name(i))};
+  parallel_for(std::ssize(paths_), [&](int64_t i) { hashes[i] = {hash(stem(i)), hash(name(i))}; });
   std::ranges::sort(hashes);
   const auto clash = [](const auto& a, const auto& b) { return a.first == b.first && a.second != b.second; };
   stems_clash_ = std::ranges::adjacent_find(hashes, clash) != hashes.end();

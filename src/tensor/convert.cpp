@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/copy_bytes.h"
 #include "tensor/dtype.h"
 #include "tensor/half.h"
 #include "tensor/shape.h"
@@ -104,7 +105,7 @@ Tensor concatenate(std::span<const Tensor> parts) {
   shape[0] = total;
   Tensor result(parts[0].type(), shape);
   std::byte* out = result.bytes().data();
-  for (const Tensor& part : parts) out = std::ranges::copy(part.bytes(), out).out;
+  for (const Tensor& part : parts) out = copy_bytes(part.bytes(), out);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/copy_bytes.h"
 #include "base/error.h"
 #include "tensor/shape.h"
 
@@ -53,7 +54,7 @@ Tensor Tensor::slice(int64_t begin, int64_t end) const {
 Tensor Tensor::clone() const {
   if (!present_) return {};
   Tensor copy(type_, shape_);
-  std::ranges::copy(bytes(), copy.data_);
+  copy_bytes(bytes(), copy.data_);
   return copy;
 }
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/copy_bytes.h"
 #include "data/codecs/byte_view.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
@@ -38,7 +39,7 @@ Tensor decode_items(std::span<std::byte> items, const NpyHeader& header, Shape s
   if (header.fortran_order) std::ranges::reverse(shape);
   Tensor tensor(header.type, std::move(shape));
   if (header.item_size == size_of(header.type)) {
-    std::ranges::copy(items, tensor.bytes().begin());
+    copy_bytes(items, tensor.bytes().data());
   } else {
     for (int64_t i = 0; i < tensor.size(); ++i) {
       long double wide = 0;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/copy_bytes.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "data/arrays/npy.h"
@@ -42,7 +43,7 @@ Tensor read_raw_for_port(const std::string& path, const Port& port) {
   }
   if (open != shape.end()) *open = static_cast<int64_t>(size / unit);
   Tensor tensor(port.type, shape);
-  std::ranges::copy(file.bytes(), tensor.bytes().data());
+  copy_bytes(file.bytes(), tensor.bytes().data());
   if (port.type == DType::Bool) {
     for (std::byte& byte : tensor.bytes()) byte = std::byte{byte != std::byte{0}};
   }

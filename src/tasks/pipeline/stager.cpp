@@ -1,7 +1,6 @@
 #include "tasks/pipeline/stager.h"
 
-#include <algorithm>
-
+#include "base/copy_bytes.h"
 #include "base/error.h"
 
 namespace octavo::tasks {
@@ -82,7 +81,7 @@ StagedPicture Stager::stage_from_device(const std::string& name, const DevicePic
 StagedPicture Stager::with_tables(data::RemappedSample sample, Bytes pixels) {
   const Bytes tables = std::as_bytes(std::span(sample.remapping.tables));
   runtime::Buffer block = pool.take(tables.size() + pixels.size());
-  std::ranges::copy(pixels, std::ranges::copy(tables, block.data()).out);
+  copy_bytes(pixels, copy_bytes(tables, block.data()));
   return {std::move(static_cast<data::Sample&>(sample)), sample.shape, sample.remapping.remap,
           std::move(block), tables.size()};
 }
@@ -91,7 +90,7 @@ StagedPicture Stager::preprocessed_on_host(const std::string& name, const data::
   data::Sample sample = feed.sample_of(name, image);
   const Tensor input = std::move(sample.inputs.extract(feed.port().name).mapped());
   runtime::Buffer block = pool.take(input.byte_size());
-  std::ranges::copy(input.bytes(), block.data());
+  copy_bytes(input.bytes(), block.data());
   return {std::move(sample), input.shape(), std::nullopt, std::move(block)};
 }
 
