@@ -61,7 +61,9 @@ def set_biases(detector: nn.Module, job: Job) -> None:
         module.training = isinstance(module, nn.BatchNorm2d)
     detector(letterboxed(job.pictures[:SAMPLES]))
     detector.eval()
-    scores = [detector(letterboxed([path]))[:, 4:].amax(1) for path in job.pictures[:MOST_COUNTED]]
+    counted = job.pictures[:MOST_COUNTED]
+    batches = (letterboxed(counted[first : first + SAMPLES]) for first in range(0, len(counted), SAMPLES))
+    scores = [detector(batch)[:, 4:].amax(1) for batch in batches]
     best = torch.cat(scores).double().logit()
     shift = math.log(LEAST_SCORE / (1 - LEAST_SCORE)) - best.quantile(1 - CANDIDATES / best.shape[1])
     for branch in detector.get_submodule("model.22.cv3").children():

@@ -275,4 +275,5 @@ def test_memory_does_not_grow_with_the_pictures(octavo, x):
         )
         return int(subprocess.check_output([sys.executable, "-S", "-c", probe])) / 1024
 
+    peak_megabytes(300)  # On a GPU, only the first run loads the compiler of kernels.
     assert peak_megabytes(3300) < peak_megabytes(300) + 15
