@@ -31,8 +31,10 @@ struct DevicePicture {
 };
 
 /// The path of an image file; or such a file's bytes; or uint8 pixels, height x width x 3 in RGB order, or
-/// grey; or pixels on the GPU. Bytes and pixels must last until the call returns.
-using Picture = std::variant<std::string, std::span<const std::byte>, Tensor, DevicePicture>;
+/// grey. Bytes and pixels must last until the call returns.
+using Picture = std::variant<std::string, std::span<const std::byte>, Tensor>;
+/// The same, or pixels on the GPU.
+using AnyPicture = std::variant<std::string, std::span<const std::byte>, Tensor, DevicePicture>;
 
 /// The paths of the pictures in a folder at any depth, sorted, or of those that a text file lists.
 std::vector<Picture> list_pictures(const std::string& folder_or_list);
@@ -132,6 +134,8 @@ class Predictor {
   std::vector<Prediction> predict(std::span<const Picture> pictures) const;
   /// The same, but `take` gets each answer as it is ready, in order and on this thread, so that none is kept.
   void predict(std::span<const Picture> pictures, const std::function<void(Prediction)>& take) const;
+  /// As the second, for pictures that may be on the GPU.
+  std::vector<Prediction> predict_any(std::span<const AnyPicture> pictures) const;
 
  private:
   std::shared_ptr<tasks::Predictor> predictor_;

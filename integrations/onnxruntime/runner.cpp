@@ -1,5 +1,6 @@
 #include "onnxruntime/runner.h"
 
+#include "base/copy_bytes.h"
 #include "engine/shapes.h"
 #include "inspect/host_warnings.h"
 #include "onnxruntime/engine_cache.h"
@@ -128,7 +129,7 @@ void Runner::run(NamedTensors inputs, const Allocate& allocate) {
     worker->context->download(results);
     for (size_t i = 0; i < outputs().size(); ++i) {
       const Tensor& result = results.at(outputs()[i].name);
-      std::ranges::copy(result.bytes(), allocate(i, result.shape()).bytes().begin());
+      copy_bytes(result.bytes(), allocate(i, result.shape()).bytes().data());
     }
   } else {
     for (const ir::ValueId id : program.outputs) {

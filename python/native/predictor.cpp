@@ -59,11 +59,11 @@ nb::object gpu_pictures(nb::handle capsule, uintptr_t stream) {
 }
 
 // A bytes object is a path. A file's contents come as an array of one axis, which `kept` keeps alive.
-Picture picture_from(nb::handle given, Tensor& kept) {
+AnyPicture picture_from(nb::handle given, Tensor& kept) {
   if (nb::isinstance<nb::bytes>(given)) return string_from(given);
   if (nb::isinstance<GpuPicture>(given)) return nb::cast<const GpuPicture&>(given).picture;
   kept = tensor_from(given);
-  return kept.rank() == 1 ? Picture(std::as_const(kept).bytes()) : Picture(kept);
+  return kept.rank() == 1 ? AnyPicture(std::as_const(kept).bytes()) : AnyPicture(kept);
 }
 
 nb::tuple object_tuple(const DetectedObject& object) {
@@ -92,13 +92,13 @@ nb::tuple answer_tuple(const Prediction& answer) {
 
 nb::list predict_all(const Predictor& self, const nb::list& given) {
   std::vector<Tensor> arrays(given.size());
-  std::vector<Picture> pictures;
+  std::vector<AnyPicture> pictures;
   for (const nb::handle one : given) pictures.push_back(picture_from(one, arrays[pictures.size()]));
   const Scoped interrupt(now_and_then(raise_pending_signal));
   std::vector<Prediction> answers;
   {
     const nb::gil_scoped_release no_gil;
-    answers = self.predict(pictures);
+    answers = self.predict_any(pictures);
   }
   nb::list results;
   for (const Prediction& answer : answers) results.append(answer_tuple(answer));

@@ -6,6 +6,16 @@
 #include "octavo/engine.h"
 
 namespace octavo {
+namespace {
+
+void answer_each(tasks::Predictor& predictor, const data::PictureSource& pictures,
+                 const std::function<void(Prediction)>& take) {
+  predictor.run(pictures, [&](int64_t /*index*/, Prediction answer) {
+    return [&take, answer = std::move(answer)]() mutable { take(std::move(answer)); };
+  });
+}
+
+}  // namespace
 
 std::vector<Picture> list_pictures(const std::string& folder_or_list) {
   std::vector<std::string> files = data::list_picture_files(folder_or_list);
@@ -30,10 +40,17 @@ std::vector<Prediction> Predictor::predict(std::span<const Picture> pictures) co
 
 void Predictor::predict(std::span<const Picture> pictures,
                         const std::function<void(Prediction)>& take) const {
-  predictor_->run({std::ssize(pictures), [&](int64_t index) { return pictures[index]; }},
-                  [&](int64_t /*index*/, Prediction answer) {
-                    return [&take, answer = std::move(answer)]() mutable { take(std::move(answer)); };
-                  });
+  const auto at = [&](int64_t index) {
+    return std::visit([](const auto& picture) { return AnyPicture(picture); }, pictures[index]);
+  };
+  answer_each(*predictor_, {std::ssize(pictures), at}, take);
+}
+
+std::vector<Prediction> Predictor::predict_any(std::span<const AnyPicture> pictures) const {
+  std::vector<Prediction> answers;
+  answer_each(*predictor_, {std::ssize(pictures), [&](int64_t index) { return pictures[index]; }},
+              [&](Prediction answer) { answers.push_back(std::move(answer)); });
+  return answers;
 }
 
 }  // namespace octavo

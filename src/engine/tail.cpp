@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "base/copy_bytes.h"
 #include "compiler/row_stretches.h"
 #include "engine/context.h"
 #include "ops/evaluate.h"
@@ -18,7 +19,7 @@ Tensor with_round_rows(const Tensor& rows) {
   shape[0] = round_up(shape[0], step);
   if (shape == rows.shape()) return rows;
   Tensor padded(rows.type(), shape);
-  std::ranges::copy(rows.bytes(), padded.bytes().begin());
+  copy_bytes(rows.bytes(), padded.bytes().data());
   return padded;
 }
 

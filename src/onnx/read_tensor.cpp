@@ -2,6 +2,7 @@
 
 #include <octavo_onnx.pb.h>
 
+#include "base/copy_bytes.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "ops/element_type.h"
@@ -39,7 +40,7 @@ Tensor read_external(const proto::TensorProto& message, DType type, const Shape&
     fail_input("the external data '{}' is truncated: it has {} bytes, and needs {}", location, file.size(),
                offset + needed);
   Tensor tensor(type, shape);
-  std::ranges::copy(file.subspan(offset, needed), tensor.bytes().data());
+  copy_bytes(file.subspan(offset, needed), tensor.bytes().data());
   return tensor;
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/copy_bytes.h"
 #include "base/parallel.h"
 
 namespace octavo::ops {
@@ -145,7 +146,7 @@ void copy_elements(const Tensor& from, Tensor& to) {
 void fill(Tensor& tensor, const Tensor& value) {
   const std::span<std::byte> bytes = tensor.bytes();
   if (bytes.empty()) return;
-  std::ranges::copy(value.bytes(), bytes.data());
+  copy_bytes(value.bytes(), bytes.data());
   for (size_t done = value.byte_size(); done < bytes.size(); done *= 2)
     std::memcpy(bytes.data() + done, bytes.data(), std::min(done, bytes.size() - done));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/copy_bytes.h"
 #include "base/error.h"
 #include "base/pages.h"
 #include "base/stopwatch.h"
@@ -10,7 +11,7 @@ namespace octavo::runtime {
 
 using namespace ir;
 
-void HostStream::upload(std::byte* device, Bytes host) { std::ranges::copy(host, device); }
+void HostStream::upload(std::byte* device, Bytes host) { copy_bytes(host, device); }
 
 void HostStream::download(std::span<std::byte> host, const std::byte* device) {
   std::copy_n(device, host.size(), host.data());
@@ -30,7 +31,7 @@ Buffer HostBackend::allocate(size_t bytes) const {
 
 Buffer HostBackend::store(Bytes bytes) const {
   Buffer buffer = allocate(bytes.size());
-  std::ranges::copy(bytes, buffer.data());
+  copy_bytes(bytes, buffer.data());
   return buffer;
 }
 

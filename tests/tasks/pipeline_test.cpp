@@ -15,7 +15,7 @@
 namespace octavo::test {
 namespace {
 
-using Pictures = std::vector<Picture>;
+using Pictures = std::vector<AnyPicture>;
 using Answers = std::vector<Prediction>;
 
 class Job {
@@ -151,7 +151,7 @@ TEST_P(Pipeline, KeepsTheOrderThroughFailuresAndChangesOfShape) {
   Pictures pictures;
   for (int i = 0; i < 150; ++i) {
     const bool is_damaged = i % 7 == 0 || (i >= 40 && i < 55);
-    pictures.push_back(is_damaged ? Picture(as_bytes("no picture"))
+    pictures.push_back(is_damaged ? AnyPicture(as_bytes("no picture"))
                                   : noise({random.integer(9, 16), i % 30 < 25 ? 14 : 20, 3}));
   }
   for (const int64_t batch : {1, 4, 1000})

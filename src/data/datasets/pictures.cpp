@@ -24,12 +24,12 @@ Image image_of_pixels(const Tensor& pixels) {
 
 }  // namespace
 
-std::string name_of_picture(const Picture& picture, int64_t index) {
+std::string name_of_picture(const AnyPicture& picture, int64_t index) {
   const auto* path = std::get_if<std::string>(&picture);
   return path ? *path : fmt::format("picture {}", index);
 }
 
-Image decode_picture(const Picture& picture, const std::string& name) {
+Image decode_picture(const AnyPicture& picture, const std::string& name) {
   if (const auto* path = std::get_if<std::string>(&picture)) return read_image(*path);
   return with_context(name, [&] {
     if (std::holds_alternative<DevicePicture>(picture))
@@ -49,7 +49,7 @@ class PictureFeed::Samples final : public Dataset {
   bool holds_calls() const override { return feed_.holds_calls_; }
 
   Sample load(int64_t index) const override {
-    const Picture picture = pictures_.at(index);
+    const AnyPicture picture = pictures_.at(index);
     const std::string name = name_of_picture(picture, index);
     try {
       return feed_.sample_of(name, decode_picture(picture, name));

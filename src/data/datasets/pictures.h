@@ -11,13 +11,13 @@ namespace octavo::data {
 /// Pictures by their number, so that a long list need not be copied. `at` is called from several threads.
 struct PictureSource {
   int64_t size = 0;
-  std::function<Picture(int64_t)> at;
+  std::function<AnyPicture(int64_t)> at;
 };
 
 /// Its path, or else its number.
-std::string name_of_picture(const Picture& picture, int64_t index);
+std::string name_of_picture(const AnyPicture& picture, int64_t index);
 /// Refuses one on a GPU. Errors begin with `name`.
-Image decode_picture(const Picture& picture, const std::string& name);
+Image decode_picture(const AnyPicture& picture, const std::string& name);
 
 /// A sample whose inputs lack the picture's own, which a device is to make.
 struct RemappedSample : Sample {

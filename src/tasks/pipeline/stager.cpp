@@ -28,7 +28,7 @@ Bytes reach_of(const DevicePicture& picture) {
 
 }  // namespace
 
-StagedPicture Stager::stage(const Picture& picture, int64_t index) {
+StagedPicture Stager::stage(const AnyPicture& picture, int64_t index) {
   const std::string name = data::name_of_picture(picture, index);
   try {
     if (const auto* lying = std::get_if<DevicePicture>(&picture)) return stage_from_device(name, *lying);

@@ -30,7 +30,7 @@ class Stager {
   Stager(const data::PictureFeed& feed, const runtime::Backend& backend, const runtime::PictureDevice& device)
       : feed(feed), backend(backend), device(device), pool(backend) {}
 
-  StagedPicture stage(const Picture& picture, int64_t index);
+  StagedPicture stage(const AnyPicture& picture, int64_t index);
 
   const data::PictureFeed& feed;
   const runtime::Backend& backend;
