@@ -58,6 +58,7 @@ ort-headers: $(VENV)/test.installed
 test-all: export YOLO_OFFLINE = true
 test-all: $(VENV)/all.installed lint test-ci demo cuda-targets
 	scripts/sanitize.sh --all
+	scripts/sanitize.sh --threads
 
 # The default targets leave the newer GPUs to their driver's compiler. These need nvcc 12.8 or later.
 cuda-targets:

@@ -10,6 +10,7 @@ Command bench_command() {
           "Time a model",
           {model_option(options->model),
            shapes_option("--shapes", kShapesHelp, options->shapes),
+           {"--vary", "", "Give each call another shape from the engine's range", &options->vary},
            {"--profile", "", "Also time each kernel, beside the device's limits", &options->profile},
            {"--reference", "FLOAT.onnx", "A model to time beside it", &options->reference},
            {"--warmup", "N", "Calls before the measurement (default: 0.3 s of them)", &options->warmup},

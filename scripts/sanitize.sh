@@ -3,8 +3,24 @@
 #
 # The instruction sets share one source, so the back ends' tests run on AVX2 or Arm's alone, and on fewer random
 # graphs. The reference back end runs in each of them. --all runs every one.
+#
+# sanitize.sh --threads: runs the tests in which threads share an engine, under ThreadSanitizer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+jobs=${JOBS:-$(nproc)}
+
+# Most code takes longer to optimise than to run unoptimised. The back ends' hot loops ask for their own level.
+configure() {
+  make configure BUILD="$1" \
+    CMAKE_FLAGS="-DOCTAVO_SANITIZE=$2 -DOCTAVO_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
+}
+
+if [[ ${1:-} == --threads ]]; then
+  configure build-threads thread
+  ninja -C build-threads -j "$jobs" test_engine
+  # ThreadSanitizer cannot see into OpenMP, so each call has one thread.
+  OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 exec build-threads/test_engine --gtest_filter='*Threads*'
+fi
 
 # Sanitizers add symbols to every unit, so those of the instruction sets are checked in the ordinary build only.
 excluded=SharesNoCode
@@ -20,11 +36,8 @@ for folder in "$@"; do
   if [[ -f tests/$folder/CMakeLists.txt ]]; then folders+=("$folder"); fi
 done
 build=build-sanitize
-jobs=${JOBS:-$(nproc)}
 
-# Most code takes longer to optimise than to run unoptimised. The back ends' hot loops ask for their own level.
-make configure BUILD=$build \
-  CMAKE_FLAGS="-DOCTAVO_SANITIZE=ON -DOCTAVO_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
+configure $build ON
 ninja -C $build -j "$jobs" "${folders[@]/#/test_}"
 OMP_WAIT_POLICY=passive UBSAN_OPTIONS=print_stacktrace=1 ctest --test-dir $build -j "$jobs" --output-on-failure --no-tests=error \
   -E "$excluded" -L "^($(IFS='|'; echo "${folders[*]}"))\$"

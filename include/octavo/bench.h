@@ -24,6 +24,8 @@ struct BenchOptions {
   /// Also time each kernel alone.
   bool profile = false;
   DeviceOptions device;
+  /// Give each call another shape from the engine's range. The times then include what a new shape costs.
+  bool vary = false;
 };
 
 struct Latency {
@@ -58,6 +60,8 @@ struct Timing {
   /// Samples a second, over all streams.
   double throughput = 0;
   std::vector<KernelTime> profile;
+  /// With `vary`: as host_latency_ms, for each call made a second time.
+  std::optional<Latency> repeated_host_latency_ms;
 };
 
 struct Benchmark {

@@ -63,7 +63,12 @@ class Engine {
   /// Nothing if they depend on the inputs' values; Context::enqueue then cannot be used.
   std::optional<NamedShapes> output_shapes(const NamedShapes& inputs) const;
 
+  /// The working memory on the device that a context takes at its first call, to serve the whole range. It is
+  /// 0 for an ONNX file, whose contexts grow as they meet larger shapes.
+  size_t context_bytes() const;
   Context create_context() const;
+  /// One that takes no more than `most_bytes` of it, and refuses the shapes that need more.
+  Context create_context(size_t most_bytes) const;
   /// Host memory that a GPU copies at full speed, while other contexts compute. Its elements are not set.
   Tensor pinned_tensor(DType type, Shape shape) const;
 

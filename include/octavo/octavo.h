@@ -106,6 +106,7 @@ typedef struct octavo_engine_info {
   const char* preprocess;  ///< The steps that turn an image into an input, or "" if none are stored.
   const char* device;      ///< For people, such as "cuda (NVIDIA H100 80GB HBM3, ...)".
   int32_t gpu;             ///< The number of the GPU that it runs on, or -1.
+  size_t context_bytes;    ///< The working memory that a context takes for the range; 0 for an ONNX file.
 } octavo_engine_info;
 
 /// Loads an engine or an ONNX file. `options` may be null.

@@ -14,7 +14,7 @@ uint64_t now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// An engine keeps the plans of 16 shapes. Where there could be more, batches are padded to 1, 2, 3, 4, 6, 8,
+// Each new shape takes a plan. Where there could be more than 16, batches are padded to 1, 2, 3, 4, 6, 8,
 // 12, 16, 24 rows and so on.
 int64_t padded_rows(int64_t rows, int64_t most) {
   if (most <= 16) return rows;

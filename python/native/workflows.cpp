@@ -145,7 +145,8 @@ nb::tuple call_bench(const nb::dict& arguments) {
   BenchOptions o;
   Arguments read(arguments);
   read("model", o.model)("reference", o.reference)("shapes", o.shapes)(o.device);
-  read("warmup", o.warmup)("iterations", o.iterations)("streams", o.streams)("profile", o.profile);
+  read("warmup", o.warmup)("iterations", o.iterations)("streams", o.streams)("profile", o.profile)("vary",
+                                                                                                   o.vary);
   return perform_reported(read, o, bench, &Report::benchmark);
 }
 

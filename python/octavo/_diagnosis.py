@@ -117,6 +117,7 @@ def bench(
     warmup: int | None = None,
     iterations: int | None = None,
     streams: int = 1,
+    vary: bool = False,
     report: Path | None = None,
     example: Any = None,
     exporter: str = "auto",
@@ -132,6 +133,7 @@ def bench(
         warmup: Calls before the measurement; by default 0.3 s of them.
         iterations: Calls to measure; by default 1 s of them, and at least 10.
         streams: Contexts that run at once.
+        vary: Give each call another shape from the engine's range.
 
     The other arguments are those of `evaluate` and `quantize`.
     """

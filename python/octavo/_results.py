@@ -140,3 +140,4 @@ class Benchmark(Result):
     throughput: float
     profile: list[Record] | None = None
     reference: Record | None = None
+    repeated_host_latency_ms: Record | None = None

@@ -13,13 +13,17 @@
 #include "base/stopwatch.h"
 #include "engine/context.h"
 #include "engine/engine_file.h"
+#include "engine/shape_draw.h"
 #include "inspect/layer_records.h"
 #include "runtime/rated_device.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace octavo {
 namespace {
+
+constexpr int kProfileRounds = 5;
 
 // Noise, because some hardware runs faster on zeros. Wider integers may be indices, so they stay 0.
 NamedTensors noise_for(const engine::Engine& model, const NamedShapes& shapes) {
@@ -67,6 +71,31 @@ double warm_up(engine::Context& context, const NamedTensors& inputs, std::option
   return last;
 }
 
+// What follows a data-dependent shape is timed by the host's clock, in whole runs.
+std::vector<KernelTime> profile_tail(engine::Context& context, std::span<const LayerRecord> records) {
+  std::map<std::string_view, const LayerRecord*> by_name;
+  for (const LayerRecord& record : records) by_name[record.name] = &record;
+  std::vector<KernelTime> profile;
+  std::vector<std::vector<double>> times;
+  NamedTensors outputs;
+  for (int round = 0; round < kProfileRounds; ++round) {
+    size_t position = 0;
+    context.executor().enqueue();
+    context.download(outputs, [&](std::span<const Node> nodes, double milliseconds) {
+      if (round == 0) {
+        times.emplace_back();
+        KernelTime& kernel = profile.emplace_back();
+        for (const Node& node : nodes) kernel.layers.push_back(*by_name.at(node.name));
+        // A kernel is known by its first layer.
+        std::ranges::stable_partition(kernel.layers, [](const LayerRecord& layer) { return layer.macs > 0; });
+      }
+      times[position++].push_back(milliseconds);
+    });
+  }
+  for (size_t i = 0; i < profile.size(); ++i) profile[i].milliseconds = summarise_latency(times[i]).p50;
+  return profile;
+}
+
 std::vector<KernelTime> profile_kernels(engine::Context& context) {
   runtime::Executor& executor = context.executor();
   std::vector<LayerRecord> records = inspection::layer_records(executor.plan());
@@ -82,14 +111,24 @@ std::vector<KernelTime> profile_kernels(engine::Context& context) {
       for (int i = 0; i < repeats; ++i) observed.enqueue(step);
     };
     if (!step.is_fallback) replay = stream.record(replay);
-    std::vector<double> times(5);
+    std::vector<double> times(kProfileRounds);
     for (double& time : times) time = stream.time(replay) / repeats;
     const auto first = records.begin() + static_cast<int64_t>(step.first_layer);
     profile.push_back({{first, first + static_cast<int64_t>(step.layer_count)},
                        summarise_latency(times).p50,
                        inspection::bytes_moved(observed.plan(), step)});
   });
+  if (executor.plan().tail) std::ranges::move(profile_tail(context, records), std::back_inserter(profile));
   return profile;
+}
+
+double rows_of(const engine::Engine& model, const NamedShapes& shapes) {
+  const Shape& first = shapes.empty() ? Shape{} : shapes.at(model.graph().inputs[0].name);
+  return static_cast<double>(first.empty() ? 1 : first[0]);
+}
+
+std::launch launch_policy(const BenchOptions& options) {
+  return options.streams > 1 ? std::launch::async : std::launch::deferred;
 }
 
 Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShapes& shapes,
@@ -112,15 +151,13 @@ Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShape
   const Stopwatch wall;
   std::vector<std::future<std::vector<double>>> streams;
   for (engine::Context& context : contexts)
-    streams.push_back(
-        std::async(options.streams > 1 ? std::launch::async : std::launch::deferred, measure, &context));
+    streams.push_back(std::async(launch_policy(options), measure, &context));
   std::vector<double> times;
   for (auto& stream : streams) std::ranges::copy(stream.get(), std::back_inserter(times));
   timing.latency_ms = summarise_latency(times);
-  const Shape& first = shapes.empty() ? Shape{} : shapes.at(model->graph().inputs[0].name);
   const double calls_a_second =
       options.streams > 1 ? static_cast<double>(times.size()) / wall.seconds() : 1e3 / timing.latency_ms.mean;
-  timing.throughput = calls_a_second * static_cast<double>(first.empty() ? 1 : first[0]);
+  timing.throughput = calls_a_second * rows_of(*model, shapes);
 
   NamedTensors outputs;
   times.resize(ceil_div(timing.iterations, 4));
@@ -132,6 +169,83 @@ Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShape
   timing.host_latency_ms = summarise_latency(times);
   if (options.profile) timing.profile = profile_kernels(contexts.front());
   return timing;
+}
+
+struct VariedCall {
+  double rows, planning_ms, device_ms, first_ms, repeated_ms;
+};
+
+VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
+  engine::Engine& model = context.engine();
+  NamedShapes shapes;
+  VariedCall call{};
+  for (bool is_planned = false; !is_planned;) {
+    shapes = draw.next();
+    try {
+      const Stopwatch clock;
+      model.plan(shapes);
+      call.planning_ms = clock.milliseconds();
+      is_planned = true;
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) throw;
+      if (!draw.coarsen())
+        fail_input("--vary drew {}, which the model does not take: {}", format_named_shapes(shapes),
+                   error.what());
+    }
+  }
+  const NamedTensors inputs = noise_for(model, shapes);
+  NamedTensors outputs;
+  for (double* time : {&call.first_ms, &call.repeated_ms}) {
+    const Stopwatch clock;
+    context.run(inputs, outputs);
+    *time = clock.milliseconds();
+  }
+  call.device_ms = time_call(context, outputs);
+  call.rows = rows_of(model, shapes);
+  return call;
+}
+
+Timing time_varied(const std::shared_ptr<engine::Engine>& model, const ShapeRange& range,
+                   const BenchOptions& options) {
+  constexpr int64_t kDefaultCalls = 200;
+  Timing timing{.iterations = options.iterations.value_or(kDefaultCalls)};
+  model->prepare_tuned_shapes();
+  const auto measure = [&](int seed) {
+    engine::Context context(model);
+    // At the largest shapes, so that all of the context's memory has been touched.
+    warm_up(context, noise_for(*model, range.max), options.warmup);
+    engine::ShapeDraw draw(model->graph().inputs, range, seed);
+    std::vector<VariedCall> calls(timing.iterations);
+    for (VariedCall& call : calls) call = time_varied_call(context, draw);
+    return calls;
+  };
+  std::vector<std::future<std::vector<VariedCall>>> streams(options.streams);
+  for (int i = 0; i < options.streams; ++i) streams[i] = std::async(launch_policy(options), measure, i);
+  std::vector<double> device, host, repeated;
+  for (auto& stream : streams) {
+    double rows = 0, milliseconds = 0;
+    for (const VariedCall& call : stream.get()) {
+      device.push_back(call.planning_ms + call.device_ms);
+      host.push_back(call.planning_ms + call.first_ms);
+      repeated.push_back(call.repeated_ms);
+      rows += call.rows;
+      milliseconds += device.back();
+    }
+    timing.throughput += 1e3 * rows / milliseconds;
+  }
+  timing.latency_ms = summarise_latency(device);
+  timing.host_latency_ms = summarise_latency(host);
+  timing.repeated_host_latency_ms = summarise_latency(repeated);
+  return timing;
+}
+
+const ShapeRange& range_to_vary(const engine::Engine& model, const BenchOptions& options) {
+  if (options.profile || !options.shapes.empty())
+    fail_input("--vary draws its own shapes, so it cannot go with --shapes or --profile");
+  const auto& range = model.options().range;
+  if (!range || range->min == range->max)
+    fail_input("{}: --vary needs an engine that was built with --min-shapes and --max-shapes", options.model);
+  return *range;
 }
 
 }  // namespace
@@ -147,6 +261,13 @@ Benchmark bench(const BenchOptions& options) {
   const auto device = engine::open_device(options.device);
   const auto [model, reference] = api::open_with_reference(options.model, options.reference, device);
 
+  if (options.vary) {
+    const ShapeRange& range = range_to_vary(*model, options);
+    Benchmark varied{
+        .device = device->label(), .shapes = range.max, .timing = time_varied(model, range, options)};
+    if (reference) varied.reference = time_varied(reference, range, options);
+    return varied;
+  }
   Benchmark result{.device = device->label(), .shapes = api::shapes_for(*model, options.shapes)};
   // Plans first, so that a shape that is out of range is refused before memory is spent on it.
   model->plan(result.shapes);

@@ -32,9 +32,15 @@ engine::ModelFile read_source(const BuildOptions& options) {
 
 // A GPU refuses what it cannot hold, but Linux promises any amount, and kills the process that uses it.
 void check_memory(engine::Engine& engine) {
-  if (!engine.device()->backend().is_host()) return;
   const NamedShapes& largest = engine.options().range.value().max;
-  double needed = static_cast<double>(engine.plan(largest)->memory.bytes);
+  const size_t working = engine.plan(largest)->memory.bytes;
+  if (const runtime::Backend& backend = engine.device()->backend(); !backend.is_host()) {
+    with_context(fmt::format("{}: the shapes {} do not fit; give smaller --max-shapes",
+                             engine.options().source, format_named_shapes(largest)),
+                 [&] { backend.allocate(working); });
+    return;
+  }
+  double needed = static_cast<double>(working);
   for (const Port& input : engine.graph().inputs)
     needed += static_cast<double>(element_count(largest.at(input.name)) * size_of(input.type));
   const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));

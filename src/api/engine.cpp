@@ -51,6 +51,12 @@ Tensor Engine::pinned_tensor(DType type, Shape shape) const {
   return Tensor::wrap(type, std::move(shape), buffer.data(), buffer.memory);
 }
 
-Context Engine::create_context() const { return Context(std::make_shared<engine::Context>(engine_)); }
+size_t Engine::context_bytes() const { return engine_->context_bytes(); }
+
+Context Engine::create_context() const { return create_context(SIZE_MAX); }
+
+Context Engine::create_context(size_t most_bytes) const {
+  return Context(std::make_shared<engine::Context>(engine_, most_bytes));
+}
 
 }  // namespace octavo

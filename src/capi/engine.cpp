@@ -78,7 +78,8 @@ octavo_engine::octavo_engine(std::shared_ptr<engine::Engine> loaded, ThreadLimit
           .output_count = outputs.size(),
           .preprocess = preprocess == metadata.end() ? "" : preprocess->second.c_str(),
           .device = device.c_str(),
-          .gpu = engine->device()->backend().gpu().value_or(-1)};
+          .gpu = engine->device()->backend().gpu().value_or(-1),
+          .context_bytes = engine->context_bytes()};
 }
 
 octavo_status octavo_engine_load(const char* path, const octavo_engine_options* options,

@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "compiler/cost/estimate.h"
@@ -12,6 +13,7 @@
 #include "compiler/rewrite_for_shapes.h"
 #include "compiler/split_tail.h"
 #include "graph/order.h"
+#include "ops/weight_memo.h"
 #include "passes/pipeline.h"
 #include "passes/transformer/arrange.h"
 
@@ -71,27 +73,15 @@ void schedule_observations(Plan& plan) {
     plan.steps[last_writer[plan.program.owner(id)]].observed.push_back(id);
 }
 
-// Each goes to the layer of the node that it was tried at.
-void note_near_misses(const passes::NearMisses& misses, Program& program) {
-  std::multimap<std::string_view, const passes::NearMiss*> by_node;
-  for (const passes::NearMiss& miss : misses) by_node.emplace(miss.nodes.at(0), &miss);
-  for (Layer& layer : program.layers) {
-    for (const std::string& node : layer.nodes) {
-      for (auto [entry, end] = by_node.equal_range(node); entry != end; ++entry) {
-        std::string text = fmt::format("the rewrite \"{}\" declined, because {}", entry->second->rewrite,
-                                       entry->second->reason);
-        if (std::ranges::count(layer.declined_rewrites, text) == 0)
-          layer.declined_rewrites.push_back(std::move(text));
-      }
-    }
-  }
-}
-
 Buffer load_constant(const Value& value, WeightCache& cache) {
-  if (value.is_plain()) return cache.copy_of(value.constant.bytes());
-  std::vector<std::byte> bytes(value.byte_size());
-  from_plain(value, value.constant, bytes.data());
-  return cache.copy_of(bytes);
+  const auto load = [&] {
+    if (value.is_plain()) return cache.copy_of(value.constant.bytes());
+    std::vector<std::byte> bytes(value.byte_size());
+    from_plain(value, value.constant, bytes.data());
+    return cache.copy_of(bytes);
+  };
+  const std::array form{value.channel_axis, value.pitch, reinterpret_cast<int64_t>(&cache)};
+  return *ops::remembered("loaded", hash_bytes(std::as_bytes(std::span(form))), {&value.constant, 1}, load);
 }
 
 }  // namespace
@@ -126,14 +116,18 @@ Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNam
   return graph;
 }
 
+Compiled split_and_fuse(Graph graph, const ops::TypeMap& types, const TensorNames& kept,
+                        const passes::NearMisses& misses) {
+  std::optional<Graph> tail = split_tail(graph, types);
+  Program program = lower(GraphFacts(graph, types, kept), misses);
+  return {std::move(program), std::move(tail), std::move(graph)};
+}
+
 Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
   passes::NearMisses misses;
   graph = rewrite_for_shapes(std::move(graph), inputs, kept, &misses);
   const ops::TypeMap types = ops::infer_types(graph);
-  std::optional<Graph> tail = split_tail(graph, types);
-  Program program = lower(graph, types, kept);
-  note_near_misses(misses, program);
-  return {std::move(program), std::move(tail), std::move(graph)};
+  return split_and_fuse(std::move(graph), types, kept, misses);
 }
 
 std::shared_ptr<const Plan> make_plan(Compiled compiled, LoadedBackend& primary, LoadedBackend& fallback,

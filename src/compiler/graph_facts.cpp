@@ -1,15 +1,18 @@
 #include "compiler/graph_facts.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ops/evaluate.h"
+#include "ops/weight_memo.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
 namespace octavo::compiler {
 
 bool GraphFacts::is_real(const std::string& tensor) const {
-  return type(tensor) == DType::Float32 && rank(tensor) > 0 && element_count(shape(tensor)) > 0;
+  const ops::TensorType& known = types_->at(tensor);
+  return known.type == DType::Float32 && known.rank() > 0 && element_count(known.shape) > 0;
 }
 
 bool GraphFacts::is_constant(const std::string& tensor) const {
@@ -21,7 +24,10 @@ bool GraphFacts::is_constant(const std::string& tensor) const {
 }
 
 const Tensor* GraphFacts::constant(const std::string& tensor) const {
-  if (const Tensor* found = graph().constant(tensor); found || !is_constant(tensor)) return found;
+  if (const Tensor* found = graph().constant(tensor); found || !is_constant(tensor)) {
+    if (found && sweep_) sweep_->note(tensor, passes::kElements);
+    return found;
+  }
   Tensor& result = dequantized_[tensor];
   if (!result) {
     const Node& dequantize = *producer(tensor);
@@ -29,7 +35,9 @@ const Tensor* GraphFacts::constant(const std::string& tensor) const {
     inputs.reserve(dequantize.inputs.size());
     for (const std::string& input : dequantize.inputs)
       inputs.push_back(input.empty() ? Tensor() : *graph().constant(input));
-    result = ops::evaluate(dequantize, inputs).at(0);
+    const auto form = std::to_array({dequantize.integer("axis", 1), dequantize.integer("block_size", 0)});
+    result = *ops::remembered("dequantized", hash_bytes(std::as_bytes(std::span(form))), inputs,
+                              [&] { return ops::evaluate(dequantize, inputs).at(0); });
   }
   return &result;
 }

@@ -7,6 +7,7 @@
 #include "graph/index.h"
 #include "graph/qdq.h"
 #include "ops/infer.h"
+#include "passes/sweep.h"
 
 namespace octavo::compiler {
 
@@ -18,11 +19,18 @@ class GraphFacts : public GraphIndex {
   /// `kept` tensors must exist in memory, in any layout, because someone will look at them.
   GraphFacts(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept)
       : GraphIndex(graph), types_(&types), kept_(&kept) {}
+  /// For a rewrite, whose sweep must hear of each size and constant that it reads.
+  GraphFacts(const passes::Sweep& sweep, const TensorNames& kept)
+      : GraphIndex(sweep.index), types_(&sweep.types()), kept_(&kept), sweep_(&sweep) {}
 
   const ops::TypeMap& types() const { return *types_; }
+  const TensorNames& kept() const { return *kept_; }
   DType type(const std::string& tensor) const { return types_->at(tensor).type; }
-  const Shape& shape(const std::string& tensor) const { return types_->at(tensor).shape; }
-  int64_t rank(const std::string& tensor) const { return std::ssize(shape(tensor)); }
+  const Shape& shape(const std::string& tensor) const { return read(tensor, passes::kSizes).shape; }
+  int64_t size(const std::string& tensor, int64_t axis) const {
+    return read(tensor, passes::size_aspect(axis)).shape[axis];
+  }
+  int64_t rank(const std::string& tensor) const { return types_->at(tensor).rank(); }
   /// Whether fused layers can compute on it.
   bool is_real(const std::string& tensor) const;
 
@@ -44,8 +52,14 @@ class GraphFacts : public GraphIndex {
   int64_t wanted_axis(const std::string& tensor, int depth = 6) const;
 
  private:
+  const ops::TensorType& read(const std::string& tensor, passes::Aspects aspects) const {
+    if (sweep_) sweep_->note(tensor, aspects);
+    return types_->at(tensor);
+  }
+
   const ops::TypeMap* types_;
   const TensorNames* kept_;
+  const passes::Sweep* sweep_ = nullptr;
   mutable std::unordered_map<std::string, Tensor> dequantized_;
 };
 

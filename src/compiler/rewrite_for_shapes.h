@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/graph_facts.h"
+#include "compiler/compile.h"
 #include "passes/near_miss.h"
 
 namespace octavo::compiler {
@@ -9,5 +9,9 @@ namespace octavo::compiler {
 /// names.
 Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept = {},
                          passes::NearMisses* misses = nullptr);
+
+/// The second half.
+Compiled split_and_fuse(Graph graph, const ops::TypeMap& types, const TensorNames& kept,
+                        const passes::NearMisses& misses);
 
 }  // namespace octavo::compiler

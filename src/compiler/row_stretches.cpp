@@ -18,7 +18,11 @@ constexpr auto kRowWiseOperators =
     std::to_array<std::string_view>({"Add", "BatchNormalization", "Clip", "Gelu", "HardSigmoid", "HardSwish",
                                      "LeakyRelu", "Mul", "Relu", "Sigmoid", "Tanh"});
 
-bool is_product(const Node& node) { return ops::operator_of(node).role == ops::Role::Product; }
+// The node that stands for another stretch is no operator.
+bool is_product(const Node& node) {
+  const ops::Operator* op = ops::find_operator(node.op);
+  return op && op->role == ops::Role::Product;
+}
 
 class StretchFinder {
  public:

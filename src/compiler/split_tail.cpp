@@ -16,9 +16,12 @@ bool has_static_outputs(const Node& node, const ops::TypeMap& types) {
   });
 }
 
+bool has_tail(const Graph& graph, const ops::TypeMap& types) {
+  return !std::ranges::all_of(graph.nodes, [&](const Node& node) { return has_static_outputs(node, types); });
+}
+
 std::optional<Graph> split_tail(Graph& graph, const ops::TypeMap& types) {
-  if (std::ranges::all_of(graph.nodes, [&](const Node& node) { return has_static_outputs(node, types); }))
-    return std::nullopt;
+  if (!has_tail(graph, types)) return std::nullopt;
 
   Graph tail{.constants = graph.constants, .opset = graph.opset};
   std::unordered_set<std::string> late, passed;

@@ -10,6 +10,8 @@ namespace octavo::compiler {
 /// Whether the shapes of all the node's results are known.
 bool has_static_outputs(const Node& node, const ops::TypeMap& types);
 
+bool has_tail(const Graph& graph, const ops::TypeMap& types);
+
 /// Takes from `graph` each node whose shapes depend on the data, and all that follows from one, and returns
 /// them as a graph of their own. What they read becomes an output of `graph`.
 std::optional<Graph> split_tail(Graph& graph, const ops::TypeMap& types);

@@ -12,8 +12,13 @@ namespace octavo::engine {
 using ir::Value;
 using ir::ValueId;
 
-Context::Context(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), executor_(engine_->device()->primary.backend) {}
+Context::Context(std::shared_ptr<Engine> engine, size_t most_bytes)
+    : engine_(std::move(engine)),
+      most_bytes_(most_bytes),
+      parts_(*engine_),
+      executor_(engine_->device()->primary.backend, std::bind_front(&PartContexts::run, &parts_)) {
+  executor_.reserve(std::min(engine_->context_bytes(), most_bytes));
+}
 
 void Context::find_plan(const NamedTensors& inputs) {
   for (const Port& port : engine_->graph().inputs) {
@@ -33,15 +38,19 @@ void Context::find_plan(const NamedTensors& inputs) {
   NamedShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
   shapes_.reset();
-  tail_is_current_ = false;
+  tail_.reset();
   plan_ = engine_->plan(shapes);
+  if (plan_->memory.bytes > most_bytes_) {
+    fail_input("{}: the shapes {} need {} bytes of working memory, and this context may take {}",
+               engine_->options().source, format_named_shapes(shapes), plan_->memory.bytes, most_bytes_);
+  }
   shapes_ = std::move(shapes);
 }
 
 void Context::select(const std::shared_ptr<const runtime::Plan>& plan) {
   if (std::exchange(plan_, plan) != plan) {
     shapes_.reset();
-    tail_is_current_ = false;
+    tail_.reset();
   }
   executor_.select(plan_);
 }
@@ -54,7 +63,7 @@ void Context::upload(const NamedTensors& inputs) {
   for (const ValueId id : program.inputs) executor_.upload(id, inputs.at(program[id].name).bytes());
 }
 
-void Context::download(NamedTensors& outputs) {
+void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {
   const runtime::Plan& plan = executor_.plan();
   for (const ValueId id : plan.program.outputs) {
     const Value& value = plan.program[id];
@@ -68,12 +77,8 @@ void Context::download(NamedTensors& outputs) {
 
   NamedTensors passed;
   for (const Port& input : plan.tail->inputs) passed[input.name] = outputs.at(input.name);
-  // While the last plan's tail lives, this one finds their weights already packed.
-  const std::unique_ptr<Tail> previous =
-      tail_is_current_ ? nullptr
-                       : std::exchange(tail_, std::make_unique<Tail>(*plan.tail, engine_->device()));
-  tail_is_current_ = true;
-  for (auto& [name, tensor] : tail_->run(passed)) outputs[name] = std::move(tensor);
+  if (!tail_) tail_.emplace(*plan.tail, parts_);
+  for (auto& [name, tensor] : tail_->run(passed, timer)) outputs[name] = std::move(tensor);
   const auto& ports = engine_->graph().outputs;
   std::erase_if(outputs,
                 [&](const auto& entry) { return std::ranges::count(ports, entry.first, &Port::name) == 0; });

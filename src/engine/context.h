@@ -9,7 +9,8 @@ namespace octavo::engine {
 /// One stream of calls to an engine, with its own memory. Each thread needs its own.
 class Context {
  public:
-  explicit Context(std::shared_ptr<Engine> engine);
+  /// It refuses shapes that need more working memory than `most_bytes`.
+  explicit Context(std::shared_ptr<Engine> engine, size_t most_bytes = SIZE_MAX);
 
   Engine& engine() const { return *engine_; }
   runtime::Executor& executor() { return executor_; }
@@ -25,7 +26,7 @@ class Context {
   /// The first and last parts of run(), around Executor::enqueue. `inputs` must last until the stream is
   /// idle.
   void upload(const NamedTensors& inputs);
-  void download(NamedTensors& outputs);
+  void download(NamedTensors& outputs, const Tail::Timer& timer = {});
   /// In place of upload(), for a caller that brings its own plan and writes the inputs itself.
   void select(const std::shared_ptr<const runtime::Plan>& plan);
 
@@ -34,12 +35,13 @@ class Context {
   runtime::Borrowed borrow(const NamedTensors& inputs, const NamedTensors& outputs) const;
 
   std::shared_ptr<Engine> engine_;
+  size_t most_bytes_;
+  PartContexts parts_;
   runtime::Executor executor_;
   /// Those of the last call.
   std::optional<NamedShapes> shapes_;
-  /// Of the selected plan if `tail_is_current_`.
-  std::unique_ptr<Tail> tail_;
-  bool tail_is_current_ = false;
+  /// Of the selected plan, once that has run.
+  std::optional<Tail> tail_;
   std::shared_ptr<const runtime::Plan> plan_;
 };
 

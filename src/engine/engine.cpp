@@ -11,7 +11,7 @@
 namespace octavo::engine {
 namespace {
 
-constexpr size_t kMostRecentPlans = 16;
+constexpr size_t kMostRecentPlans = 64;
 
 // A file that is typed FP16 keeps some tensors FP32 for a reason, so it is followed even under "fp16".
 compiler::HalfPolicy half_policy(const Graph& model, const Device& device, FloatType stored) {
@@ -38,19 +38,17 @@ Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions option
       graph_(prepare_to_last(std::move(model))),
       device_(std::move(device)),
       options_(std::move(options)),
+      compiler_(graph_, options_.kept,
+                device_->backend().stores_halves() ? std::optional(halves_) : std::nullopt,
+                options_.range && options_.range->min != options_.range->max),
       plans_(kMostRecentPlans) {}
 
-compiler::Compiled Engine::compile(const NamedShapes& shapes) const {
+compiler::Compiled Engine::compile(const NamedShapes& shapes) {
   const Scoped lasting(LastingTensors{});
-  compiler::Compiled compiled = compiler::compile(graph_, shapes, options_.kept);
+  compiler::Compiled compiled = compiler_.compile(shapes);
   for (ir::Layer& layer : compiled.program.layers) {
     if (auto* attention = std::get_if<ir::AttentionLayer>(&layer.work))
       attention->allows_half = halves_.attention;
-  }
-  if (device_->backend().stores_halves()) {
-    compiler::HalfPolicy halves = halves_;
-    halves.follow_ranges(compiled.graph);
-    compiler::store_as_halves(compiled.program, halves);
   }
   return compiled;
 }
@@ -58,7 +56,10 @@ compiler::Compiled Engine::compile(const NamedShapes& shapes) const {
 std::shared_ptr<const runtime::Plan> Engine::make_plan(const NamedShapes& shapes) {
   const NamedShapes complete = complete_shapes(graph_.inputs, shapes, 0);
   if (options_.range) check_in_range(*options_.range, complete);
-  return compiler::make_plan(compile(complete), device_->primary, device_->fallback, options_.choices);
+  const Scoped<ops::WeightMemo*> memo(&memo_);
+  auto plan = compiler::make_plan(compile(complete), device_->primary, device_->fallback, options_.choices);
+  memo_.age();
+  return plan;
 }
 
 std::shared_ptr<const runtime::Plan> Engine::plan(const NamedShapes& shapes, PlanCache::Keep keep) {
@@ -67,10 +68,13 @@ std::shared_ptr<const runtime::Plan> Engine::plan(const NamedShapes& shapes, Pla
 }
 
 void Engine::prepare_tuned_shapes() {
-  if (const auto& range = options_.range) {
-    for (const NamedShapes& shapes : {range->min, range->opt, range->max})
-      plan(shapes, PlanCache::Keep::Always);
-  }
+  const auto& range = options_.range;
+  if (!range) return;
+  size_t most = 0;
+  for (const NamedShapes& shapes : {range->min, range->opt, range->max})
+    most = std::max(most, plan(shapes, PlanCache::Keep::Always)->memory.bytes);
+  // A shape just under the largest may take other tactics, or leave wider gaps between its values.
+  context_bytes_ = range->min == range->max ? most : most + most / 8;
 }
 
 void Engine::tune(compiler::Timings& timings) {

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 
 #include "compiler/layout/half_values.h"
+#include "compiler/model_compiler.h"
 #include "compiler/tune/tune.h"
 #include "engine/device.h"
+#include "engine/parts.h"
 #include "engine/plan_cache.h"
 #include "octavo/shape_range.h"
+#include "ops/weight_memo.h"
 
 namespace octavo::engine {
 
@@ -32,25 +36,33 @@ class Engine {
   const Graph& graph() const { return graph_; }
   const EngineOptions& options() const { return options_; }
   const std::shared_ptr<Device>& device() const { return device_; }
+  PartEngines& parts() { return parts_; }
 
   std::shared_ptr<const runtime::Plan> plan(const NamedShapes& shapes,
                                             PlanCache::Keep keep = PlanCache::Keep::WhileRecent);
 
   /// Makes the plans of the range's three shapes, if it has one, and keeps them.
   void prepare_tuned_shapes();
+  /// The working memory that a context takes at its first call, to serve the whole range. It is 0 until the
+  /// tuned shapes are prepared.
+  size_t context_bytes() const { return context_bytes_; }
 
   /// Measures tactics at the range's three shapes. Call it before other threads use the engine.
   void tune(compiler::Timings& timings);
 
  private:
-  compiler::Compiled compile(const NamedShapes& shapes) const;
+  compiler::Compiled compile(const NamedShapes& shapes);
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
   compiler::HalfPolicy halves_;
   Graph graph_;
   std::shared_ptr<Device> device_;
   EngineOptions options_;
+  compiler::ModelCompiler compiler_;
+  ops::WeightMemo memo_;
   PlanCache plans_;
+  PartEngines parts_;
+  std::atomic<size_t> context_bytes_ = 0;
 };
 
 }  // namespace octavo::engine

@@ -5,8 +5,11 @@
 
 #include "base/arithmetic.h"
 #include "base/copy_bytes.h"
+#include "base/scoped.h"
+#include "base/stopwatch.h"
 #include "compiler/row_stretches.h"
-#include "engine/context.h"
+#include "compiler/sized_stretches.h"
+#include "ops/body.h"
 #include "ops/evaluate.h"
 
 namespace octavo::engine {
@@ -25,36 +28,46 @@ Tensor with_round_rows(const Tensor& rows) {
 
 }  // namespace
 
-Tail::Tail(Graph graph, std::shared_ptr<Device> device)
-    : graph_(std::move(graph)), device_(std::move(device)) {
-  for (Graph& stretch : compiler::outline_row_stretches(graph_)) {
-    const std::string first_output = stretch.outputs[0].name;
-    stretches_[first_output].graph = std::move(stretch);
-  }
+Tail::Tail(Graph graph, PartContexts& parts) : graph_(std::move(graph)), parts_(parts) {
+  const auto add = [&](std::vector<Graph> stretches, bool keeps_rows_apart) {
+    for (Graph& stretch : stretches) {
+      const std::string first_output = stretch.outputs[0].name;
+      stretches_[first_output] = {std::move(stretch), keeps_rows_apart};
+    }
+  };
+  add(compiler::outline_sized_stretches(graph_), false);
+  add(compiler::outline_row_stretches(graph_), true);
 }
 
-Tail::~Tail() = default;
-
-NamedTensors Tail::run(const NamedTensors& inputs) {
+NamedTensors Tail::run(const NamedTensors& inputs, const Timer& timer) {
+  const Scoped<ops::BodyRunner> bodies(std::bind_front(&PartContexts::run, &parts_));
   return ops::evaluate(graph_, inputs, [&](const Node& node, std::span<const Tensor> arguments) {
     const auto stretch = stretches_.find(node.outputs[0]);
-    return stretch == stretches_.end() ? ops::evaluate(node, arguments)
-                                       : run_stretch(stretch->second, arguments[0]);
+    const bool is_stretch = stretch != stretches_.end();
+    const Stopwatch clock;
+    auto results = is_stretch ? run_stretch(stretch->second, arguments) : ops::evaluate(node, arguments);
+    if (timer)
+      timer(is_stretch ? std::span<const Node>(stretch->second.graph.nodes) : std::span(&node, 1),
+            clock.milliseconds());
+    return results;
   });
 }
 
-std::vector<Tensor> Tail::run_stretch(Stretch& stretch, const Tensor& rows) {
-  Port& input = stretch.graph.inputs[0];
-  input.type = rows.type();
-  const bool has_rows = rows.rank() >= 2 && rows.size() > 0;
-  if (has_rows && !stretch.context)
-    stretch.context = std::make_unique<Context>(std::make_shared<Engine>(stretch.graph, device_));
-  const NamedTensors results = has_rows ? stretch.context->run({{input.name, with_round_rows(rows)}})
-                                        : ops::evaluate(stretch.graph, {{input.name, rows}});
+std::vector<Tensor> Tail::run_stretch(Stretch& stretch, std::span<const Tensor> arguments) {
+  const Tensor& rows = arguments[0];
+  const bool is_padded = stretch.keeps_rows_apart && rows.rank() >= 2 && rows.size() > 0;
+  NamedTensors inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Port& port = stretch.graph.inputs[i];
+    port.type = arguments[i].type();
+    inputs[port.name] = is_padded ? with_round_rows(rows) : arguments[i];
+  }
+  const NamedTensors results = is_padded || !stretch.keeps_rows_apart ? parts_.run(stretch.graph, inputs)
+                                                                      : ops::evaluate(stretch.graph, inputs);
   std::vector<Tensor> outputs;
   outputs.reserve(stretch.graph.outputs.size());
   for (const Port& port : stretch.graph.outputs)
-    outputs.push_back(has_rows ? results.at(port.name).slice(0, rows.dim(0)) : results.at(port.name));
+    outputs.push_back(is_padded ? results.at(port.name).slice(0, rows.dim(0)) : results.at(port.name));
   return outputs;
 }
 

@@ -1,39 +1,36 @@
 #pragma once
 
+#include <functional>
 #include <map>
-#include <memory>
+#include <span>
 
-#include "engine/device.h"
-#include "graph/graph.h"
+#include "engine/parts.h"
 
 namespace octavo::engine {
 
-class Context;
-
-/// Runs the part of a model whose shapes depend on the data. Most of it goes node by node on the host. A
-/// stretch of products that treats each row alone, as a detector's second stage treats its boxes, becomes an
-/// engine of its own.
+/// Runs the part of a model whose shapes depend on the data. Its stretches become engines of their own: all
+/// that follows a Resize by a ratio, or products that treat each row alone, as a detector's second stage
+/// treats its boxes. The rest goes node by node on the host.
 class Tail {
  public:
-  Tail(Graph graph, std::shared_ptr<Device> device);
-  Tail(const Tail&) = delete;
-  Tail& operator=(const Tail&) = delete;
-  ~Tail();
+  Tail(Graph graph, PartContexts& parts);
 
-  NamedTensors run(const NamedTensors& inputs);
+  /// Hears of each node or stretch in turn, once it has run.
+  using Timer = std::function<void(std::span<const Node> nodes, double milliseconds)>;
+  NamedTensors run(const NamedTensors& inputs, const Timer& timer = {});
 
  private:
   struct Stretch {
     Graph graph;
-    std::unique_ptr<Context> context;
+    bool keeps_rows_apart = false;
   };
 
-  std::vector<Tensor> run_stretch(Stretch& stretch, const Tensor& rows);
+  std::vector<Tensor> run_stretch(Stretch& stretch, std::span<const Tensor> arguments);
 
   /// One node stands for each stretch, and is found by the name of its first output.
   Graph graph_;
   std::map<std::string, Stretch> stretches_;
-  std::shared_ptr<Device> device_;
+  PartContexts& parts_;
 };
 
 }  // namespace octavo::engine

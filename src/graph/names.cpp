@@ -15,6 +15,7 @@ void NameSource::reserve(const Graph& graph) {
 }
 
 std::string NameSource::fresh(const std::string& wanted) {
+  if (supplier_) return supplier_(wanted);
   std::string name = wanted;
   while (!last_suffix_.try_emplace(name).second) name = wanted + "_" + std::to_string(++last_suffix_[wanted]);
   return name;

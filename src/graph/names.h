@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/name_map.h"
@@ -11,6 +12,9 @@ namespace octavo {
 class NameSource {
  public:
   explicit NameSource(const Graph& graph) { reserve(graph); }
+  /// One that passes each request on.
+  using Supplier = std::function<std::string(const std::string& wanted)>;
+  explicit NameSource(Supplier supplier) : supplier_(std::move(supplier)) {}
 
   /// `wanted` if it is free, and otherwise `wanted` with a number after it.
   std::string fresh(const std::string& wanted);
@@ -18,6 +22,7 @@ class NameSource {
  private:
   void reserve(const Graph& graph);
 
+  Supplier supplier_;
   NameMap<int> last_suffix_;
 };
 

@@ -7,6 +7,9 @@
 #include "base/text.h"
 #include "compiler/cost/traffic.h"
 #include "compiler/row_stretches.h"
+#include "compiler/sized_stretches.h"
+#include "compiler/stand_ins.h"
+#include "graph/index.h"
 #include "graph/module_paths.h"
 #include "graph/qdq.h"
 #include "inspect/reasons.h"
@@ -113,9 +116,14 @@ class Recorder {
     }
     std::set<std::string> in_stretch;
     Graph outline = tail;
-    for (const Graph& stretch : compiler::outline_row_stretches(outline)) {
-      for (const Node& node : stretch.nodes) in_stretch.insert(node.name);
+    for (const auto outline_stretches :
+         {compiler::outline_sized_stretches, compiler::outline_row_stretches}) {
+      for (const Graph& stretch : outline_stretches(outline)) {
+        for (const Node& node : stretch.nodes) in_stretch.insert(node.name);
+      }
     }
+    const compiler::StandIns stand_ins(tail);
+    const GraphIndex index(tail);
     for (const Node& node : tail.nodes) {
       LayerRecord record{.name = node.name,
                          .kind = node.op,
@@ -123,11 +131,15 @@ class Recorder {
                          .precision = "as written",
                          .tactic = "reference",
                          .step = step_position++,
+                         .macs = ops::macs_of(node, stand_ins.types),
                          .reason = "its shapes depend on the data, so it runs after the plan",
                          .host_steps = !in_stretch.contains(node.name)};
       if (in_stretch.contains(node.name)) {
         record.tactic = "chosen at run time";
-        record.reason += ", on the device's own kernels, in a plan for the number of rows";
+        record.reason += ", on the device's own kernels, in a plan for those shapes";
+        if (record.macs > 0 && index.producer(node.inputs[0], kDequantize) &&
+            index.producer(node.inputs[1], kDequantize))
+          record.precision = "int8";
       }
       node.for_each_read([&](const std::string& tensor) {
         if (known.contains(tensor)) record.inputs.push_back(known[tensor]);

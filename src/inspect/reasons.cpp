@@ -85,6 +85,8 @@ class Explainer {
   }
 
   Explanation operator()(const NodeLayer& node) const {
+    if (node.node.op == "If" || node.node.op == "Loop")
+      return {"its body runs apart and is not quantized, because it could not be put in the node's place"};
     if (layer_.macs > 0) return float_product();
     if (!reads_float() && !writes_float()) return {};
     return {fmt::format("{} has no INT8 form, and is no part of a fused layer", node.node.op)};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/weight_memo.h"
+
 namespace octavo::ir {
 namespace {
 
@@ -12,32 +14,36 @@ struct AxisClasses {
 
 AxisClasses classify(const Window& window, bool transposed) {
   AxisClasses classes;
+  std::vector<int64_t> taps;
   for (int64_t position = 0; position < window.output; ++position) {
-    std::vector<int64_t> taps;
+    taps.clear();
     for (int64_t tap = 0; tap < window.kernel; ++tap) {
       if ((transposed ? window.transposed_source(position, tap) : window.source(position, tap)) >= 0)
         taps.push_back(tap);
     }
     const auto found = std::ranges::find(classes.taps, taps);
     classes.of_position.push_back(static_cast<int32_t>(found - classes.taps.begin()));
-    if (found == classes.taps.end()) classes.taps.push_back(std::move(taps));
+    if (found == classes.taps.end()) classes.taps.push_back(taps);
   }
   return classes;
 }
 
-// What each tap of one output channel accumulates from an input that is a real zero everywhere.
-std::vector<double> zero_response(const ConvLayer& conv, int64_t channel,
-                                  std::span<const float> stored_zero) {
+// What each tap of each output channel accumulates from an input that is a real zero everywhere.
+std::vector<double> zero_responses(const ConvLayer& conv, std::span<const float> stored_zero) {
   const ConvGeometry& geometry = conv.geometry;
-  const int64_t group = channel / geometry.group_outputs(), inputs = geometry.group_inputs();
+  const int64_t inputs = geometry.group_inputs(), outputs = geometry.group_outputs(), count = geometry.taps();
   const int8_t* weights = conv.weights.tensor.values<int8_t>().data();
-  std::vector<double> response(geometry.taps());
-  for (int64_t c = 0; c < inputs; ++c) {
-    const int8_t* taps = weights + conv.weights.index(group, channel % geometry.group_outputs(), c, 0);
-    for (size_t tap = 0; tap < response.size(); ++tap)
-      response[tap] += double{stored_zero[group * inputs + c]} * taps[tap];
+  std::vector<double> responses(geometry.output_channels * count);
+  for (int64_t channel = 0; channel < geometry.output_channels; ++channel) {
+    const int64_t group = channel / outputs;
+    double* response = &responses[channel * count];
+    for (int64_t c = 0; c < inputs; ++c) {
+      const int8_t* taps = weights + conv.weights.index(group, channel % outputs, c, 0);
+      for (int64_t tap = 0; tap < count; ++tap)
+        response[tap] += double{stored_zero[group * inputs + c]} * taps[tap];
+    }
   }
-  return response;
+  return responses;
 }
 
 }  // namespace
@@ -53,8 +59,11 @@ void correct_for_stored_zero(ConvLayer& conv, std::span<const float> stored_zero
   Epilogue& epilogue = conv.epilogue;
   const int64_t channels = geometry.output_channels;
   std::vector<float> bias(rows.taps.size() * columns.taps.size() * channels);
+  const auto responses =
+      ops::remembered("zero responses", hash_bytes(std::as_bytes(stored_zero), conv.weights.digest), {},
+                      [&] { return zero_responses(conv, stored_zero); });
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const std::vector<double> response = zero_response(conv, channel, stored_zero);
+    const double* response = &(*responses)[channel * geometry.taps()];
     int64_t border = 0;
     for (const auto& row_taps : rows.taps) {
       for (const auto& column_taps : columns.taps) {

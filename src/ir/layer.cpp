@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/hash.h"
+#include "ops/weight_memo.h"
 
 namespace octavo::ir {
 
@@ -28,7 +29,9 @@ ConvWeights view_weights(Tensor tensor, WeightOrder order, const ConvGeometry& g
                                     outputs,
                                     geometry.height.kernel,
                                     geometry.width.kernel};
-  const uint64_t digest = hash_bytes(tensor.bytes(), hash_bytes(std::as_bytes(std::span(form))));
+  const uint64_t seed = hash_bytes(std::as_bytes(std::span(form)));
+  const uint64_t digest =
+      *ops::remembered("digest", seed, {&tensor, 1}, [&] { return hash_bytes(tensor.bytes(), seed); });
   return {.tensor = std::move(tensor),
           .group_stride = inputs * outputs * taps,
           .output_stride = outputs_first ? inputs * taps : taps,

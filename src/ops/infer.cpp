@@ -69,9 +69,10 @@ bool is_small_value(const TensorType& tensor) {
 }
 
 // A node that only moves elements also moves the marks that stand for unknown ones.
-void propagate_values(const Node& node, const Operator& op, InputTypes inputs, Types& results) {
-  if (results.empty() || results[0].value || !op.foldable || !std::ranges::all_of(results, is_small_value))
-    return;
+void propagate_values(const Node& node, InputTypes inputs, Types& results) {
+  if (results.empty() || results[0].value || !std::ranges::all_of(results, is_small_value)) return;
+  const Operator& op = operator_of(node);
+  if (!op.foldable) return;
   std::vector<Tensor> values;
   bool partial = false;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -128,6 +129,12 @@ Types infer_node(const Node& node, InputTypes inputs) {
   }
 }
 
+Types infer_results(const Node& node, InputTypes inputs) {
+  Types results = infer_node(node, inputs);
+  propagate_values(node, inputs, results);
+  return results;
+}
+
 void add_source_types(const Graph& graph, TypeMap& types) {
   for (const Port& input : graph.inputs) {
     if (!input.shape) continue;
@@ -138,14 +145,13 @@ void add_source_types(const Graph& graph, TypeMap& types) {
 }
 
 void add_result_types(const Node& node, TypeMap& types) {
-  const Operator& op = operator_of(node);
   const auto inputs = types_read_by(node, types);
   if (!inputs) {
+    const Operator& op = operator_of(node);
     with_context(node.label(), [&] { check_signature(node, op); });
     return;
   }
-  Types results = infer_node(node, *inputs);
-  propagate_values(node, op, *inputs, results);
+  Types results = infer_results(node, *inputs);
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.has_output(i)) types[node.outputs[i]] = std::move(results[i]);
   }
@@ -166,6 +172,12 @@ int64_t macs_of(const Node& node, const TypeMap& types) {
   if (!inputs || output == types.end() || !is_static(output->second.shape)) return 0;
   const auto is_fixed = [](const TensorType* input) { return !input || is_static(input->shape); };
   return std::ranges::all_of(*inputs, is_fixed) ? op.macs(node, *inputs, output->second) : 0;
+}
+
+int64_t macs_of(const Graph& graph, const TypeMap& types) {
+  int64_t macs = 0;
+  for (const Node& node : graph.nodes) macs += macs_of(node, types);
+  return macs;
 }
 
 }  // namespace octavo::ops

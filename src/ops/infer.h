@@ -19,6 +19,8 @@ void add_result_types(const Node& node, TypeMap& types);
 
 /// Checks the node against its operator, and gives one type an output; or none, as Operator::infer may.
 std::vector<TensorType> infer_node(const Node& node, InputTypes inputs);
+/// The same, with the elements of small results where those follow.
+std::vector<TensorType> infer_results(const Node& node, InputTypes inputs);
 
 TensorType type_of(const Tensor& tensor);
 
@@ -36,7 +38,8 @@ class KnownInputs {
   std::vector<const TensorType*> pointers_;
 };
 
-/// The node's multiply-accumulates: 0 unless it is a Product with static shapes.
+/// The node's multiply-accumulates: 0 unless it is or holds a Product with static shapes.
 int64_t macs_of(const Node& node, const TypeMap& types);
+int64_t macs_of(const Graph& graph, const TypeMap& types);
 
 }  // namespace octavo::ops

@@ -87,7 +87,7 @@ struct Operator {
   /// For a Movement that is one only under some attributes, such as Resize.
   bool (*moves_only)(const Node& node) = nullptr;
 
-  /// Multiply-accumulates, for a Product with static shapes.
+  /// Multiply-accumulates, at static shapes, for a Product or a node with subgraphs.
   int64_t (*macs)(const Node& node, InputTypes inputs, const TensorType& output) = nullptr;
 
   /// Rewrites an imported node as nodes that are valid at opset 13, or at the file's if that is later, and

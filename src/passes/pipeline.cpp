@@ -28,18 +28,21 @@ void fix_input_shape(Port& port, const NamedShapes& shapes) {
   port.dimension_names.clear();
 }
 
-// No device holds such a tensor beside the others, and planning for one could itself exhaust the memory.
+constexpr double kMostGiB = 128;
+
+double gib_of(const ops::TensorType& tensor) {
+  double gib = static_cast<double>(size_of(tensor.type)) / (1 << 30);
+  for (const int64_t extent : tensor.shape) gib *= static_cast<double>(extent);
+  return gib;
+}
+
 void check_sizes(const Graph& graph, const ops::TypeMap& types) {
-  constexpr double kMostGiB = 128;
   const auto check = [&](const std::string& tensor, const Node* producer) {
     const auto found = types.find(tensor);
-    if (found == types.end() || !is_static(found->second.shape)) return;
-    double gib = static_cast<double>(size_of(found->second.type)) / (1 << 30);
-    for (const int64_t extent : found->second.shape) gib *= static_cast<double>(extent);
-    if (gib <= kMostGiB) return;
+    if (found == types.end() || !is_too_large(found->second)) return;
     fail_input("{} '{}' would be {}, which takes {:.0f} GiB, and a tensor may take {}",
                producer ? producer->label() + ": its result" : "input", tensor,
-               format_shape(found->second.shape), gib, kMostGiB);
+               format_shape(found->second.shape), gib_of(found->second), kMostGiB);
   };
   for (const Port& input : graph.inputs) check(input.name, nullptr);
   for (const Node& node : graph.nodes) {
@@ -49,11 +52,16 @@ void check_sizes(const Graph& graph, const ops::TypeMap& types) {
 
 }  // namespace
 
+bool is_too_large(const ops::TensorType& tensor) {
+  return is_static(tensor.shape) && gib_of(tensor) > kMostGiB;
+}
+
 NearMisses simplify(Graph& graph) {
   static constexpr auto kRewrites = std::to_array<Rewrite>({
       {"drop identity", drop_identity},
       {"fold constant", fold_constant},
       {"inline branch", inline_branch},
+      {"unroll loop", unroll_loop},
       {"Einsum as MatMul", einsum_as_matmul},
       {"move through DequantizeLinear", move_through_dequantize},
       {"merge duplicate", merge_duplicate},
@@ -73,6 +81,8 @@ void specialise(Graph& graph, const NamedShapes& inputs) {
       {"drop identity", drop_identity},
       {"fold constant", fold_constant},
       {"inline branch", inline_branch},
+      {"unroll loop", unroll_loop},
+      {"enclose constants", enclose_constants},
   });
   apply_rewrites(graph, kRewrites);
   const ops::TypeMap types = ops::infer_types(graph);

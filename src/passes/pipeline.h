@@ -4,6 +4,7 @@
 #include <string>
 
 #include "graph/graph.h"
+#include "ops/operator.h"
 #include "passes/near_miss.h"
 
 namespace octavo::passes {
@@ -14,6 +15,9 @@ NearMisses simplify(Graph& graph);
 /// Fixes the inputs' shapes and folds shape arithmetic away, so that only data-dependent shapes stay dynamic.
 /// An input that is not named must have a static shape. Weights are shared, not copied.
 void specialise(Graph& graph, const NamedShapes& inputs);
+
+/// No device holds such a tensor beside the others, and planning for one could itself exhaust the memory.
+bool is_too_large(const ops::TensorType& tensor);
 
 /// Makes FP16 and FP64 tensors FP32. Inputs and outputs keep their types, behind Casts.
 void widen_to_fp32(Graph& graph);

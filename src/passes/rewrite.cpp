@@ -64,42 +64,20 @@ class PatchSet {
   NameSet lost_, read_;
 };
 
-struct Findings {
-  struct Refusal {
-    const Rewrite* rewrite;
-    const Node* node;
-    Declined declined;
-  };
-
-  std::vector<Patch> patches;
-  std::vector<Refusal> refusals;
-};
-
-Findings sweep_once(const Graph& graph, std::span<const Rewrite> rewrites, std::vector<int64_t>& counts) {
-  Sweep sweep(graph);
-  PatchSet admitted(sweep.index);
-  Findings found;
-  for (const Node& node : graph.nodes) {
-    for (size_t i = 0; i < rewrites.size() && !admitted.removes(node); ++i) {
-      Outcome outcome = rewrites[i].attempt(node, sweep);
-      if (Patch* patch = std::get_if<Patch>(&outcome)) {
-        if (admitted.admit(*patch)) {
-          sweep.record(*patch);
-          found.patches.push_back(std::move(*patch));
-          ++counts[i];
-          continue;
-        }
-        // In the last sweep, the only one that is reported, no other patch can be in the way.
-        outcome = Declined{"a tensor that it would remove is read elsewhere too", std::move(patch->removed)};
-      }
-      if (Declined* declined = std::get_if<Declined>(&outcome))
-        found.refusals.push_back({&rewrites[i], &node, std::move(*declined)});
-    }
-  }
-  return found;
+Answer answer_of(Outcome outcome) {
+  Answer answer;
+  if (Patch* patch = std::get_if<Patch>(&outcome)) answer.patches.push_back(std::move(*patch));
+  if (Declined* declined = std::get_if<Declined>(&outcome)) answer.declined = std::move(*declined);
+  return answer;
 }
 
-NearMiss near_miss_of(const Findings::Refusal& refusal) {
+struct Refusal {
+  const Rewrite* rewrite;
+  const Node* node;
+  Declined declined;
+};
+
+NearMiss near_miss_of(const Refusal& refusal) {
   NearMiss miss{refusal.rewrite->name, refusal.declined.reason, {refusal.node->name}};
   for (const Node* node : refusal.declined.nodes) {
     if (node != refusal.node) miss.nodes.push_back(node->name);
@@ -107,47 +85,39 @@ NearMiss near_miss_of(const Findings::Refusal& refusal) {
   return miss;
 }
 
-}  // namespace
-
-Sweep::Sweep(const Graph& graph) : index(graph), names(graph) {}
-
-ops::TypeMap& Sweep::types() const {
-  if (!types_) types_ = ops::infer_types(index.graph());
-  return *types_;
-}
-
-const ops::TensorType* Sweep::type(const std::string& tensor) const {
-  const auto found = types().find(resolve(tensor));
-  return found == types().end() ? nullptr : &found->second;
-}
-
-const Tensor* Sweep::value(const std::string& tensor) const {
-  const ops::TensorType* found = type(tensor);
-  return found && found->value ? &found->value : nullptr;
-}
-
-const std::string& Sweep::resolve(const std::string& tensor) const {
-  const auto found = redirects_.find(tensor);
-  return found == redirects_.end() ? tensor : found->second;
-}
-
-bool Sweep::is_pinned(const std::string& tensor) const {
-  const auto captures = [&](const Node* reader) { return std::ranges::count(reader->captures, tensor) > 0; };
-  return index.is_output(tensor) || std::ranges::any_of(index.consumers(tensor), captures);
-}
-
-std::string Sweep::add_constant(Patch& patch, const std::string& wanted, Tensor value) {
-  return patch.constants.emplace(names.fresh(wanted), std::move(value)).first->first;
-}
-
-void Sweep::record(const Patch& patch) {
-  for (const auto& [name, tensor] : patch.constants) types()[name] = ops::type_of(tensor);
-  for (const auto& [from, to] : patch.redirects) {
-    // A renamed tensor has no type yet under its new name.
-    if (const ops::TensorType* known = type(from); known && !type(to)) types()[resolve(to)] = *known;
-    redirects_[from] = resolve(to);
+// Returns the near misses if nothing applied.
+std::optional<NearMisses> sweep_once(Graph& graph, std::span<const Rewrite> rewrites,
+                                     std::vector<int64_t>& counts) {
+  Round round(graph);
+  Sweep& sweep = round.sweep();
+  PatchSet admitted(sweep.index);
+  std::vector<Refusal> refusals;
+  for (const Node& node : round.graph().nodes) {
+    for (size_t i = 0; i < rewrites.size() && !admitted.removes(node); ++i) {
+      const auto attempt = [rewrite = rewrites[i].attempt, &node, &sweep] {
+        return answer_of(rewrite(node, sweep));
+      };
+      const auto admit = [&](const Patch& patch) {
+        const bool is_safe = admitted.admit(patch);
+        counts[i] += is_safe;
+        // In the last sweep, the only one that is reported, no other patch can be in the way.
+        if (!is_safe)
+          refusals.push_back(
+              {&rewrites[i], &node, {"a tensor that it would remove is read elsewhere too", patch.removed}});
+        return is_safe;
+      };
+      if (auto declined = round.ask(attempt, admit))
+        refusals.push_back({&rewrites[i], &node, std::move(*declined)});
+    }
   }
+  std::optional<NearMisses> misses;
+  if (!round.has_patches())
+    std::ranges::transform(refusals, std::back_inserter(misses.emplace()), near_miss_of);
+  std::move(round).finish();
+  return misses;
 }
+
+}  // namespace
 
 NearMisses apply_rewrites(Graph& graph, std::span<const Rewrite> rewrites) {
   remove_unused(graph);
@@ -163,12 +133,10 @@ NearMisses apply_sweeps(Graph& graph, std::span<const Rewrite> rewrites, int mos
     if (sweeps == endless)
       fail_internal("the rewrite \"{}\" never settles",
                     rewrites[std::ranges::max_element(counts) - counts.begin()].name);
-    Findings found = sweep_once(graph, rewrites, counts);
-    if (found.patches.empty()) {
-      std::ranges::transform(found.refusals, std::back_inserter(misses), near_miss_of);
+    if (auto last = sweep_once(graph, rewrites, counts)) {
+      misses = std::move(*last);
       break;
     }
-    apply_patches(graph, std::move(found.patches));
   }
   for (size_t i = 0; i < rewrites.size(); ++i) {
     if (counts[i] > 0) log_verbose("{}: {} applied", rewrites[i].name, counts[i]);

@@ -1,5 +1,7 @@
 #include "quantize/calibration.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/progress.h"
 #include "engine/context.h"
@@ -51,7 +53,7 @@ class Recorder {
       const Product& product = placement.products[id];
       const ir::ConvGeometry& geometry = product.form.geometry;
       if (geometry.transposed || product.form.is_volume || geometry.taps() > kMostTaps ||
-          placement.sites[product.site].axis < 0)
+          placement.sites[product.site].axis < 0 || placement.sites[product.site].is_in_tail)
         continue;
       result.moments.try_emplace(id, geometry, ceil_div(kPatches, sample_count));
     }
@@ -69,7 +71,7 @@ class Recorder {
     }
 
     // Filling rows are left out wherever the rows divide among the samples.
-    const bool divides = value.rows() % tasks::rows_of(batch) == 0;
+    const bool divides = !(site && site->is_in_tail) && value.rows() % tasks::rows_of(batch) == 0;
     const calibrate::Rows rows{reinterpret_cast<const float*>(bytes), divides ? batch.count : 1,
                                value.rows() / (divides ? tasks::rows_of(batch) : 1), value.channels(),
                                value.pitch};
@@ -115,18 +117,31 @@ compiler::TensorNames tensors_to_observe(const Graph& model, const Placement& pl
 Calibration calibrate_on(const std::shared_ptr<const data::Dataset>& samples, const Graph& model,
                          const Placement& placement, const std::shared_ptr<engine::Device>& device,
                          const CalibrationRequest& request, const BatchVisitor& visit) {
+  // No step observes a tail, so its sites come out as outputs.
+  Graph exposed = model;
+  for (const Site& site : placement.sites) {
+    if (site.is_in_tail && std::ranges::count(model.outputs, site.tensor, &Port::name) == 0)
+      exposed.outputs.push_back({site.tensor});
+  }
   engine::Context context(std::make_shared<engine::Engine>(
-      model, device,
+      std::move(exposed), device,
       engine::EngineOptions{.kept = tensors_to_observe(model, placement, request.others.has_value())}));
   Recorder recorder(placement, request, samples->size());
   Progress progress("Calibrating", samples->size());
   data::BatchReader reader(samples, tasks::batch_sizes(context.engine(), *samples, request.batch));
   while (const auto batch = reader.next()) {
-    const NamedTensors outputs =
+    NamedTensors outputs =
         context.run(batch->inputs, [&](runtime::Executor& executor, const runtime::Step& step) {
           for (const ir::ValueId id : step.observed)
             recorder.record(executor.plan().program[id], executor.view(id), *batch);
         });
+    for (const Site& site : placement.sites) {
+      if (!site.is_in_tail) continue;
+      const Tensor& tensor = outputs.at(site.tensor);
+      recorder.record(ir::plain_value(site.tensor, tensor.type(), tensor.shape()), tensor.bytes().data(),
+                      *batch);
+      if (std::ranges::count(model.outputs, site.tensor, &Port::name) == 0) outputs.erase(site.tensor);
+    }
     recorder.result.statistics.samples += batch->count;
     visit(*batch, outputs);
     progress.advance(batch->count);

@@ -167,6 +167,8 @@ Json timing_json(const Timing& timing) {
             {"latency_ms", latency_json(timing.latency_ms)},
             {"host_latency_ms", latency_json(timing.host_latency_ms)},
             {"throughput", timing.throughput}};
+  if (const auto& repeated = timing.repeated_host_latency_ms)
+    json["repeated_host_latency_ms"] = latency_json(*repeated);
   const auto kernel_json = [](const KernelTime& kernel) {
     return Json{{"ms", kernel.milliseconds},
                 {"bytes", kernel.bytes},

@@ -137,6 +137,7 @@ void add_timing(Table& table, const std::string& title, const Timing& timing) {
   };
   row(title, timing.latency_ms, fmt::format("{:.1f}", timing.throughput));
   row("  with copies", timing.host_latency_ms, "");
+  if (const auto& repeated = timing.repeated_host_latency_ms) row("  repeated, with copies", *repeated, "");
 }
 
 // Layers whose reasons differ only in the names that they quote share one note.
@@ -230,8 +231,10 @@ std::string findings_text(const Inspection& result) {
 }  // namespace
 
 std::string to_text(const Benchmark& result) {
-  std::string text = printable(fmt::format("{} on {}, {} calls\n", format_named_shapes(result.shapes),
-                                           result.device, result.timing.iterations));
+  const std::string shapes = result.timing.repeated_host_latency_ms ? "Random shapes from the engine's range"
+                                                                    : format_named_shapes(result.shapes);
+  std::string text =
+      printable(fmt::format("{} on {}, {} calls\n", shapes, result.device, result.timing.iterations));
   if (!result.timing.profile.empty())
     text += profile_summary(result.timing.profile) + profile_table(result) + "\n";
   Table table({"milliseconds", ">mean", ">p50", ">p95", ">p99", ">samples/s"});

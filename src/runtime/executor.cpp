@@ -12,7 +12,7 @@ using namespace ir;
 
 namespace {
 
-constexpr size_t kMostBindings = 16;
+constexpr size_t kMostBindings = 64;
 
 // A slice's last row ends before the pitch does.
 size_t extent_of(const Value& value) {
@@ -26,10 +26,19 @@ Buffer allocate_arena(const Backend& backend, size_t bytes) {
                                                : backend.allocate(bytes);
 }
 
+Buffer allocate_arena(const Backend& backend, size_t needed, size_t wanted) {
+  try {
+    return allocate_arena(backend, std::max(needed, wanted));
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::Device || wanted <= needed) throw;
+  }
+  return allocate_arena(backend, needed);
+}
+
 }  // namespace
 
-Executor::Executor(std::shared_ptr<const Backend> backend)
-    : backend_(std::move(backend)), stream_(backend_->open_stream()) {}
+Executor::Executor(std::shared_ptr<const Backend> backend, ops::BodyRunner run_body)
+    : backend_(std::move(backend)), stream_(backend_->open_stream()), run_body_(std::move(run_body)) {}
 
 void Executor::select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed) {
   const auto matches = [&](const Binding& binding) {
@@ -44,7 +53,7 @@ void Executor::select(const std::shared_ptr<const Plan>& plan, const Borrowed& b
     // Recordings hold addresses, so they go with the old arena.
     bindings_.clear();
     arena_ = {};
-    arena_ = allocate_arena(*backend_, plan->memory.bytes);
+    arena_ = allocate_arena(*backend_, plan->memory.bytes, reserved_bytes_);
   }
   if (bindings_.size() == kMostBindings) {
     // Work in flight may still need the weights that only this plan holds.
@@ -132,6 +141,8 @@ void Executor::run_staged(const Step& step) {
 }
 
 void Executor::enqueue(const Step& step) {
+  std::optional<Scoped<ops::BodyRunner>> bodies;
+  if (step.is_fallback) bodies.emplace(run_body_);
   if (step.is_fallback && !backend_->is_host()) {
     run_staged(step);
   } else {

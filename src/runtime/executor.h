@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 
+#include "ops/body.h"
 #include "runtime/plan.h"
 
 namespace octavo::runtime {
@@ -21,10 +22,12 @@ using Borrowed = std::map<ir::ValueId, std::byte*>;
 /// Runs plans on one stream, in one block of memory that they share. One thread uses it at a time.
 class Executor {
  public:
-  explicit Executor(std::shared_ptr<const Backend> backend);
+  explicit Executor(std::shared_ptr<const Backend> backend, ops::BodyRunner run_body = {});
   Executor(const Executor&) = delete;  // Recordings point back here.
   Executor& operator=(const Executor&) = delete;
 
+  /// Its memory will be this large from the start, if the device has that much, so that it need not grow.
+  void reserve(size_t bytes) { reserved_bytes_ = bytes; }
   /// Makes `plan` the one that the calls below act on. Values of the previous plan are lost.
   void select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed = {});
   const Plan& plan() const { return *bindings_.front().plan; }
@@ -63,6 +66,8 @@ class Executor {
 
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Stream> stream_;
+  ops::BodyRunner run_body_;
+  size_t reserved_bytes_ = 0;
   Buffer arena_;
   /// The most recently used first.
   std::list<Binding> bindings_;

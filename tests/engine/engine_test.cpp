@@ -156,7 +156,7 @@ TEST_F(SavedEngine, ShapesOutsideTheRangeAreRefusedAndTheContextLivesOn) {
   EXPECT_TRUE(identical(output_of(context, 2), before));
 }
 
-TEST_F(SavedEngine, ContextsOnThreadsAgreeOverMoreShapesThanAreCached) {
+TEST_F(SavedEngine, ContextsOnThreadsAgreeOverManyShapes) {
   Context alone(built);
   std::map<int64_t, Tensor> expected;
   for (int64_t batch = 2; batch <= 40; ++batch) expected[batch] = output_of(alone, batch);

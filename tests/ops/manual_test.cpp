@@ -36,11 +36,12 @@ become constants, and a model's own functions are inlined.
 | constant | Nowhere: the result is worked out once the input shapes are known. One of over 2^24 elements is made on the host at each run |
 | expanded | On the device, as the matrix products and regions that it becomes once the input shapes are known. A recurrent layer is unrolled, so building it takes longer with more steps |
 | replaced | It becomes other operators on import |
-| host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch |
+| host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch, and a `Loop` with a fixed number of turns is unrolled. The host steers any other, and a body of 2^20 multiply-accumulates or more is compiled for the device |
 
 Any node also runs on the host if its shape depends on the data, as with a Reshape, a Range or a TopK whose sizes are
 computed from the input's values, and so do the nodes that follow it. Among those, a stretch of products with constant
-weights that treats each row alone goes back to the device. A CumSum whose axis is not constant runs on the host too.
+weights that treats each row alone goes back to the device, and so does the network behind a node whose sizes follow from
+parameters, such as a Resize by an input's ratio. A CumSum whose axis is not constant runs on the host too.
 `build` and `quantize` name all such nodes in a warning, and [`inspect`](debugging.md#host-steps-and-estimates) counts them.
 
 This page is generated from the registry and the compiler: `OCTAVO_UPDATE_DOCS=1 build/test_ops` rewrites it.
@@ -106,7 +107,8 @@ TEST(Registry, HoldsEachOperatorOnceAndComplete) {
   for (const Operator& op : all_operators()) {
     EXPECT_EQ(find_operator(op.name), &op) << op.name;
     EXPECT_TRUE((op.infer && op.run) || op.upgrade) << op.name;
-    EXPECT_EQ(op.role == Role::Product, op.macs != nullptr) << op.name;
+    const bool has_body = op.name == "If" || op.name == "Loop";
+    EXPECT_EQ(op.role == Role::Product || has_body, op.macs != nullptr) << op.name;
   }
   for (const Composite& op : all_composites()) {
     EXPECT_EQ(find_composite(op.name), &op) << op.name;

@@ -8,10 +8,11 @@ namespace {
 
 std::optional<EncodingMatch> match_encoding_along(const GraphFacts& facts, std::string tensor,
                                                   const Node* node, int64_t axis) {
-  EncodingMatch match{.axis = axis, .map = Affine(facts.shape(tensor)[axis])};
+  EncodingMatch match{.axis = axis, .map = Affine(1)};
   for (; node && node->op != kQuantize; node = facts.sole_consumer(tensor)) {
     const auto step = match_affine(facts, *node, tensor, axis);
     if (!step) return std::nullopt;
+    if (match.nodes.empty()) match.map = Affine(std::ssize(step->scale));
     match.map.then(*step);
     match.nodes.push_back(node);
     tensor = node->outputs[0];
@@ -29,6 +30,12 @@ std::optional<EncodingMatch> match_encoding_along(const GraphFacts& facts, std::
     match.map.offset.resize(1);
   }
   return match;
+}
+
+// From the structure alone, so that a reader that is no encoding costs no look at a size.
+bool may_lead_to_quantize(const GraphFacts& facts, const Node* node) {
+  while (node && may_be_affine(*node)) node = facts.sole_consumer(node->outputs[0]);
+  return node && node->op == kQuantize;
 }
 
 }  // namespace
@@ -55,6 +62,7 @@ bool EncodingMatch::gives_same_bytes(const EncodingMatch& other) const {
 
 std::optional<EncodingMatch> match_encoding(const GraphFacts& facts, const std::string& tensor,
                                             const Node& first) {
+  if (!may_lead_to_quantize(facts, &first)) return std::nullopt;
   const int64_t last = facts.rank(tensor) - 1;
   auto match = last > 1 ? match_encoding_along(facts, tensor, &first, 1) : std::nullopt;
   return match ? match : match_encoding_along(facts, tensor, &first, last);

@@ -4,8 +4,8 @@
 
 #include "compiler/fuse/pointwise_steps.h"
 #include "compiler/split_tail.h"
-#include "graph/patch.h"
 #include "ops/evaluate.h"
+#include "passes/round.h"
 #include "tensor/convert.h"
 
 namespace octavo::compiler {
@@ -126,14 +126,17 @@ std::optional<Patch> fold_one(const Node& pad, const GraphFacts& facts, NameSour
 
 void fold_padding(Graph& graph, const TensorNames& kept) {
   if (std::ranges::count(graph.nodes, "Pad", &Node::op) == 0) return;
-  const ops::TypeMap types = ops::infer_types(graph);
-  NameSource names(graph);
-  std::vector<Patch> patches;
-  GraphFacts facts(graph, types, kept);
-  for (const Node& node : graph.nodes) {
-    if (auto patch = fold_one(node, facts, names)) patches.push_back(std::move(*patch));
+  passes::Round round(graph);
+  const auto facts = std::make_shared<const GraphFacts>(round.sweep(), kept);
+  for (const Node& node : round.graph().nodes) {
+    const auto attempt = [facts, &node, &names = round.sweep().names] {
+      passes::Answer answer;
+      if (auto patch = fold_one(node, *facts, names)) answer.patches.push_back(std::move(*patch));
+      return answer;
+    };
+    round.ask(attempt, [](const Patch&) { return true; });
   }
-  apply_patches(graph, std::move(patches));
+  std::move(round).finish();
 }
 
 }  // namespace octavo::compiler

@@ -6,10 +6,9 @@
 #include "compiler/fuse/encoding_match.h"
 #include "compiler/fuse/pieces.h"
 #include "compiler/split_tail.h"
-#include "graph/names.h"
-#include "graph/patch.h"
 #include "ops/registry.h"
 #include "passes/qdq/propagate_qdq.h"
+#include "passes/round.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
@@ -23,40 +22,37 @@ bool only_rearranges(const Node& node) {
   return node.op == "Transpose" || ops::operator_of(node).role == ops::Role::View;
 }
 
-// One pass over a graph, which collects patches that touch different nodes.
-class HoistingRound {
+// The rewrites of one round.
+class Hoister {
  public:
-  explicit HoistingRound(const Graph& graph)
-      : types_(ops::infer_types(graph)), facts_(graph, types_, nothing_), names_(graph) {}
+  explicit Hoister(passes::Sweep& sweep)
+      : types_(sweep.types()), facts_(sweep, nothing_), names_(sweep.names) {}
 
-  std::vector<Patch> find_patches() && {
-    for (const Port& input : facts_.graph().inputs) merge_equal_encodings(input.name);
-    for (const Node& node : facts_.graph().nodes) {
-      if (!has_static_outputs(node, types_)) continue;
-      for (const std::string& output : node.outputs) merge_equal_encodings(output);
-      if (!node.has_output(0) || !is_real(node.outputs[0]) || !node.has_input(0) || !is_real(node.inputs[0]))
-        continue;
-      if (node.op == "Concat") rejoin(node);
-      if (node.op == "Split") split_into_slices(node);
-      if (only_rearranges(node)) {
-        hoist_activation(node);
-        repeat_for_encoding(node);
-      }
-      hoist_map(node);
+  passes::Answer at_tensor(const std::string& tensor) {
+    merge_equal_encodings(tensor);
+    return {std::exchange(patches_, {})};
+  }
+
+  passes::Answer at_node(const Node& node) {
+    if (!ops::only_moves_data(node) && !only_rearranges(node)) return {};
+    if (!node.has_output(0) || !is_real(node.outputs[0]) || !node.has_input(0) || !is_real(node.inputs[0]))
+      return {};
+    if (node.op == "Concat") rejoin(node);
+    if (node.op == "Split") split_into_slices(node);
+    if (only_rearranges(node)) {
+      hoist_activation(node);
+      repeat_for_encoding(node);
     }
-    return std::move(patches_);
+    hoist_map(node);
+    return {std::exchange(patches_, {})};
   }
 
  private:
   bool is_real(const std::string& tensor) const {
-    return types_.contains(tensor) && is_static(facts_.shape(tensor)) && facts_.is_real(tensor);
+    return types_.contains(tensor) && is_static(types_.at(tensor).shape) && facts_.is_real(tensor);
   }
 
-  void offer(Patch patch) {
-    if (std::ranges::any_of(patch.removed, [&](const Node* node) { return removed_.contains(node); })) return;
-    removed_.insert(patch.removed.begin(), patch.removed.end());
-    patches_.push_back(std::move(patch));
-  }
+  void offer(Patch patch) { patches_.push_back(std::move(patch)); }
 
   // The plainest stays: it may be the tensor's own, which other nodes dequantize with the same scale.
   void merge_equal_encodings(const std::string& tensor) {
@@ -173,18 +169,20 @@ class HoistingRound {
   // the map cannot go in front of it.
   std::optional<int64_t> axis_before(const Node& mover, const EncodingMatch& encoding, int64_t axis) const {
     if (mover.outputs.size() != 1 || !mover.has_input(0) || !is_real(mover.inputs[0])) return std::nullopt;
-    const Shape &from = facts_.shape(mover.inputs[0]), &to = facts_.shape(mover.outputs[0]);
     if (mover.op == "Concat") return axis;
     if (mover.op == "Slice") return piece_of(mover.outputs[0], facts_) ? std::optional(axis) : std::nullopt;
     // Only a rising map keeps the largest element the largest.
     if (mover.op == "MaxPool")
       return axis <= 1 && std::ranges::min(encoding.map.scale) > 0 ? std::optional(axis) : std::nullopt;
     if (mover.op == "Resize" && ops::only_moves_data(mover))
-      return axis < 0 || (axis == 1 && from[1] == to[1]) ? std::optional(axis) : std::nullopt;
+      return axis < 0 || (axis == 1 && facts_.size(mover.inputs[0], 1) == facts_.size(mover.outputs[0], 1))
+                 ? std::optional(axis)
+                 : std::nullopt;
     if (!only_rearranges(mover)) return std::nullopt;
     if (axis < 0) return axis;
     if (mover.op == "Transpose")
-      return mover.has("perm") ? mover.integers("perm")[axis] : std::ssize(to) - 1 - axis;
+      return mover.has("perm") ? mover.integers("perm")[axis] : facts_.rank(mover.outputs[0]) - 1 - axis;
+    const Shape &from = facts_.shape(mover.inputs[0]), &to = facts_.shape(mover.outputs[0]);
     const Shape strides = strides_of(from);
     for (int64_t i = 0; i < std::ssize(from); ++i) {
       if (from[i] == to[axis] && strides[i] == strides_of(to)[axis]) return i;
@@ -234,7 +232,7 @@ class HoistingRound {
     int64_t first = piece && piece->axis == axis ? -piece->begin : 0;
     for (std::string& input : std::span(moved.inputs).first(joins ? moved.inputs.size() : 1)) {
       Shape shape(axis < 0 ? 0 : facts_.rank(input) - axis, 1);
-      const int64_t channels = axis < 0 ? 1 : shape[0] = facts_.shape(input)[axis];
+      const int64_t channels = axis < 0 ? 1 : shape[0] = facts_.size(input, axis);
       for (const auto& [op, terms] : {std::pair{"Mul", &encoding.map.scale}, {"Add", &encoding.map.offset}}) {
         std::vector<float> own(channels);
         for (int64_t c = 0; c < channels; ++c)
@@ -258,13 +256,37 @@ class HoistingRound {
     return patch.constants.emplace(names_.fresh(wanted), std::move(value)).first->first;
   }
 
-  const ops::TypeMap types_;
+  const ops::TypeMap& types_;
   const TensorNames nothing_;
   const GraphFacts facts_;
-  NameSource names_;
+  NameSource& names_;
   std::vector<Patch> patches_;
-  std::unordered_set<const Node*> removed_;
 };
+
+// One pass over a graph, which applies patches that touch different nodes. False if there are none.
+bool hoist_once(Graph& graph) {
+  passes::Round round(graph);
+  const auto hoister = std::make_shared<Hoister>(round.sweep());
+  std::unordered_set<const Node*> removed;
+  const auto admit = [&](const Patch& patch) {
+    if (std::ranges::any_of(patch.removed, [&](const Node* node) { return removed.contains(node); }))
+      return false;
+    removed.insert(patch.removed.begin(), patch.removed.end());
+    return true;
+  };
+  const auto ask_at = [&](const std::string& tensor) {
+    round.ask([hoister, &tensor] { return hoister->at_tensor(tensor); }, admit);
+  };
+  for (const Port& input : round.graph().inputs) ask_at(input.name);
+  for (const Node& node : round.graph().nodes) {
+    if (!has_static_outputs(node, round.sweep().types())) continue;
+    std::ranges::for_each(node.outputs, ask_at);
+    round.ask([hoister, &node] { return hoister->at_node(node); }, admit);
+  }
+  const bool changes = round.has_patches();
+  std::move(round).finish();
+  return changes;
+}
 
 }  // namespace
 
@@ -274,8 +296,7 @@ passes::NearMisses hoist_encodings(Graph& graph) {
   const bool quantizes = std::ranges::count(graph.nodes, kQuantize, &Node::op) > 0;
   std::optional<passes::NearMisses> misses;
   for (int round = 0; quantizes && round < kMostRounds; ++round) {
-    if (std::vector<Patch> patches = HoistingRound(graph).find_patches(); !patches.empty()) {
-      apply_patches(graph, std::move(patches));
+    if (hoist_once(graph)) {
       misses.reset();
     } else if (misses) {
       break;

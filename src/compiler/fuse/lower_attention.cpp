@@ -6,6 +6,7 @@
 #include "expr/tiles.h"
 #include "ir/region_form.h"
 #include "ops/registry.h"
+#include "ops/weight_memo.h"
 
 namespace octavo::compiler {
 namespace {
@@ -50,9 +51,11 @@ std::optional<FoundOperand> as_operand(expr::Expr element, const AttentionLayer&
   if (!head_stride || (vectors.size > 1 && exact_stride_along(element[0], kWithinHead) != 1))
     return std::nullopt;
   const expr::Expr start = expr::Rewriter::substituting({{kHead, 0}, {kWithinHead, 0}})(element[0]);
-  return FoundOperand{static_cast<ValueId>(element->memory.id),
-                      {tabulate(start, {layer.sequences, vectors.tokens}), *head_stride},
-                      scale};
+  const Shape table{layer.sequences, vectors.tokens};
+  // Every layer of a model asks for the same few.
+  const auto tokens = ops::remembered("tokens", hash_bytes(std::as_bytes(std::span(table)), start->hash), {},
+                                      [&] { return tabulate(start, table); });
+  return FoundOperand{static_cast<ValueId>(element->memory.id), {*tokens, *head_stride}, scale};
 }
 
 // Reads through moves and scalings, back to where the elements were computed.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/error.h"
 #include "compiler/fuse/inliner.h"
@@ -70,6 +71,22 @@ Layer named_layer(const Group& group) {
   return layer;
 }
 
+// Each goes to the layer of the node that it was tried at.
+void note_near_misses(const passes::NearMisses& misses, Program& program) {
+  std::multimap<std::string_view, const passes::NearMiss*> by_node;
+  for (const passes::NearMiss& miss : misses) by_node.emplace(miss.nodes.at(0), &miss);
+  for (Layer& layer : program.layers) {
+    for (const std::string& node : layer.nodes) {
+      for (auto [entry, end] = by_node.equal_range(node); entry != end; ++entry) {
+        std::string text = fmt::format("the rewrite \"{}\" declined, because {}", entry->second->rewrite,
+                                       entry->second->reason);
+        if (std::ranges::count(layer.declined_rewrites, text) == 0)
+          layer.declined_rewrites.push_back(std::move(text));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Group group_with_epilogue(const Node& anchor, const EpilogueMatch& chain,
@@ -86,24 +103,27 @@ Group group_with_epilogue(std::vector<const Node*> nodes, const EpilogueMatch& c
   return {std::move(nodes), position, std::move(emit), chain.obstacle};
 }
 
-Program lower(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept) {
-  const GraphFacts facts(graph, types, kept);
+Program lower(const GraphFacts& facts, const passes::NearMisses& misses) {
   ProgramBuilder builder(facts);
   NodeSet claimed;
   std::unordered_map<const Node*, Group> waiting;
-  for (const Node& node : graph.nodes) {
+  for (const Node& node : facts.graph().nodes) {
     // Kernels read through a DQ. The builder makes its float result only if some reader cannot.
     if (node.op == kDequantize && facts.is_read_through(node.outputs[0])) continue;
-    with_context(node.label(), [&] {
+    try {
       if (!claimed.contains(&node)) {
         Group group = group_at(node, claimed, builder);
         claimed.insert(group.nodes.begin(), group.nodes.end());
         waiting.emplace(group.position, std::move(group));
       }
       if (const auto due = waiting.extract(&node)) due.mapped().emit(builder, named_layer(due.mapped()));
-    });
+    } catch (const Error& error) {
+      throw Error(error.kind(), fmt::format("{}: {}", node.label(), error.what()));
+    }
   }
-  return builder.finish(kept);
+  Program program = builder.finish(facts.kept());
+  note_near_misses(misses, program);
+  return program;
 }
 
 }  // namespace octavo::compiler

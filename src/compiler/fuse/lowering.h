@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compiler/fuse/epilogue_match.h"
+#include "passes/near_miss.h"
 
 namespace octavo::compiler {
 
@@ -40,6 +41,6 @@ Lowering lower_batch_product;
 Lowering lower_primitive;
 
 /// Fuses and lays out a graph whose shapes are all static.
-ir::Program lower(const Graph& graph, const ops::TypeMap& types, const TensorNames& kept);
+ir::Program lower(const GraphFacts& facts, const passes::NearMisses& misses);
 
 }  // namespace octavo::compiler

@@ -12,15 +12,16 @@ namespace {
 std::optional<Piece> piece_of_slice(const Node& slice, const GraphFacts& facts) {
   const auto single = [&](size_t input, int64_t fallback) -> std::optional<int64_t> {
     if (!slice.has_input(input)) return fallback;
-    const Tensor* constant = facts.graph().constant(slice.inputs[input]);
+    const Tensor* constant =
+        facts.graph().constant(slice.inputs[input]) ? facts.constant(slice.inputs[input]) : nullptr;
     return constant && constant->size() == 1 ? std::optional(to_integers(*constant)[0]) : std::nullopt;
   };
   const auto start = single(1, 0), listed_axis = single(3, 0);
   if (!start || !listed_axis || single(4, 1) != 1) return std::nullopt;
-  const Shape& whole = facts.shape(slice.inputs[0]);
-  const int64_t axis = normalise_axis(*listed_axis, std::ssize(whole));
-  const int64_t begin = std::clamp<int64_t>(*start < 0 ? *start + whole[axis] : *start, 0, whole[axis]);
-  return Piece{slice.inputs[0], axis, begin, begin + facts.shape(slice.outputs[0])[axis]};
+  const int64_t axis = normalise_axis(*listed_axis, facts.rank(slice.inputs[0]));
+  const int64_t whole = facts.size(slice.inputs[0], axis);
+  const int64_t begin = std::clamp<int64_t>(*start < 0 ? *start + whole : *start, 0, whole);
+  return Piece{slice.inputs[0], axis, begin, begin + facts.size(slice.outputs[0], axis)};
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ std::optional<Piece> piece_of(const std::string& tensor, const GraphFacts& facts
   for (const std::string& output : split->outputs) {
     if (output.empty()) break;
     piece.begin = piece.end;
-    piece.end += facts.shape(output)[piece.axis];
+    piece.end += facts.size(output, piece.axis);
     if (output == tensor) return piece;
   }
   return std::nullopt;
@@ -52,7 +53,7 @@ std::vector<std::string> rejoined_inputs(const Node& concat, const GraphFacts& f
     run_length = !piece || piece->axis != axis ? 0 : follows ? run_length + 1 : piece->begin == 0;
     if (run_length == 0) continue;
     run = *piece;
-    if (run.end != facts.shape(run.source)[axis]) continue;
+    if (run.end != facts.size(run.source, axis)) continue;
     inputs.resize(inputs.size() - std::exchange(run_length, 0));
     inputs.push_back(run.source);
   }

@@ -17,14 +17,14 @@ using ir::ActivationKind;
 std::optional<std::vector<float>> per_channel(const GraphFacts& facts, const std::string& constant,
                                               const std::string& tensor, int64_t axis) {
   if (!facts.is_constant(constant)) return std::nullopt;
-  const Shape &own = facts.shape(constant), &shape = facts.shape(tensor);
-  if (own.size() > shape.size()) return std::nullopt;
-  for (size_t i = 0; i < own.size(); ++i) {
-    const bool on_channels = std::cmp_equal(i + shape.size() - own.size(), axis) && own[i] == shape[axis];
-    if (own[i] != 1 && !on_channels) return std::nullopt;
+  const Shape& own = facts.shape(constant);
+  const int64_t missing = facts.rank(tensor) - std::ssize(own);
+  if (missing < 0) return std::nullopt;
+  for (int64_t i = 0; i < std::ssize(own); ++i) {
+    if (own[i] != 1 && (i + missing != axis || own[i] != facts.size(tensor, axis))) return std::nullopt;
   }
   std::vector<float> values = to_floats(*facts.constant(constant));
-  values.resize(shape[axis], values[0]);
+  values.resize(facts.size(tensor, axis), values[0]);
   return values;
 }
 
@@ -105,27 +105,30 @@ void Affine::then(const Affine& next) {
   }
 }
 
+bool may_be_affine(const Node& node) {
+  const std::string_view op = node.op;
+  return op == "Add" || op == "Sub" || op == "Mul" || op == "Div" || op == "Neg" ||
+         op == "BatchNormalization";
+}
+
 std::optional<Affine> match_affine(const GraphFacts& facts, const Node& node, const std::string& tensor,
                                    int64_t axis) {
-  const int64_t channels = facts.shape(tensor)[axis];
-  if (node.op == "Neg") return Affine(channels, -1);
-  if (node.op == "BatchNormalization")
-    return axis == 1 && node.inputs[0] == tensor ? match_batch_norm(facts, node, channels) : std::nullopt;
-  if (node.op != "Add" && node.op != "Sub" && node.op != "Mul" && node.op != "Div") return std::nullopt;
+  const std::string_view op = node.op;
+  if (op == "Neg") return Affine(facts.size(tensor, axis), -1);
+  if (op == "BatchNormalization" && axis == 1 && node.inputs[0] == tensor)
+    return match_batch_norm(facts, node, facts.size(tensor, axis));
+  if (op != "Add" && op != "Sub" && op != "Mul" && op != "Div") return std::nullopt;
 
   const bool tensor_first = node.inputs[0] == tensor;
   const auto values = per_channel(facts, node.inputs[tensor_first ? 1 : 0], tensor, axis);
-  if (!values || (node.op == "Div" && !tensor_first)) return std::nullopt;
-  Affine affine(channels, node.op == "Sub" && !tensor_first ? -1 : 1);
-  for (int64_t c = 0; c < channels; ++c) {
-    const double value = (*values)[c];
-    if (node.op == "Add") affine.offset[c] = value;
-    if (node.op == "Sub") affine.offset[c] = tensor_first ? -value : value;
-    if (node.op == "Mul") affine.scale[c] = value;
-    if (node.op == "Div") affine.scale[c] = 1 / value;
-    // Folded into other constants, an infinity could meet a zero that it would not have met.
-    if (!std::isfinite(affine.scale[c]) || !std::isfinite(affine.offset[c])) return std::nullopt;
-  }
+  if (!values || (op == "Div" && !tensor_first)) return std::nullopt;
+  Affine affine(std::ssize(*values), op == "Sub" && !tensor_first ? -1 : 1);
+  std::vector<double>& terms = op == "Add" || op == "Sub" ? affine.offset : affine.scale;
+  std::ranges::copy(*values, terms.begin());
+  if (op == "Sub" && tensor_first) std::ranges::transform(terms, terms.begin(), std::negate<>());
+  if (op == "Div") std::ranges::transform(terms, terms.begin(), [](double value) { return 1 / value; });
+  // Folded into other constants, an infinity could meet a zero that it would not have met.
+  if (!std::ranges::all_of(terms, [](double term) { return std::isfinite(term); })) return std::nullopt;
   return affine;
 }
 

@@ -22,6 +22,8 @@ struct Affine {
   std::vector<double> offset;
 };
 
+/// Whether match_affine takes some nodes of its operator.
+bool may_be_affine(const Node& node);
 /// Add, Sub, Mul or Div with a constant that varies by channel at most, Neg, or BatchNormalization.
 std::optional<Affine> match_affine(const GraphFacts& facts, const Node& node, const std::string& tensor,
                                    int64_t axis);

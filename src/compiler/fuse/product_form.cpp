@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/weight_memo.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -112,7 +113,9 @@ std::variant<Int8Weights, ir::FloatReason> int8_weights(const Node& node, const 
   if (could_overflow(form.geometry)) return FloatReason{Overflow, "its sums could overflow INT32"};
   const auto zero_points = dequantize->has_input(2) ? to_integers(*facts.constant(dequantize->inputs[2]))
                                                     : std::vector<int64_t>{0};
-  auto weights = without_zero_point(stored, zero_points, form.weight_axis);
+  auto weights = *ops::remembered(
+      "signed", hash_bytes(std::as_bytes(std::span(zero_points)), form.weight_axis), {&stored, 1},
+      [&] { return without_zero_point(stored, zero_points, form.weight_axis); });
   if (!weights) return FloatReason{Weights, "its weights are asymmetric"};
 
   const std::vector<float> given = to_floats(scale);

@@ -6,6 +6,7 @@
 
 #include "ops/element_type.h"
 #include "ops/registry.h"
+#include "ops/weight_memo.h"
 
 namespace octavo::compiler {
 namespace {
@@ -27,12 +28,22 @@ std::span<const std::string> value_inputs(const Node& node) {
 }
 
 // 0 for anything but a float constant.
+float magnitude_of(const Tensor& constant) {
+  // Fewer elements are read in less time than a look-up takes.
+  constexpr int64_t kLeastRemembered = 256;
+  if (constant.type() != DType::Float32) return 0;
+  const auto measure = [&] {
+    float largest = 0;
+    for (const float value : constant.values<float>()) largest = std::max(largest, std::fabs(value));
+    return largest;
+  };
+  return constant.size() < kLeastRemembered ? measure()
+                                            : *ops::remembered("magnitude", 0, {&constant, 1}, measure);
+}
+
 float constant_magnitude(const Graph& graph, const std::string& tensor) {
   const Tensor* constant = graph.constant(tensor);
-  if (!constant || constant->type() != DType::Float32) return 0;
-  float largest = 0;
-  for (const float value : constant->values<float>()) largest = std::max(largest, std::fabs(value));
-  return largest;
+  return constant ? magnitude_of(*constant) : 0;
 }
 
 // Sorts the results of nodes by their inputs' ranges, where they are not sorted yet and `follows` says so.
@@ -171,6 +182,16 @@ HalfRanges::HalfRanges(const Graph& model, TensorNames measured_to_fit)
     if (!fitting.contains(input.name)) others.insert(input.name);
   }
   inherit_ranges(model, *this, keeps_range);
+}
+
+std::vector<bool> half_traits_of_constants(const Graph& graph) {
+  std::vector<bool> traits;
+  for (const auto& [name, constant] : graph.constants) {
+    const float magnitude = magnitude_of(constant);
+    traits.insert(traits.end(), {magnitude > 0, magnitude > kMostHalfMagnitude, fits_half(magnitude),
+                                 constant.size() == 1, constant.rank() == 1});
+  }
+  return traits;
 }
 
 TensorNames safe_as_halves(const Graph& graph, const HalfRanges& ranges) {

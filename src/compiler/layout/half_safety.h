@@ -24,5 +24,7 @@ struct HalfRanges {
 /// The tensors of `graph`, which was rewritten from that model, that fit FP16 and need no more than its 11
 /// bits.
 TensorNames safe_as_halves(const Graph& graph, const HalfRanges& ranges);
+/// All that safe_as_halves learns from the graph's constants.
+std::vector<bool> half_traits_of_constants(const Graph& graph);
 
 }  // namespace octavo::compiler

@@ -1,4 +1,4 @@
-#include "ops/evaluate.h"
+#include "ops/body.h"
 #include "ops/infer.h"
 #include "ops/kernel.h"
 
@@ -9,13 +9,16 @@ const Graph& branch_for(const Node& node, bool condition) {
   return node.subgraph(condition ? "then_branch" : "else_branch");
 }
 
-Types branch_types(const Node& node, InputTypes inputs, bool condition) {
-  const Graph& branch = branch_for(node, condition);
+TypeMap inner_types(const Node& node, InputTypes inputs, bool condition) {
   TypeMap captured;
   for (size_t i = 0; i < node.captures.size(); ++i) captured[node.captures[i]] = *inputs[1 + i];
-  const TypeMap types = infer_types(branch, std::move(captured));
+  return infer_types(branch_for(node, condition), std::move(captured));
+}
+
+Types branch_types(const Node& node, InputTypes inputs, bool condition) {
+  const TypeMap types = inner_types(node, inputs, condition);
   Types results;
-  for (const Port& output : branch.outputs) {
+  for (const Port& output : branch_for(node, condition).outputs) {
     const auto found = types.find(output.name);
     if (found == types.end()) return {};
     results.push_back({found->second.type, found->second.shape});
@@ -54,11 +57,21 @@ Types infer_if(const Node& node, InputTypes inputs) {
   return results;
 }
 
+// Those of the longer branch.
+int64_t if_macs(const Node& node, InputTypes inputs, const TensorType& /*output*/) {
+  int64_t most = 0;
+  for (const bool condition : {true, false}) {
+    if (!possible_branch_types(node, inputs, condition).empty())
+      most = std::max(most, macs_of(branch_for(node, condition), inner_types(node, inputs, condition)));
+  }
+  return most;
+}
+
 void run_if(const Node& node, Inputs inputs, Outputs outputs) {
   const Graph& branch = branch_for(node, scalar_integer(inputs[0]) != 0);
   NamedTensors captured;
   for (size_t i = 0; i < node.captures.size(); ++i) captured[node.captures[i]] = inputs[1 + i];
-  const NamedTensors results = evaluate(branch, captured);
+  const NamedTensors results = body_runner(node, inputs)(branch, captured);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = results.at(branch.outputs[i].name);
     if (!outputs[i]) outputs[i] = Tensor(result.type(), result.shape());
@@ -75,6 +88,7 @@ std::vector<Operator> branch_operators() {
            .attributes = {"else_branch", "then_branch"},
            .infer = infer_if,
            .run = run_if,
+           .macs = if_macs,
            .accepts = Accepts::Bools,
            .foldable = false}};
 }

@@ -1,13 +1,12 @@
+#include "ops/loop.h"
+
+#include "ops/body.h"
 #include "ops/evaluate.h"
 #include "ops/infer.h"
 #include "ops/kernel.h"
 
 namespace octavo::ops {
 namespace {
-
-// The node takes a trip count, a condition and the carried values. Its body takes the same, with the
-// iteration's number first, and gives the condition, the carried values, and values to stack.
-constexpr size_t kFirstCarried = 2;
 
 size_t carried_count(const Node& node) { return std::max(node.inputs.size(), kFirstCarried) - kFirstCarried; }
 
@@ -17,8 +16,6 @@ Graph body_for_any_shapes(const Node& node) {
   for (Port& input : body.inputs) input.shape.reset();
   return body;
 }
-
-Shape control_shape(const Port& port) { return port.shape && port.shape->size() == 1 ? Shape{1} : Shape{}; }
 
 void check_loop(const Node& node, InputTypes inputs) {
   const Graph& body = node.subgraph("body");
@@ -40,17 +37,28 @@ void check_loop(const Node& node, InputTypes inputs) {
   }
 }
 
-// One iteration's outputs after the condition; nothing if a rank is unknown.
-Types iteration_types(const Node& node, InputTypes inputs, const Types& carried) {
+TypeMap body_types(const Node& node, InputTypes inputs, const Types& carried) {
   const Graph& declared = node.subgraph("body");
   TypeMap known;
-  known[declared.inputs[0].name] = {DType::Int64, control_shape(declared.inputs[0])};
-  known[declared.inputs[1].name] = {DType::Bool, control_shape(declared.inputs[1])};
+  known[declared.inputs[0].name] = {DType::Int64, loop_control_shape(declared.inputs[0])};
+  known[declared.inputs[1].name] = {DType::Bool, loop_control_shape(declared.inputs[1])};
   for (size_t i = 0; i < carried.size(); ++i) known[declared.inputs[kFirstCarried + i].name] = carried[i];
   for (size_t i = 0; i < node.captures.size(); ++i) known[node.captures[i]] = *inputs[node.inputs.size() + i];
-  const TypeMap types = infer_types(body_for_any_shapes(node), std::move(known));
+  return infer_types(body_for_any_shapes(node), std::move(known));
+}
+
+Types first_carried_types(const Node& node, InputTypes inputs) {
+  Types carried;
+  for (size_t i = kFirstCarried; i < node.inputs.size(); ++i)
+    carried.push_back({inputs[i]->type, inputs[i]->shape});
+  return carried;
+}
+
+// One iteration's outputs after the condition; nothing if a rank is unknown.
+Types iteration_types(const Node& node, InputTypes inputs, const Types& carried) {
+  const TypeMap types = body_types(node, inputs, carried);
   Types results;
-  for (const Port& output : std::span(declared.outputs).subspan(1)) {
+  for (const Port& output : std::span(node.subgraph("body").outputs).subspan(1)) {
     const auto found = types.find(output.name);
     if (found == types.end()) return {};
     results.push_back({found->second.type, found->second.shape});
@@ -61,9 +69,7 @@ Types iteration_types(const Node& node, InputTypes inputs, const Types& carried)
 // A dimension of a carried value is known only if an iteration leaves it as it is.
 Types infer_loop(const Node& node, InputTypes inputs) {
   check_loop(node, inputs);
-  Types carried, results;
-  for (size_t i = kFirstCarried; i < node.inputs.size(); ++i)
-    carried.push_back({inputs[i]->type, inputs[i]->shape});
+  Types carried = first_carried_types(node, inputs), results;
   for (bool settled = false; !std::exchange(settled, true);) {
     results = iteration_types(node, inputs, carried);
     if (results.empty()) return {};
@@ -82,6 +88,11 @@ Types infer_loop(const Node& node, InputTypes inputs) {
   for (TensorType& stacked : std::span(results).subspan(carried.size()))
     stacked.shape.insert(stacked.shape.begin(), kDynamic);
   return results;
+}
+
+// Those of one iteration: a loop that is not unrolled seldom says how many there will be.
+int64_t loop_macs(const Node& node, InputTypes inputs, const TensorType& /*output*/) {
+  return macs_of(node.subgraph("body"), body_types(node, inputs, first_carried_types(node, inputs)));
 }
 
 Tensor as_one_row(const Tensor& tensor) {
@@ -108,11 +119,12 @@ void run_loop(const Node& node, Inputs inputs, Outputs outputs) {
 
   const int64_t trips = node.has_input(0) ? scalar_integer(inputs[0]) : INT64_MAX;
   bool goes_on = !node.has_input(1) || scalar_integer(inputs[1]) != 0;
+  const BodyRunner run_body = trips > 0 && goes_on ? body_runner(node, inputs) : nullptr;
   std::vector<std::vector<Tensor>> stacks(outputs.size());
   for (int64_t trip = 0; trip < trips && goes_on; ++trip) {
-    state[declared[0].name] = make_scalar(trip).reshaped(control_shape(declared[0]));
-    state[declared[1].name] = make_scalar(true).reshaped(control_shape(declared[1]));
-    const NamedTensors results = evaluate(body, state);
+    state[declared[0].name] = loop_control(trip, declared[0]);
+    state[declared[1].name] = loop_control(true, declared[1]);
+    const NamedTensors results = run_body(body, state);
     const auto result = [&](size_t index) { return results.at(body.outputs[index].name); };
     const TensorType condition = type_of(result(0));
     expect_one_element(&condition, "the body's condition");
@@ -141,8 +153,9 @@ std::vector<Operator> loop_operators() {
            .attributes = {"body"},
            .infer = infer_loop,
            .run = run_loop,
+           .macs = loop_macs,
            .foldable = false,
-           .limits = "Its body is not quantized"}};
+           .limits = "Its body is quantized only if it can be unrolled"}};
 }
 
 }  // namespace octavo::ops

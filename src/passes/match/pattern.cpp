@@ -125,7 +125,7 @@ Pattern operator|(const Pattern& a, const Pattern& b) {
 
 bool is_constant(const Subject& subject) { return subject.value() != nullptr; }
 
-bool is_typed(const Subject& subject) { return subject.type() != nullptr; }
+bool is_typed(const Subject& subject) { return subject.sweep.type(subject.name, 0) != nullptr; }
 
 bool is_read_once(const Subject& subject) {
   return subject.sweep.index.sole_consumer(subject.name) != nullptr;

@@ -44,11 +44,11 @@ Outcome fold_constant(const Node& node, Sweep& sweep) {
   if (node.outputs.size() == 1 && sweep.value(node.outputs[0]))
     return replace_with_constants(node, {*sweep.value(node.outputs[0])});
 
+  const auto is_known = [&](const std::string& input) { return input.empty() || sweep.value(input); };
+  if (!std::ranges::all_of(node.inputs, is_known)) return NoMatch{};
   std::vector<const ops::TensorType*> types;
-  for (const std::string& input : node.inputs) {
-    if (!input.empty() && !sweep.value(input)) return NoMatch{};
-    types.push_back(sweep.type(input));
-  }
+  types.reserve(node.inputs.size());
+  for (const std::string& input : node.inputs) types.push_back(sweep.type(input));
   std::vector<Tensor> inputs;
   int64_t input_size = 0, largest_input = 0;
   for (const ops::TensorType* type : types) {

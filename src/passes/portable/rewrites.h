@@ -10,6 +10,10 @@ Outcome fold_constant(const Node& node, Sweep& sweep);
 Outcome drop_identity(const Node& node, Sweep& sweep);
 /// Replaces an If whose condition is known with the branch that it takes.
 Outcome inline_branch(const Node& node, Sweep& sweep);
+/// Replaces a Loop whose number of iterations is known with that many copies of its body.
+Outcome unroll_loop(const Node& node, Sweep& sweep);
+/// Gives the bodies of an If or a Loop the constants that they capture, so that they compile with them.
+Outcome enclose_constants(const Node& node, Sweep& sweep);
 /// Folds the BatchNormalization and per-channel arithmetic after a Conv, ConvTranspose or Gemm into it.
 Outcome fold_affine(const Node& node, Sweep& sweep);
 /// Folds a Pad with zeros into the Conv that reads it.

@@ -53,7 +53,7 @@ Outcome separate_from_gemm(const Node& node, Sweep& sweep) {
 Outcome separate_bias(const Node& node, Sweep& sweep) {
   const bool convolves = node.op == "Conv" || node.op == "ConvTranspose";
   if (!convolves && node.op != "Gemm") return NoMatch{};
-  const ops::TensorType* result = sweep.type(node.outputs[0]);
+  const ops::TensorType* result = sweep.type(node.outputs[0], 0);
   if (!result || result->type != DType::Float32) return NoMatch{};
   return convolves ? separate_from_convolution(node, sweep) : separate_from_gemm(node, sweep);
 }

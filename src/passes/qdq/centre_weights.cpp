@@ -54,7 +54,7 @@ Outcome centre_weights(const Node& node, Sweep& sweep) {
   const bool is_by_channel =
       shifts.size() == 1 || normalise_axis(found[weights].node->integer("axis", 1), stored.rank()) == axis;
   if (std::ranges::count(zero_points, middle) == std::ssize(zero_points) ||
-      (!convolves && stored.rank() != 2) || !static_shape(sweep, node.outputs[0]) || !is_by_channel ||
+      (!convolves && stored.rank() != 2) || !static_shape(sweep, node.outputs[0], 0) || !is_by_channel ||
       fit_without(stored, zero_points, axis))
     return NoMatch{};
   if (node.integer("group", 1) != 1) return found.decline("the convolution has groups");

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "graph/qdq.h"
+#include "ops/weight_memo.h"
 #include "passes/patch_writer.h"
 #include "passes/transformer/arrange.h"
 #include "passes/transformer/projection.h"
@@ -82,19 +83,22 @@ Outcome merge_projections(const Node& node, Sweep& sweep) {
   PatchWriter writer(sweep, node);
   std::vector<float> scales, bias;
   std::vector<std::string> results;
+  std::vector<Tensor> weights;
   Shape widths;
   Node product = node;
   for (const Sibling& sibling : siblings) {
     scales.insert(scales.end(), sibling.scales.begin(), sibling.scales.end());
     bias.insert(bias.end(), sibling.bias.begin(), sibling.bias.end());
     results.push_back(sibling.result());
+    weights.push_back(sibling.weights);
     widths.push_back(sibling.weights.dim(1));
     for (const Node* merged : sibling.nodes) {
       writer.patch.removed.push_back(merged);
       if (merged != &node) product.origins.push_back(merged->name);
     }
   }
-  product.inputs[1] = writer.constant(side_by_side(siblings, std::ssize(bias)));
+  product.inputs[1] = writer.constant(
+      *ops::remembered("side by side", 0, weights, [&] { return side_by_side(siblings, std::ssize(bias)); }));
   if (!scales.empty())
     product.inputs[1] =
         writer.add("DequantizeLinear", {product.inputs[1], writer.constant(make_vector(scales))},

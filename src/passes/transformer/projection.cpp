@@ -29,8 +29,8 @@ const Tensor* stored_constant(const std::string& tensor, const Sweep& sweep) {
   return sweep.value(dequantize ? dequantize->inputs[0] : tensor);
 }
 
-const Shape* static_shape(const Sweep& sweep, const std::string& tensor) {
-  const ops::TensorType* type = sweep.type(tensor);
+const Shape* static_shape(const Sweep& sweep, const std::string& tensor, Aspects aspects) {
+  const ops::TensorType* type = sweep.type(tensor, aspects);
   return type && type->rank() > 0 && is_static(type->shape) && element_count(type->shape) > 0 ? &type->shape
                                                                                               : nullptr;
 }
@@ -38,7 +38,7 @@ const Shape* static_shape(const Sweep& sweep, const std::string& tensor) {
 bool is_projection(const Node& node, const Sweep& sweep) {
   if ((node.op != "MatMul" && node.op != "Gemm") || node.integer("transA", 0) != 0) return false;
   const Tensor* weights = stored_constant(node.inputs[1], sweep);
-  return weights && weights->rank() == 2 && static_shape(sweep, node.outputs[0]) &&
+  return weights && weights->rank() == 2 && static_shape(sweep, node.outputs[0], 0) &&
          (!node.has_input(2) || is_by_channel(stored_constant(node.inputs[2], sweep)));
 }
 
@@ -46,8 +46,14 @@ int row_wise_input(const Node& node, const Sweep& sweep) {
   if (is_projection(node, sweep) || tensor_scale_of(node, sweep.index.graph())) return 0;
   if (node.op != "Add" && node.op != "Sub" && node.op != "Mul" && node.op != "Div") return -1;
   for (const int input : {0, 1}) {
-    const Shape *in = static_shape(sweep, node.inputs[input]), *out = static_shape(sweep, node.outputs[0]);
-    if (in && out && *in == *out && is_by_channel(sweep.value(node.inputs[1 - input]))) return input;
+    if (!is_by_channel(sweep.value(node.inputs[1 - input]))) continue;
+    // Such a constant can broadcast only the last axis, or add axes.
+    const Shape* out = static_shape(sweep, node.outputs[0], 0);
+    const Aspects last = out ? size_aspect(std::ssize(*out) - 1) : 0;
+    const Shape* in = static_shape(sweep, node.inputs[input], last);
+    if (in && out && in->size() == out->size() &&
+        in->back() == static_shape(sweep, node.outputs[0], last)->back())
+      return input;
   }
   return -1;
 }

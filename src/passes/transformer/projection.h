@@ -10,7 +10,7 @@ namespace octavo::passes {
 const Tensor* stored_constant(const std::string& tensor, const Sweep& sweep);
 
 /// Null unless the shape is static and holds some elements.
-const Shape* static_shape(const Sweep& sweep, const std::string& tensor);
+const Shape* static_shape(const Sweep& sweep, const std::string& tensor, Aspects aspects = kSizes);
 
 /// Whether it is a MatMul or Gemm of rows with a constant matrix, which may be behind a DequantizeLinear.
 bool is_projection(const Node& node, const Sweep& sweep);

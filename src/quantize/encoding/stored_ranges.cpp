@@ -38,6 +38,26 @@ std::optional<float> scale_in_cache(const calibrate::CacheScales& cache, const G
 
 }  // namespace
 
+HasRange stored_tensors(const std::string& cache, std::span<const std::string> statistics,
+                        const Graph& model) {
+  if (!cache.empty()) {
+    const std::string text = read_file(cache);
+    return [scales = with_context(cache, [&] { return calibrate::parse_tensorrt_cache(text); }),
+            index = std::make_shared<GraphIndex>(model)](const std::string& tensor) {
+      return scale_in_cache(scales, *index, tensor).has_value();
+    };
+  }
+  std::map<std::string, size_t> files_with;
+  for (const std::string& path : statistics) {
+    const MappedFile file(path);
+    const auto stored = with_context(path, [&] { return calibrate::parse_statistics(file.bytes()); });
+    for (const auto& [name, tensor] : stored.tensors) ++files_with[name];
+  }
+  return [files_with, files = statistics.size()](const std::string& tensor) {
+    return files_with.contains(tensor) && files_with.at(tensor) == files;
+  };
+}
+
 calibrate::Statistics load_statistics(std::span<const std::string> paths, uint64_t model_hash,
                                       const Placement& placement, calibrate::Detail detail) {
   std::optional<calibrate::Statistics> merged;

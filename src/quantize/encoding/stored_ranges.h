@@ -8,6 +8,10 @@
 
 namespace octavo::quantization {
 
+/// Which tensors have a range in the cache, if one is named, or else in all of the statistics.
+HasRange stored_tensors(const std::string& cache, std::span<const std::string> statistics,
+                        const Graph& model);
+
 /// The files' statistics, merged. They must be of this model, and hold every site in at least this detail.
 calibrate::Statistics load_statistics(std::span<const std::string> paths, uint64_t model_hash,
                                       const Placement& placement, calibrate::Detail detail);

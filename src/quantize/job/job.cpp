@@ -46,6 +46,7 @@ class QuantizeJob {
       if (!result_.passed()) explain_failure(problem_, measure_harm(quantizer, judge(), recipe), result_);
       // They are no cause of a failure, so they come after its advice.
       for (std::string& warning : host_warnings_) warn(result_.warnings, std::move(warning));
+      warn_of_unjudged(recipe);
       if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
         warn(result_.warnings,
              "TensorRT 11 has no FP16 flag, so what is not INT8 will run in FP32; "
@@ -118,6 +119,16 @@ class QuantizeJob {
     host_warnings_ = inspection::host_warnings(engine, {problem_.shapes});
   }
 
+  void warn_of_unjudged(const Recipe& recipe) {
+    std::vector<std::string> names = problem_.placement.unjudged;
+    for (const auto& [id, reason] : recipe.in_float) std::erase(names, problem_.placement.products[id].name);
+    if (names.empty() || !settings_.metrics.empty()) return;
+    warn(result_.warnings,
+         fmt::format("the verdict does not cover the INT8 layers after a shape that rounding can change: {}. "
+                     "Check them with --metric, or leave them out with --keep-float",
+                     join_some(names)));
+  }
+
   void save_cache(const calibrate::RangeMethod& method) {
     if (settings_.target.is_strongly_typed)
       warn(result_.warnings,
@@ -144,7 +155,7 @@ class QuantizeJob {
   const QuantizeOptions& options_;
   const Settings& settings_;
   QuantizeResult result_;
-  const Problem problem_;
+  Problem problem_;
   const Ranges ranges_;
   std::optional<Judge> judge_;
   std::vector<std::string> host_warnings_;

@@ -8,6 +8,7 @@
 #include "engine/engine_file.h"
 #include "engine/shapes.h"
 #include "passes/pipeline.h"
+#include "quantize/encoding/stored_ranges.h"
 #include "quantize/metadata.h"
 #include "quantize/search/mixed_precision.h"
 #include "tasks/batch_axis.h"
@@ -21,6 +22,8 @@ Problem::Problem(const QuantizeOptions& given, const Settings& parsed, std::vect
   load_model(warnings);
   open_samples();
   place_qdq();
+  place_on_stored_ranges();
+  announce_judged();
   try_metrics();
   if (!settings.methods.empty()) start.sites.method = settings.methods[0];
 }
@@ -33,6 +36,7 @@ void Problem::load_model(std::vector<std::string>& warnings) {
     if (std::ranges::count(model.nodes, kDequantize, &Node::op) > 0)
       fail_input("it is quantized already; give the float model, or pass this one to `octavo build`");
     if (!options.outputs.empty()) passes::cut_outputs(model, options.outputs);
+    has_loop_ = std::ranges::count(model.nodes, "Loop", &Node::op) > 0;
     model = compiler::prepare(std::move(model));
   });
   preprocess = preprocess_for(options.data.preprocess, {&model});
@@ -67,7 +71,7 @@ void Problem::open_samples() {
                         data.seed);
 }
 
-void Problem::place_qdq() {
+void Problem::place_qdq(const HasRange& has_range) {
   const Samples& any = samples ? samples : validation;
   const bool holds_calls =
       any ? any->holds_calls() : !tasks::unbatched_inputs(model, options.data.batch).empty();
@@ -81,7 +85,7 @@ void Problem::place_qdq() {
   with_context(options.model, [&] {
     shapes = engine::complete_shapes(model.inputs, shapes, 1);
     const Shape& first = shapes.at(model.inputs[0].name);
-    placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0]);
+    placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0], has_range);
     if (placement.products.empty() && placement.declined.empty())
       fail_input("it has no convolution or matrix product, so nothing would run in INT8");
     if (placement.products.empty())
@@ -93,6 +97,17 @@ void Problem::place_qdq() {
     if (!output.empty() && std::ranges::count(placement.judged, output) == 0)
       fail_input("--min-sqnr names '{}', but the outputs judged are {}", output, join_some(placement.judged));
   }
+}
+
+// TensorRT's caches have no ranges for an unrolled loop, and older statistics have none for that or for a
+// tail. Both still serve for the rest of the model.
+void Problem::place_on_stored_ranges() {
+  if (options.cache.empty() && options.statistics.empty()) return;
+  if (has_loop_ || std::ranges::any_of(placement.sites, &Site::is_in_tail))
+    place_qdq(stored_tensors(options.cache, options.statistics, model));
+}
+
+void Problem::announce_judged() const {
   for (const std::string& tensor : placement.judged) {
     if (std::ranges::count(model.outputs, tensor, &Port::name) == 0)
       log_notice(

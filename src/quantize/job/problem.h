@@ -13,6 +13,9 @@ class Problem {
  public:
   Problem(const QuantizeOptions& given, const Settings& parsed, std::vector<std::string>& warnings);
 
+  /// Places Q/DQ, and with `has_range` only on the tensors that it allows.
+  void place_qdq(const HasRange& has_range = {});
+
   const QuantizeOptions& options;
   const Settings& settings;
   std::shared_ptr<engine::Device> device;
@@ -32,8 +35,11 @@ class Problem {
  private:
   void load_model(std::vector<std::string>& warnings);
   void open_samples();
-  void place_qdq();
+  void place_on_stored_ranges();
+  void announce_judged() const;
   void try_metrics() const;
+
+  bool has_loop_ = false;
 };
 
 }  // namespace octavo::quantization

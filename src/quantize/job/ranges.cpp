@@ -7,7 +7,7 @@
 
 namespace octavo::quantization {
 
-Ranges gather_ranges(const Problem& problem, std::vector<std::string>& warnings) {
+Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
   const QuantizeOptions& options = problem.options;
   const Settings& settings = problem.settings;
   Ranges ranges;
@@ -40,9 +40,12 @@ Ranges gather_ranges(const Problem& problem, std::vector<std::string>& warnings)
                                         detector.add(*problem.split.fitting, batch, outputs);
                                       });
     ranges.calibration.statistics.model_hash = problem.hash;
+    const auto& seen = ranges.calibration.statistics.tensors;
     for (const Site& site : problem.placement.sites) {
-      if (!ranges.calibration.statistics.tensors.contains(site.tensor))
-        fail_internal("calibration never saw tensor '{}'", site.tensor);
+      if (seen.contains(site.tensor)) continue;
+      if (!site.is_in_tail) fail_internal("calibration never saw tensor '{}'", site.tensor);
+      problem.place_qdq([&](const std::string& tensor) { return seen.contains(tensor); });
+      return gather_ranges(problem, warnings);
     }
     if (problem.samples->is_random()) {
       warn(warnings, "the samples are random, so the result serves for timing only");

@@ -16,6 +16,7 @@ struct Ranges {
 };
 
 /// From a cache, from saved statistics, or from a pass over the samples, as the options say.
-Ranges gather_ranges(const Problem& problem, std::vector<std::string>& warnings);
+/// A layer in a tail that no sample reaches is taken out of the placement.
+Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings);
 
 }  // namespace octavo::quantization

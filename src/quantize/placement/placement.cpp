@@ -6,11 +6,13 @@
 #include "base/name_map.h"
 #include "compiler/compile.h"
 #include "compiler/split_tail.h"
+#include "compiler/stand_ins.h"
+#include "graph/names.h"
 #include "inspect/reasons.h"
 #include "ops/registry.h"
+#include "quantize/placement/judged.h"
 #include "quantize/placement/nested_sites.h"
 #include "quantize/placement/norm_source.h"
-#include "tensor/dtype.h"
 
 namespace octavo::quantization {
 namespace {
@@ -20,8 +22,8 @@ using compiler::GraphFacts;
 class Placer {
  public:
   // `facts` is of the graph specialised to one shape; positions and readers come from the graph itself.
-  Placer(const Graph& graph, const GraphFacts& facts, int64_t batch)
-      : graph_(graph), index_(graph), facts_(facts), batch_(batch) {}
+  Placer(const Graph& graph, const GraphFacts& facts, int64_t batch, HasRange has_range)
+      : graph_(graph), index_(graph), facts_(facts), batch_(batch), has_range_(std::move(has_range)) {}
 
   Placement place() && {
     for (const Node& node : graph_.nodes) {
@@ -48,8 +50,11 @@ class Placer {
 
  private:
   bool is_planned(const Node& node) const {
-    return node.has_output(0) && facts_.producer(node.outputs[0], node.op);
+    return node.has_output(0) && facts_.producer(node.outputs[0], node.op) &&
+           facts_.types().contains(node.outputs[0]);
   }
+
+  bool lacks_range(const std::string& tensor) const { return has_range_ && !has_range_(tensor); }
 
   void measure_depth(const Node& node) {
     int64_t depth = 0;
@@ -98,6 +103,7 @@ class Placer {
     if (!form || (node.has_input(2) && !graph_.constant(node.inputs[2]))) return inspection::kInt8Forms;
     if (facts_.is_constant(node.inputs[0])) return "its input is a constant";
     if (compiler::could_overflow(form->geometry)) return "its sums could overflow INT32";
+    if (lacks_range(node.inputs[0])) return "no range is known for its input";
     const auto weights = graph_.constant(node.inputs[1])->values<float>();
     return std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })
                ? ""
@@ -167,7 +173,7 @@ class Placer {
     const size_t deeper = depth_[add.inputs[0]] >= depth_[add.inputs[1]] ? 0 : 1;
     for (const size_t branch : {deeper, 1 - deeper}) {
       const std::string& skip = add.inputs[1 - branch];
-      if (add.inputs[0] == add.inputs[1] || facts_.is_constant(skip) ||
+      if (add.inputs[0] == add.inputs[1] || facts_.is_constant(skip) || lacks_range(skip) ||
           facts_.shape(add.inputs[0]) != facts_.shape(add.inputs[1]))
         return;
       const auto product =
@@ -191,7 +197,7 @@ class Placer {
   void add_pool(const Node& pool) {
     const std::string& input = pool.inputs[0];
     const auto product = product_after(pool.outputs[0], 1);
-    if (product && facts_.is_real(input))
+    if (product && facts_.is_real(input) && !lacks_range(input))
       add_reader(input, 1, {Reader::Kind::Pool, {index_.position(pool), 0}, *product});
   }
 
@@ -202,7 +208,8 @@ class Placer {
     for (size_t input = 0; input < 2 && product; ++input) {
       const std::string& tensor = mul.inputs[input];
       const auto readers = index_.consumers(tensor);
-      if (readers.size() != 2 || index_.is_output(tensor) || facts_.rank(tensor) != 4) continue;
+      if (readers.size() != 2 || index_.is_output(tensor) || facts_.rank(tensor) != 4 || lacks_range(tensor))
+        continue;
       const Node& pool = *readers[readers[0] == &mul ? 1 : 0];
       const Shape gate{facts_.shape(tensor)[0], facts_.shape(tensor)[1], 1, 1};
       if ((pool.op != "GlobalAveragePool" && pool.op != "ReduceMean") ||
@@ -241,6 +248,7 @@ class Placer {
   GraphIndex index_;
   const GraphFacts& facts_;
   int64_t batch_;
+  HasRange has_range_;
   Placement placement_;
   // The most products on any path to each tensor.
   NameMap<int64_t> depth_;
@@ -257,30 +265,33 @@ int64_t Product::taps_at(int64_t output, int64_t input) const {
          geometry.taps();
 }
 
-Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch) {
+Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const HasRange& has_range) {
   // Every tensor is kept, so that what is decided at these shapes holds for the graph at any.
   compiler::TensorNames all;
   for (const Node& node : graph.nodes) all.insert(node.outputs.begin(), node.outputs.end());
   Graph planned = graph;
   compiler::specialise_keeping(planned, shapes, all);
-  const ops::TypeMap types = ops::infer_types(planned);
-  compiler::split_tail(planned, types);
+  const compiler::StandIns stand_ins(planned);
   const compiler::TensorNames nothing;
-  Placement placement = Placer(graph, GraphFacts(planned, types, nothing), batch).place();
+  Placement placement =
+      Placer(graph, GraphFacts(planned, stand_ins.types, nothing), batch, has_range).place();
 
-  const GraphIndex index(planned);
-  for (const Port& output : planned.outputs) {
-    // An index, such as ArgMax gives, is judged by the scores that it was chosen from.
-    std::string tensor = output.name;
-    while (index.producer(tensor) && index.producer(tensor)->has_input(0) && !is_float(types.at(tensor).type))
-      tensor = index.producer(tensor)->inputs[0];
-    if (index.producer(tensor) && is_float(types.at(tensor).type) &&
-        std::ranges::count(placement.judged, tensor) == 0)
-      placement.judged.push_back(tensor);
+  Graph head = planned;
+  const std::optional<Graph> tail = compiler::split_tail(head, ops::infer_types(head));
+  add_judged(head, stand_ins.types, all, placement.judged);
+  placement.judged_in_head = placement.judged.empty() ? port_names(graph.outputs) : placement.judged;
+  if (tail) {
+    const GraphIndex index(*tail);
+    for (Site& site : placement.sites) site.is_in_tail = index.producer(site.tensor) != nullptr;
+    for (const Product& product : placement.products) {
+      if (index.producer(product.output)) placement.unjudged.push_back(product.name);
+    }
+    if (!placement.unjudged.empty() && !sizes_follow_products(planned, stand_ins)) {
+      add_judged(planned, stand_ins.types, all, placement.judged);
+      placement.unjudged.clear();
+    }
   }
-  if (placement.judged.empty()) {
-    for (const Port& output : graph.outputs) placement.judged.push_back(output.name);
-  }
+  if (placement.judged.empty()) placement.judged = placement.judged_in_head;
   return placement;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -96,6 +97,8 @@ struct Site {
   std::vector<Reader> readers;
   /// Whether anything else reads its values too.
   bool has_float_readers = false;
+  /// Whether it follows a data-dependent shape, and so may be empty.
+  bool is_in_tail = false;
   std::optional<Source> source;
   std::optional<NormSource> norm;
   std::optional<NestedSite> nested;
@@ -109,10 +112,17 @@ struct Placement {
   std::vector<FloatLayer> declined;
   /// The tensors to judge by: the real outputs, and whatever goes into a part with data-dependent shapes.
   std::vector<std::string> judged;
+  /// The same, short of what comes out of such a part.
+  std::vector<std::string> judged_in_head;
+  /// The products that no judged tensor follows.
+  std::vector<std::string> unjudged;
   int64_t macs = 0;
 };
 
+/// Whether a tensor's range can be had. Nothing is placed on one whose range cannot.
+using HasRange = std::function<bool(const std::string& tensor)>;
+
 /// `shapes` are those of one batch of `batch` samples.
-Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch);
+Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const HasRange& has_range = {});
 
 }  // namespace octavo::quantization

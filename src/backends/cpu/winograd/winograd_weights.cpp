@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "ops/weight_memo.h"
 
 namespace octavo::cpu {
 namespace {
@@ -71,14 +72,19 @@ bool has_small_sums(const ir::ConvLayer& layer, const ir::Value& input) {
   const int64_t depth = layer.geometry.input_channels * layer.geometry.taps();
   if (depth * 128 * std::max(highest, -lowest) < kLimit) return true;
   if (depth >= kLimit / 128 || layer.weights.output_stride != depth) return false;
-  for (int64_t output = 0; output < layer.geometry.output_channels; ++output) {
-    int32_t total = 0, size = 0;
-    for (const int8_t weight : layer.weights.tensor.values<int8_t>().subspan(output * depth, depth))
-      total += weight, size += std::abs(weight);
-    const int64_t above = (size + total) / 2, below = size - above;
-    if (std::max(above * highest - below * lowest, below * highest - above * lowest) >= kLimit) return false;
-  }
-  return true;
+  const std::array range{lowest, highest};
+  return *ops::remembered(
+      "small sums", hash_bytes(std::as_bytes(std::span(range)), layer.weights.digest), {}, [&] {
+        for (int64_t output = 0; output < layer.geometry.output_channels; ++output) {
+          int32_t total = 0, size = 0;
+          for (const int8_t weight : layer.weights.tensor.values<int8_t>().subspan(output * depth, depth))
+            total += weight, size += std::abs(weight);
+          const int64_t above = (size + total) / 2, below = size - above;
+          if (std::max(above * highest - below * lowest, below * highest - above * lowest) >= kLimit)
+            return false;
+        }
+        return true;
+      });
 }
 
 WinogradWeights::WinogradWeights(const ir::ConvLayer& layer, const Multiplier& multiplier,

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compiler/graph_facts.h"
+#include "compiler/stand_ins.h"
+
+namespace octavo::quantization {
+
+/// Adds the float tensors that stand for the outputs of `planned`, from among those of the model.
+void add_judged(const Graph& planned, const ops::TypeMap& types, const compiler::TensorNames& of_model,
+                std::vector<std::string>& judged);
+
+/// Whether rounding in a product could change a shape, so that later results have no float twin.
+bool sizes_follow_products(const Graph& planned, const compiler::StandIns& stand_ins);
+
+}  // namespace octavo::quantization
