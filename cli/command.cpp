@@ -15,7 +15,7 @@ Option preprocess_option(std::string& preprocess) {
 
 Option metric_option(std::vector<std::string>& metrics) {
   return {"--metric", "[OUTPUT=]M",
-          "top1, psnr, miou or map; without labels, the float model's output is the truth",
+          "top1, psnr, miou, map or cosine; without labels, the float model's output is the truth",
           [&metrics](const std::string& text) { metrics.push_back(text); }};
 }
 

@@ -20,7 +20,7 @@ struct EvaluateOptions {
   /// A model to compare with, usually the float one. It gets the same input.
   std::string reference;
   DeviceOptions device;
-  /// Each is "[OUTPUT=]NAME", where NAME is "top1", "psnr", "miou" or "map".
+  /// Each is "[OUTPUT=]NAME", where NAME is "top1", "psnr", "miou", "map" or "cosine".
   std::vector<std::string> metrics;
 };
 
@@ -39,9 +39,12 @@ struct OutputScores {
   std::optional<double> spread;
   /// Samples left out of the figures above because the two models gave different shapes.
   int64_t mismatched_samples = 0;
+  /// The standard error of the SQNR, from how it varies between samples.
+  std::optional<double> sqnr_error_db;
 };
 
-/// One of the metrics that were asked for. PSNR is in dB, and the others are in percent.
+/// One of the metrics that were asked for. PSNR is in dB, a cosine is at most 1, and the others are in
+/// percent.
 struct TaskScore {
   std::string metric;
   std::string output;
@@ -54,6 +57,22 @@ struct TaskScore {
   /// too.
   std::optional<double> map50;
   std::optional<double> detections_kept;
+  /// For "cosine", whose value is the mean over samples: the worst sample's.
+  std::optional<double> cosine_min;
+};
+
+/// How much of a reference's answers a model keeps, in the terms of the task that the outputs show.
+struct KeptAnswers {
+  std::string output;
+  /// "detections_kept", "classes_kept" or "mask_kept", in percent; "cosine" for an embedding; and "sqnr_db"
+  /// for anything else.
+  std::string measure;
+  double value = 0;
+  /// The 95% confidence interval, for this many samples.
+  double low = 0;
+  double high = 0;
+  /// The least value that counts as good.
+  double good = 0;
 };
 
 struct Evaluation {
@@ -63,6 +82,8 @@ struct Evaluation {
   OutputScores overall;
   std::map<std::string, OutputScores> outputs;
   std::vector<TaskScore> metrics;
+  /// Empty without a reference. It needs no labels.
+  std::vector<KeptAnswers> kept;
 };
 
 Evaluation evaluate(const EvaluateOptions& options);

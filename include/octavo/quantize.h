@@ -84,6 +84,10 @@ struct QuantizeResult {
   std::vector<std::string> blamed_layers;
   std::vector<std::string> advice;
 
+  /// "rejected" if a check failed, or else "unverified". Otherwise it follows `evaluation.kept`: "degraded"
+  /// if a figure is short of good, "unsure" if the samples are too few to rule that out, or "good".
+  std::string verdict = "unverified";
+
   bool passed() const { return failures.empty(); }
 };
 

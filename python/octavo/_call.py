@@ -110,8 +110,10 @@ class Call:
     def metrics(self) -> "Call":
         given, meters = self.arguments["metric"], self.arguments["meters"]
         names = self.arguments["metric"] = []
-        for metric in [given] if isinstance(given, str) or callable(given) else given or []:
-            names.append(name_of(metric, meters) if callable(metric) else metric)
+        metrics = [given] if isinstance(given, str) or callable(given) else list(given or [])
+        built_in = [metric.rpartition("=")[2].lower() for metric in metrics if isinstance(metric, str)]
+        for metric in metrics:
+            names.append(name_of(metric, [*meters, *built_in]) if callable(metric) else metric)
             if callable(metric):
                 meters[names[-1]] = functools.partial(Meter, metric, names[-1])
         return self

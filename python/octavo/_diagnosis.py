@@ -29,9 +29,9 @@ def evaluate(
         model: An `Engine`, a path, an `onnx.ModelProto`, or a `torch.nn.Module` with `example`.
         data: A path, `(inputs, labels)` arrays, or an iterable of such batches, which is read as a stream.
         labels: A file or folder of labels, if the batches hold none.
-        metric: One or more of "[OUTPUT=]top1", "psnr", "miou", "map", or a function `f(outputs, labels)` that
-            returns a number. It is called once, with NumPy arrays of all the samples; for several outputs, with a
-            dictionary of them. Without labels it gets the reference's outputs in their place.
+        metric: One or more of "[OUTPUT=]top1", "psnr", "miou", "map", "cosine", or a function `f(outputs, labels)`
+            that returns a number. It is called once, with NumPy arrays of all the samples; for several outputs, with
+            a dictionary of them. Without labels it gets the reference's outputs in their place.
         reference: A model to compare with, usually the float one.
         samples: The size of a seeded subset; all by default.
         device: By default an `Engine`'s own, and otherwise "auto". So is `float_type`.

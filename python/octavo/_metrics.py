@@ -18,13 +18,18 @@ def name_of(function: MetricFunction, taken: Container[str]) -> str:
     """The function's own name, unless a result has such a key for something else."""
     own = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "")
     name = own.lower() if re.fullmatch(r"[A-Za-z]\w*", own) else "metric"
-    while (
-        name in taken
-        or hasattr(QuantizeResult, name)
-        or any(name in vars(c).get("__annotations__", ()) for c in QuantizeResult.__mro__)
-    ):
+    while name in taken or _is_reserved(name):
         name += "_"
     return name
+
+
+def _is_reserved(name: str) -> bool:
+    # Programs had functions of this name before it was built in, and read their scores by it.
+    if name == "cosine":
+        return False
+    return hasattr(QuantizeResult, name) or any(
+        name in vars(c).get("__annotations__", ()) for c in QuantizeResult.__mro__
+    )
 
 
 class Meter:

@@ -51,20 +51,24 @@ class Result:
 
 
 class Evaluation(Result):
-    """Scores in percent, apart from those in dB. A metric's name is a key too, as is `reference_NAME`."""
+    """Scores in percent, apart from cosines and those in dB. A metric's name is a key too, as is `reference_NAME`."""
 
     samples: int
     device: str
     outputs: dict[str, Record]
+    kept: list[Record]
     top1: float | None = None
     top5: float | None = None
     reference_top1: float | None = None
     agreement: float | None = None
     sqnr_db: float | None = None
+    sqnr_error_db: float | None = None
     spread: float | None = None
     psnr: float | None = None
     miou: float | None = None
     map: float | None = None
+    cosine: float | None = None
+    cosine_min: float | None = None
 
 
 class WrittenModel(Evaluation):
@@ -86,6 +90,7 @@ class WrittenModel(Evaluation):
 
 
 class QuantizeResult(WrittenModel):
+    verdict: str
     recipe: str
     trials: list[Record]
     int8_mac_share: float

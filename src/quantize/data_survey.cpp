@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "tasks/classes.h"
+#include "tasks/output_origin.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 
@@ -115,7 +116,7 @@ std::optional<std::string> DataSurvey::warning_about_values(const std::string& n
   return std::nullopt;
 }
 
-std::vector<std::string> DataSurvey::warnings(const Placement& placement,
+std::vector<std::string> DataSurvey::warnings(const Graph& model, const Placement& placement,
                                               const calibrate::Statistics& statistics) const {
   constexpr uint64_t kFewSamples = 32;
   std::vector<std::string> found;
@@ -149,6 +150,10 @@ std::vector<std::string> DataSurvey::warnings(const Placement& placement,
                     "verdict; give distinct samples",
                     repeats, hashed_));
   }
+  // An embedding's largest element is no class, and is often the same one.
+  if (predictions_.empty() ||
+      tasks::origin_of(model, placement.judged_in_head.at(0)) == tasks::OutputOrigin::Features)
+    return found;
   for (const auto& [label, count] : predictions_) {
     if (classes_ > 2 && samples_ >= 16 && 10 * count >= 9 * samples_) {
       found.push_back(

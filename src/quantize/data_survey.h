@@ -12,7 +12,7 @@ class DataSurvey {
   void add(const data::Batch& batch, const NamedTensors& outputs);
 
   /// `statistics` show what the first layers make of these samples. Right data draws none.
-  std::vector<std::string> warnings(const Placement& placement,
+  std::vector<std::string> warnings(const Graph& model, const Placement& placement,
                                     const calibrate::Statistics& statistics) const;
   /// Whether `validation` looks as if it came from elsewhere, or was prepared otherwise.
   std::optional<std::string> warning_about(const DataSurvey& validation) const;

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace octavo::quantization {
 namespace {
@@ -18,7 +19,7 @@ std::vector<std::string> drops_beyond(const Evaluation& evaluation, double max_d
   std::vector<std::string> drops;
   for (const TaskScore& score : scores) {
     if (!score.reference || *score.reference - score.value <= max_drop + kRoundingSlack) continue;
-    if (tasks::is_custom_metric(score.metric)) {
+    if (tasks::is_custom_metric(score.metric) || score.cosine_min) {
       drops.push_back(fmt::format("{} fell from {:.4g} to {:.4g}, by more than {}", score.metric,
                                   *score.reference, score.value, max_drop));
       continue;
@@ -29,6 +30,27 @@ std::vector<std::string> drops_beyond(const Evaluation& evaluation, double max_d
                                 in_db ? "dB" : "points"));
   }
   return drops;
+}
+
+std::string loss_in_words(const KeptAnswers& kept, int64_t samples) {
+  const auto interval = [&](int decimals) {
+    return fmt::format("(95% interval on {} samples: {:.{}f} to {:.{}f}; good is {:g} or more)", samples,
+                       kept.low, decimals, kept.high, decimals, kept.good);
+  };
+  if (kept.measure == "sqnr_db") {
+    return fmt::format("the error in output '{}' is {:.0f}% of its size, an SQNR of {:.1f} dB {}",
+                       kept.output, 100 * std::pow(10, -kept.value / 20), kept.value, interval(1));
+  }
+  if (kept.measure == "cosine") {
+    return fmt::format(
+        "the embeddings in '{}' have turned away from the float model's, to a mean cosine of {:.4f} {}",
+        kept.output, kept.value, interval(4));
+  }
+  const char* lost = kept.measure == "detections_kept" ? "confident detections"
+                     : kept.measure == "mask_kept"     ? "masks, background aside,"
+                                                       : "choices of class";
+  return fmt::format("{:.1f}% of the float model's {} are lost in '{}', and {:.1f}% kept {}",
+                     100 - kept.value, lost, kept.output, kept.value, interval(1));
 }
 
 }  // namespace
@@ -68,6 +90,25 @@ std::vector<std::string> Requirements::failures(const Evaluation& evaluation) co
   }
   if (max_drop) std::ranges::move(drops_beyond(evaluation, *max_drop), std::back_inserter(found));
   return found;
+}
+
+std::vector<std::string> losses_of(const QuantizeResult& result) {
+  std::vector<std::string> losses;
+  for (const KeptAnswers& kept : result.evaluation.kept) {
+    if (kept.value < kept.good && (result.passed() || kept.measure != "sqnr_db"))
+      losses.push_back(loss_in_words(kept, result.evaluation.samples));
+  }
+  return losses;
+}
+
+std::string verdict_on(const QuantizeResult& result) {
+  const auto falls_short = [&](double KeptAnswers::* figure) {
+    return std::ranges::any_of(result.evaluation.kept,
+                               [&](const KeptAnswers& kept) { return kept.*figure < kept.good; });
+  };
+  if (!result.passed()) return "rejected";
+  if (!result.verified) return "unverified";
+  return falls_short(&KeptAnswers::value) ? "degraded" : falls_short(&KeptAnswers::low) ? "unsure" : "good";
 }
 
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes) {

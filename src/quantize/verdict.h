@@ -23,6 +23,12 @@ struct Requirements {
   std::vector<std::string> failures(const Evaluation& evaluation) const;
 };
 
+/// A sentence for each figure of `evaluation.kept` that is short of good, unless a failure says as much.
+std::vector<std::string> losses_of(const QuantizeResult& result);
+
+/// What QuantizeResult::verdict should be.
+std::string verdict_on(const QuantizeResult& result);
+
 /// Warnings about a verdict that may mislead. `classes` is 0 unless the model is a classifier.
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes);
 

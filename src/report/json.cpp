@@ -34,6 +34,7 @@ Json scores_json(const OutputScores& scores) {
   put(json, "reference_top1", scores.reference_top1);
   put(json, "agreement", scores.agreement);
   put(json, "sqnr_db", scores.sqnr_db);
+  put(json, "sqnr_error_db", scores.sqnr_error_db);
   put(json, "spread", scores.spread);
   if (scores.mismatched_samples > 0) json["mismatched_samples"] = scores.mismatched_samples;
   return json;
@@ -44,6 +45,7 @@ Json metric_json(const TaskScore& score) {
   put(json, ("reference_" + score.metric).c_str(), score.reference);
   put(json, "map50", score.map50);
   put(json, "detections_kept", score.detections_kept);
+  put(json, "cosine_min", score.cosine_min);
   return json;
 }
 
@@ -57,6 +59,10 @@ Json evaluation_json(const Evaluation& evaluation) {
     json.update(metric_json(score));
     json["outputs"][score.output].update(metric_json(score));
   }
+  json["kept"] = list_of(evaluation.kept, [](const KeptAnswers& kept) {
+    return Json{{"output", kept.output}, {"measure", kept.measure}, {"value", kept.value},
+                {"low", kept.low},       {"high", kept.high},       {"good", kept.good}};
+  });
   return json;
 }
 
@@ -183,11 +189,9 @@ Json timing_json(const Timing& timing) {
 }  // namespace
 
 std::string to_json(const QuantizeResult& result) {
-  Json json{{"output", result.output},
-            {"passed", result.passed()},
-            {"verified", result.verified},
-            {"recipe", result.recipe},
-            {"fitted_samples", result.fitted_samples}};
+  Json json{{"output", result.output},     {"passed", result.passed()},
+            {"verified", result.verified}, {"verdict", result.verdict},
+            {"recipe", result.recipe},     {"fitted_samples", result.fitted_samples}};
   json.update(evaluation_json(result.evaluation));
   json["int8_mac_share"] = result.int8_mac_share;
   json["float_layers"] = list_of(result.float_layers, [](const FloatLayer& layer) {

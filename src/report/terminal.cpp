@@ -21,15 +21,45 @@ const char* unit_of(const TaskScore& score) {
   return score.metric == "top1" || score.metric == "miou" || score.metric == "map" ? "%" : "";
 }
 
+std::string cosine_text(double cosine) { return fmt::format("{:.5f}", cosine); }
+
 std::string metrics_table(const std::vector<TaskScore>& scores) {
-  Table table({"metric", "output", "truth", ">score", ">reference", ">at IoU 0.5", ">detections kept"});
+  Table table({"metric", "output", "truth", ">score", ">reference", ">at IoU 0.5", ">detections kept",
+               ">worst sample"});
   for (const TaskScore& score : scores) {
+    if (score.cosine_min) {
+      table.add({score.metric, score.output, "reference", cosine_text(score.value), "", "", "",
+                 cosine_text(*score.cosine_min)});
+      continue;
+    }
     const char* unit = unit_of(score);
     table.add({score.metric, score.output, score.labelled ? "labels" : "reference", figure(score.value, unit),
-               figure(score.reference, unit), figure(score.map50, unit),
-               figure(score.detections_kept, unit)});
+               figure(score.reference, unit), figure(score.map50, unit), figure(score.detections_kept, unit),
+               ""});
   }
   return table.text("  ");
+}
+
+std::string kept_table(const std::vector<KeptAnswers>& answers) {
+  Table table({"output", "judged by", ">result", ">95% interval", ">good from"});
+  for (const KeptAnswers& kept : answers) {
+    const bool in_db = kept.measure == "sqnr_db";
+    const auto text = [&](double value) {
+      return kept.measure == "cosine" ? cosine_text(value) : figure(value, in_db ? " dB" : "%");
+    };
+    std::string measure = in_db ? "SQNR" : kept.measure;
+    std::ranges::replace(measure, '_', ' ');
+    table.add(
+        {kept.output, measure, text(kept.value), text(kept.low) + " to " + text(kept.high), text(kept.good)});
+  }
+  return table.text("  ");
+}
+
+// The largest element of an embedding means nothing, so neither does agreement on it.
+bool is_embedding(const Evaluation& evaluation, const std::string& output) {
+  return std::ranges::any_of(evaluation.kept, [&](const KeptAnswers& kept) {
+    return kept.output == output && kept.measure == "cosine";
+  });
 }
 
 std::string scores_table(const Evaluation& evaluation) {
@@ -39,21 +69,26 @@ std::string scores_table(const Evaluation& evaluation) {
     if (!scores.top1 && !scores.agreement && !scores.sqnr_db && scores.mismatched_samples == 0) continue;
     has_scores = true;
     table.add({name, figure(scores.top1, "%"), figure(scores.top5, "%"), figure(scores.reference_top1, "%"),
-               figure(scores.agreement, "%"), figure(scores.sqnr_db, " dB"),
+               is_embedding(evaluation, name) ? "" : figure(scores.agreement, "%"),
+               figure(scores.sqnr_db, " dB"),
                scores.mismatched_samples > 0 ? fmt::format("{} samples", scores.mismatched_samples) : ""});
   }
   return (has_scores ? table.text("  ") : "") +
-         (evaluation.metrics.empty() ? "" : metrics_table(evaluation.metrics));
+         (evaluation.metrics.empty() ? "" : metrics_table(evaluation.metrics)) +
+         (evaluation.kept.empty() ? "" : kept_table(evaluation.kept));
 }
 
 // A short list is shown whole, and a search as the steps that it kept.
-std::string trials_table(const std::vector<RecipeTrial>& trials) {
+std::string trials_table(const std::vector<RecipeTrial>& trials, const Evaluation& verdict) {
+  const bool classifies = std::ranges::any_of(verdict.outputs, [&](const auto& output) {
+    return output.second.agreement && !is_embedding(verdict, output.first);
+  });
   constexpr size_t kMostShown = 8;
   const bool whole = trials.size() <= kMostShown;
   Table table({"recipe", ">SQNR", ">agreement"});
   for (const RecipeTrial& trial : trials) {
     if (whole || trial.accepted)
-      table.add({trial.recipe, figure(trial.sqnr_db, " dB"), figure(trial.agreement, "%")});
+      table.add({trial.recipe, figure(trial.sqnr_db, " dB"), classifies ? figure(trial.agreement, "%") : ""});
   }
   return fmt::format("{} recipes were tried on samples kept for selection{}:\n{}\n", trials.size(),
                      whole ? "" : ", and these were kept", table.text("  "));
@@ -77,6 +112,14 @@ std::string float_layers_text(const std::vector<FloatLayer>& layers) {
   if (listed < layers.size())
     text += fmt::format("  and {} more; see `octavo inspect`.\n", layers.size() - listed);
   return text;
+}
+
+std::string verdict_text(const QuantizeResult& result) {
+  if (!result.passed()) return "Rejected";
+  if (!result.verified) return "Unverified";
+  if (result.verdict == "degraded") return "Degraded: it has not collapsed, but it is short of good";
+  if (result.verdict != "unsure") return "Passed";
+  return fmt::format("Passed, but {} samples are too few to rule out a loss", result.evaluation.samples);
 }
 
 // "2 person, 1 dog", by their best scores.
@@ -119,7 +162,7 @@ std::string to_text(const QuantizeResult& result) {
   std::string text;
   if (result.output.empty())
     return fmt::format("Gathered the ranges of {} samples.\n", result.fitted_samples);
-  if (!result.trials.empty()) text += trials_table(result.trials);
+  if (!result.trials.empty()) text += trials_table(result.trials, result.evaluation);
   text += fmt::format("Recipe: {}, fitted on {} samples.\n", result.recipe, result.fitted_samples);
   if (result.evaluation.samples > 0) {
     text += fmt::format("Against the float model, on {} {} samples:\n{}", result.evaluation.samples,
@@ -131,11 +174,7 @@ std::string to_text(const QuantizeResult& result) {
   if (!result.blamed_layers.empty())
     text += fmt::format("  Most harmful layers: {}\n", join(result.blamed_layers, ", "));
   for (const std::string& advice : result.advice) text += fmt::format("  Try: {}\n", advice);
-  text += fmt::format("{}. Wrote {}\n",
-                      !result.passed()  ? "Rejected"
-                      : result.verified ? "Passed"
-                                        : "Unverified",
-                      result.output);
+  text += fmt::format("{}. Wrote {}\n", verdict_text(result), result.output);
   return printable(text);
 }
 

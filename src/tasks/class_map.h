@@ -22,10 +22,11 @@ class ClassMapLayout {
   ClassMap read(const Tensor& output) const;
   /// 0 for indices, which do not tell.
   int64_t classes() const { return classes_; }
+  /// Where a lone plane of floats parts foreground from background.
+  float threshold() const { return threshold_; }
 
  private:
   bool channels_last_;
-  /// Where a lone plane of floats parts foreground from background.
   float threshold_;
   int64_t classes_;
 };

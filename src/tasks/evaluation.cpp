@@ -8,8 +8,11 @@
 #include "base/progress.h"
 #include "base/thread_limit.h"
 #include "data/datasets/lent.h"
+#include "graph/names.h"
 #include "tasks/classes.h"
 #include "tasks/custom_metric.h"
+#include "tasks/kept_answers.h"
+#include "tasks/padded_tokens.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
@@ -78,8 +81,8 @@ void EvaluationMeter::add(const data::Batch& batch, const NamedTensors& actual,
     const Tensor& output = actual.at(port.name);
     const bool divides = output.rank() > 0 && output.dim(0) % rows_of(batch) == 0;
     for (int64_t i = 0; i < (divides ? batch.count : 1); ++i) {
-      const Tensor own = part_of(output, batch, i, 1);
-      const Tensor truth = expected.empty() ? Tensor() : part_of(expected.at(port.name), batch, i, 1);
+      const Tensor own = unpadded_part(output, batch, i);
+      const Tensor truth = expected.empty() ? Tensor() : unpadded_part(expected.at(port.name), batch, i);
       meters_[port.name].add(own, truth, label_for(batch.first + i, own));
     }
   }
@@ -98,6 +101,7 @@ Evaluation EvaluationMeter::result() const {
     }
     if (!overall.agreement) overall.agreement = scores.agreement;
     keep_lower(overall.sqnr_db, scores.sqnr_db);
+    if (scores.sqnr_db == overall.sqnr_db) overall.sqnr_error_db = scores.sqnr_error_db;
     keep_lower(overall.spread, scores.spread);
     overall.mismatched_samples = std::max(overall.mismatched_samples, scores.mismatched_samples);
   }
@@ -118,6 +122,11 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
   std::erase_if(outputs, [&](const Port& port) {
     return !scoring.compared.empty() && std::ranges::count(scoring.compared, port.name) == 0;
   });
+  std::optional<KeptAnswersMeter> kept;
+  if (reference)
+    kept.emplace(reference->engine().graph(),
+                 scoring.real.empty() ? port_names(model.engine().graph().outputs) : scoring.real,
+                 port_names(outputs), scoring.metrics, *dataset);
   EvaluationMeter meter(std::move(outputs), *dataset);
   // A GPU computes the next batch while this thread scores the last. The CPU has no cores to spare for that.
   const auto policy =
@@ -141,12 +150,14 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
       next = start_next();
       meter.add(batch, actual, expected);
       tasks.add(batch, actual, expected);
+      if (kept) kept->add(batch, actual, expected);
       if (visit) visit(batch, expected);
       progress.advance(batch.count);
     }
   } while (data::load_next_part(*dataset));
   Evaluation evaluation = meter.result();
   evaluation.metrics = tasks.scores();
+  if (kept) evaluation.kept = kept->result(evaluation);
   evaluation.device = model.engine().device()->label();
   return evaluation;
 }

@@ -35,6 +35,8 @@ struct Scoring {
   std::vector<Metric> metrics;
   /// If not empty, only these outputs have their error measured.
   std::vector<std::string> compared;
+  /// If not empty, the user's model has only these outputs, and the others were added to be compared.
+  std::vector<std::string> real;
 };
 
 /// Runs `model`, and `reference` if there is one, over every sample once. `visit` sees each batch with the

@@ -2,12 +2,11 @@
 
 #include "base/error.h"
 #include "tasks/average_precision.h"
+#include "tasks/kept_detections.h"
 #include "tasks/overlay.h"
 
 namespace octavo::tasks {
 namespace {
-
-constexpr double kConfident = 0.5;
 
 // From the pixels of the model's input to those that the labels are in.
 data::Box in_source(const data::Box& box, const data::Frame& frame, const data::ImageObjects& image) {
@@ -38,9 +37,9 @@ class MapMeter final : public TaskMeter {
     if (has_reference_) expected = layout_.read(sample, &SampleOutput::expected);
     std::vector<data::LabelledObject> truth;
     for (const Detection& one : expected) {
-      if (one.score > kConfident) truth.push_back({one.box, one.category});
+      if (one.score > kConfidentScore) truth.push_back({one.box, one.category});
     }
-    count_kept(found, truth);
+    count_kept_detections(found, expected, kept_);
     if (image) {
       truth = image->objects;
       for (auto* detections : {&found, &expected}) {
@@ -63,28 +62,17 @@ class MapMeter final : public TaskMeter {
                     .value = own_.mean(AveragePrecision::kThresholds),
                     .map50 = own_.mean(1)};
     if (has_reference_) score.reference = reference_.mean(AveragePrecision::kThresholds);
-    if (confident_ > 0) score.detections_kept = 100 * kept_ / confident_;
+    if (kept_.whole() > 0) score.detections_kept = 100 * kept_.part() / kept_.whole();
     return score;
   }
 
  private:
-  void count_kept(std::span<const Detection> found, std::span<const data::LabelledObject> confident) {
-    constexpr double kLeastScore = 0.25, kLeastOverlap = 0.7;
-    for (const data::LabelledObject& object : confident) {
-      ++confident_;
-      kept_ += std::ranges::any_of(found, [&](const Detection& one) {
-        return one.category == object.category && one.score > kLeastScore &&
-               overlap_of(one.box, object.box) > kLeastOverlap;
-      });
-    }
-  }
-
   DetectionLayout layout_;
   std::string output_;
   std::vector<int64_t> categories_;
   bool labelled_ = false, has_reference_ = false;
   AveragePrecision own_, reference_;
-  double confident_ = 0, kept_ = 0;
+  RatioMeter kept_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "tasks/classes.h"
 #include "tensor/convert.h"
@@ -50,19 +51,21 @@ void OutputMeter::add(const Tensor& actual, const Tensor& expected, std::optiona
   }
   ++compared_;
   const std::vector<float> truth = to_floats(expected);
+  double signal = 0, noise = 0;
   for (size_t i = 0; i < truth.size(); ++i) {
     // A mask's infinities are no error where both have them.
     if (!std::isfinite(truth[i]) &&
         (truth[i] == values[i] || (std::isnan(truth[i]) && std::isnan(values[i]))))
       continue;
-    signal_ += double{truth[i]} * truth[i];
-    noise_ += (double{values[i]} - truth[i]) * (double{values[i]} - truth[i]);
+    signal += double{truth[i]} * truth[i];
+    noise += (double{values[i]} - truth[i]) * (double{values[i]} - truth[i]);
     actual_.add(values[i]);
     expected_.add(truth[i]);
     if (last_expected_.size() != truth.size() || !std::isfinite(last_expected_[i])) continue;
     actual_change_ += std::pow(double{values[i]} - last_actual_[i], 2);
     expected_change_ += std::pow(double{truth[i]} - last_expected_[i], 2);
   }
+  noise_.add(noise, signal);
   last_actual_ = values;
   last_expected_ = truth;
   if (!classifies) return;
@@ -82,7 +85,10 @@ OutputScores OutputMeter::scores() const {
                       .reference_top1 = percent(reference_top1_, classified_ > 0 ? labelled_ : 0),
                       .agreement = percent(agreed_, classified_),
                       .mismatched_samples = mismatched_};
-  if (compared_ > 0) scores.sqnr_db = decibels(signal_, noise_);
+  if (compared_ > 0) {
+    scores.sqnr_db = decibels(noise_.whole(), noise_.part());
+    scores.sqnr_error_db = 10 / std::numbers::ln10 * noise_.relative_error();
+  }
   if (expected_.deviation() > 0 && std::isfinite(actual_.deviation()))
     scores.spread = actual_.deviation() / expected_.deviation();
   if (scores.spread && expected_change_ > 0)

@@ -5,6 +5,7 @@
 
 #include "octavo/evaluate.h"
 #include "octavo/tensor.h"
+#include "tasks/ratio_meter.h"
 
 namespace octavo::tasks {
 
@@ -30,7 +31,8 @@ class OutputMeter {
 
   int64_t labelled_ = 0, top1_ = 0, top5_ = 0, reference_top1_ = 0;
   int64_t compared_ = 0, classified_ = 0, agreed_ = 0, mismatched_ = 0;
-  double signal_ = 0, noise_ = 0;
+  /// The noise's power over the signal's.
+  RatioMeter noise_;
   Moments actual_, expected_;
   /// An output can vary by position and still be the same for every sample, so changes between samples count
   /// too.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "tasks/batching.h"
 #include "tasks/custom_metric.h"
+#include "tasks/padded_tokens.h"
 #include "tensor/shape.h"
 
 namespace octavo::tasks {
@@ -16,21 +17,23 @@ namespace {
 struct MetricKind {
   std::string_view name;
   std::unique_ptr<TaskMeter> (*make)();
-  data::LabelKind labels;
+  std::optional<data::LabelKind> labels;
   std::string_view labels_in_words;
 };
 
-constexpr std::array<MetricKind, 4> kMetricKinds{{
+constexpr std::array<MetricKind, 5> kMetricKinds{{
     {"top1", make_top1_meter, data::LabelKind::Classes, "lines of 'file-name class-index'"},
     {"psnr", make_psnr_meter, data::LabelKind::Targets, "a folder of target images, or an array of them"},
     {"miou", make_miou_meter, data::LabelKind::Targets, "a folder of masks, or an array of them"},
     {"map", make_map_meter, data::LabelKind::Objects,
      "a .json file in COCO's format, or a folder of YOLO's text files"},
+    {"cosine", make_cosine_meter, std::nullopt, "the reference's outputs, and no file"},
 }};
 
 const MetricKind& metric_kind(std::string_view name) {
   const auto* found = std::ranges::find(kMetricKinds, name, &MetricKind::name);
-  if (found == kMetricKinds.end()) fail_input("--metric '{}' is none of top1, psnr, miou and map", name);
+  if (found == kMetricKinds.end())
+    fail_input("--metric '{}' is none of top1, psnr, miou, map and cosine", name);
   return *found;
 }
 
@@ -140,9 +143,11 @@ void TaskMeters::add(const data::Batch& batch, const NamedTensors& actual, const
       sample.notes = &notes_;
       for (const Port& port : outputs_) {
         if (!metric.output.empty() && port.name != metric.output) continue;
-        sample.outputs.push_back(
-            {port.name, part_of(actual.at(port.name), batch, i, 1),
-             expected.empty() ? Tensor() : part_of(expected.at(port.name), batch, i, 1)});
+        const auto part = [&](const NamedTensors& outputs) {
+          const Tensor& whole = outputs.at(port.name);
+          return entry.second->reads_padding() ? part_of(whole, batch, i, 1) : unpadded_part(whole, batch, i);
+        };
+        sample.outputs.push_back({port.name, part(actual), expected.empty() ? Tensor() : part(expected)});
         SampleOutput& output = sample.outputs.back();
         output.channels_last = has_channels_last(output.trusted(), batch);
       }

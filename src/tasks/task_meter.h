@@ -11,7 +11,7 @@ namespace octavo::tasks {
 
 /// One `--metric`.
 struct Metric {
-  /// "top1", "psnr", "miou" or "map".
+  /// "top1", "psnr", "miou", "map" or "cosine".
   std::string name;
   /// Empty for the first output that suits it.
   std::string output;
@@ -61,12 +61,15 @@ class TaskMeter {
   virtual ~TaskMeter() = default;
   virtual void add(const ScoredSample& sample) = 0;
   virtual TaskScore score() const = 0;
+  /// Whether its samples keep their padded tokens, so as to line up with labels.
+  virtual bool reads_padding() const { return true; }
 };
 
 std::unique_ptr<TaskMeter> make_top1_meter();
 std::unique_ptr<TaskMeter> make_psnr_meter();
 std::unique_ptr<TaskMeter> make_miou_meter();
 std::unique_ptr<TaskMeter> make_map_meter();
+std::unique_ptr<TaskMeter> make_cosine_meter();
 
 /// Several metrics over batches.
 class TaskMeters {

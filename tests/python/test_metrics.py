@@ -200,7 +200,7 @@ def test_what_does_not_fit_is_refused(octavo, tmp_path, photos):
     save_images(tmp_path / "few", [np.zeros((96, 128), np.uint8)])
     save_images(tmp_path / "colour", noise_images(IMAGES, 96, 128))
     for options, words in [
-        (["--metric", "f1"], "none of top1, psnr, miou and map"),
+        (["--metric", "f1"], "none of top1, psnr, miou, map and cosine"),
         (["--metric", "z=miou"], "names 'z'"),
         (["--metric", "miou"], "needs masks"),
         (["--metric", "map", "--reference", model], "'y' is float32 1x5x64x64"),

@@ -44,7 +44,11 @@ class QuantizeJob {
       judge_.reset();
       check(onnx::as_written(candidate.graph));
       if (!result_.passed()) explain_failure(problem_, measure_harm(quantizer, judge(), recipe), result_);
-      // They are no cause of a failure, so they come after its advice.
+      // These are no cause of a failure, so they come after its advice.
+      if (!problem_.is_random()) {
+        for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
+      }
+      result_.verdict = verdict_on(result_);
       for (std::string& warning : host_warnings_) warn(result_.warnings, std::move(warning));
       warn_of_unjudged(recipe);
       if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
@@ -122,7 +126,9 @@ class QuantizeJob {
   void warn_of_unjudged(const Recipe& recipe) {
     std::vector<std::string> names = problem_.placement.unjudged;
     for (const auto& [id, reason] : recipe.in_float) std::erase(names, problem_.placement.products[id].name);
-    if (names.empty() || !settings_.metrics.empty()) return;
+    const bool has_detections =
+        std::ranges::count(result_.evaluation.kept, "detections_kept", &KeptAnswers::measure) > 0;
+    if (names.empty() || !settings_.metrics.empty() || has_detections) return;
     warn(result_.warnings,
          fmt::format("the verdict does not cover the INT8 layers after a shape that rounding can change: {}. "
                      "Check them with --metric, or leave them out with --keep-float",

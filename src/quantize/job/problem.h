@@ -16,6 +16,9 @@ class Problem {
   /// Places Q/DQ, and with `has_range` only on the tensors that it allows.
   void place_qdq(const HasRange& has_range = {});
 
+  /// Whether the verdict's samples are random, so that no figure of accuracy means anything.
+  bool is_random() const { return validation ? validation->is_random() : samples && samples->is_random(); }
+
   const QuantizeOptions& options;
   const Settings& settings;
   std::shared_ptr<engine::Device> device;

@@ -50,7 +50,8 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
     if (problem.samples->is_random()) {
       warn(warnings, "the samples are random, so the result serves for timing only");
     } else {
-      for (std::string& warning : ranges.survey.warnings(problem.placement, ranges.calibration.statistics))
+      for (std::string& warning :
+           ranges.survey.warnings(problem.model, problem.placement, ranges.calibration.statistics))
         warn(warnings, std::move(warning));
       if (detector.finds_nothing())
         warn(warnings,

@@ -4,26 +4,33 @@
 
 #include "base/error.h"
 #include "base/warn.h"
+#include "graph/names.h"
 
 namespace octavo::quantization {
 
 Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
                                   DataSurvey* survey) {
-  std::vector<std::string> tensors;
-  if (!problem.settings.metrics.empty())
-    std::ranges::transform(problem.model.outputs, std::back_inserter(tensors), &Port::name);
-  for (const std::string& tensor : problem.placement.judged) {
+  const std::vector<std::string>& judged = problem.placement.judged;
+  std::vector<std::string> tensors = port_names(problem.model.outputs);
+  for (const std::string& tensor : judged) {
     if (std::ranges::count(tensors, tensor) == 0) tensors.push_back(tensor);
   }
   const auto open = [&](const Graph& graph) {
     return std::make_shared<engine::Engine>(with_outputs(graph, tensors), problem.device);
   };
   engine::Context candidate(open(quantized)), reference(open(problem.model));
-  return tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference,
-                            [&](const data::Batch& batch, const NamedTensors& outputs) {
-                              if (survey) survey->add(batch, outputs);
-                            },
-                            {problem.settings.metrics, problem.placement.judged});
+  const auto look = [&](const data::Batch& batch, NamedTensors outputs) {
+    std::erase_if(outputs, [&](const auto& output) { return std::ranges::count(judged, output.first) == 0; });
+    if (survey) survey->add(batch, outputs);
+  };
+  Evaluation evaluation =
+      tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
+                         {problem.settings.metrics, judged, port_names(problem.model.outputs)});
+  for (KeptAnswers& kept : evaluation.kept) {
+    if (kept.measure == "sqnr_db")
+      kept.good = problem.settings.requirements.target_for(kept.output).value_or(kept.good);
+  }
+  return evaluation;
 }
 
 void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized, QuantizeResult& result) {

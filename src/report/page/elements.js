@@ -31,6 +31,7 @@ function digits(value, count = 3) {
 
 const decibels = (value) => (!known(value) ? "" : value >= IDENTICAL_DB ? "same" : `${value.toFixed(1)} dB`);
 const percent = (share, places = 1) => (known(share) ? `${(100 * share).toFixed(places)}%` : "");
+const points = (value) => known(value) && `${value.toFixed(1)}%`;
 const milliseconds = (value) => (known(value) ? value.toFixed(value < 1 ? 4 : value < 100 ? 2 : 0) : "");
 
 function scaled(value, unit = "") {

@@ -5,6 +5,12 @@ const [quantize, compare, inspect, bench] = ["quantize", "compare", "inspect", "
   JSON.parse(document.getElementById(`${name}-data`)?.textContent ?? "null"),
 );
 
+// The largest element of an embedding means nothing, so neither does agreement on it.
+const classifies = Object.entries(quantize?.outputs ?? {}).some(
+  ([name, scores]) =>
+    known(scores.agreement) && !quantize.kept.some((kept) => kept.output === name && kept.measure === "cosine"),
+);
+
 const COLOURS = { int8: "int8", uint8: "int8", float16: "fp16", float32: "fp32" };
 const typeChip = (type) => chip(type.replace("float", "fp").toUpperCase(), COLOURS[type] ?? "other");
 

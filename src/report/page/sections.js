@@ -107,12 +107,12 @@ function recipesView() {
     trial.recipe,
     trial.accepted && chip("kept", "good"),
     meter(decibels(trial.sqnr_db), trial.sqnr_db / best, trial.accepted ? "good" : "other"),
-    known(trial.agreement) && `${trial.agreement.toFixed(1)}%`,
+    ...(classifies ? [points(trial.agreement)] : []),
   ];
   return html(
     "div",
     { class: "card flush" },
-    plainTable(["Recipe", "", ">SQNR", ">Agreement"], quantize.trials.map(line)),
+    plainTable(["Recipe", "", ">SQNR", ...(classifies ? [">Agreement"] : [])], quantize.trials.map(line)),
   );
 }
 

@@ -10,11 +10,10 @@ function quantizeVerdict() {
   if (!quantize.passed) return ["bad", "Rejected: the INT8 model failed its checks", recipe];
   if (!quantize.verified)
     return ["warn", "Unverified: it was not checked on real samples that it had not seen", recipe];
-  return [
-    "good",
-    "Passed: the INT8 model meets its checks",
-    `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`,
-  ];
+  const scope = `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`;
+  if (quantize.verdict === "degraded") return ["warn", "Degraded: the INT8 model is short of good", scope];
+  if (quantize.verdict === "unsure") return ["plain", "Passed, but the samples are too few to rule out a loss", scope];
+  return ["good", "Passed: the INT8 model meets its checks", scope];
 }
 
 function compareVerdict() {
@@ -56,13 +55,27 @@ function inspectVerdict() {
   ];
 }
 
+// The worst output of each task.
+function taskTiles() {
+  const measures = [
+    ["detections_kept", "Detections kept", points],
+    ["mask_kept", "Mask kept", points],
+    ["classes_kept", "Classes kept", points],
+    ["cosine", "Cosine", (value) => value.toFixed(4)],
+  ];
+  return measures.flatMap(([measure, name, text]) => {
+    const [worst] = (quantize?.kept ?? []).filter((kept) => kept.measure === measure).sort((a, b) => a.value - b.value);
+    return worst ? [[name, text(worst.value), `likely ${text(worst.low)} to ${text(worst.high)}`]] : [];
+  });
+}
+
 function tiles() {
   const accuracy = quantize ?? compare ?? {};
-  const points = (value) => known(value) && `${value.toFixed(1)}%`;
   const reference = bench?.reference?.latency_ms.p50;
   const entries = [
     ["Top-1", points(accuracy.top1), known(accuracy.reference_top1) && `float ${points(accuracy.reference_top1)}`],
-    ["Agreement", points(accuracy.agreement), "same class as float"],
+    ...taskTiles(),
+    ["Agreement", classifies && points(accuracy.agreement), "same class as float"],
     ["Output SQNR", decibels(accuracy.sqnr_db), `on ${plural(accuracy.samples ?? 0, "sample")}`],
     [
       "In INT8",
