@@ -146,6 +146,9 @@ struct Comparison {
   std::vector<OutputComparison> outputs;
   std::vector<std::string> files;
   bool passed = true;
+  /// Up to ten ONNX nodes, ordered by what leaving each in float would gain at the outputs.
+  /// Empty unless the baseline is a float model and the subject a quantized one.
+  std::vector<std::string> most_harmful;
 };
 
 Comparison compare(const CompareOptions& options);

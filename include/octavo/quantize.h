@@ -87,6 +87,9 @@ struct QuantizeResult {
   /// "rejected" if a check failed, or else "unverified". Otherwise it follows `evaluation.kept`: "degraded"
   /// if a figure is short of good, "unsure" if the samples are too few to rule that out, or "good".
   std::string verdict = "unverified";
+  /// Up to ten ONNX nodes, ordered by what leaving each in float would gain at the outputs.
+  /// A large model is spared the search for them if it has lost nothing and every output has 25 dB.
+  std::vector<std::string> most_harmful;
 
   bool passed() const { return failures.empty(); }
 };

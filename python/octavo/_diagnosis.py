@@ -65,6 +65,8 @@ def compare(
 ) -> Comparison:
     """Finds the layer where two models, or two devices, part. The result's `layers` has the worst first.
 
+    Of a quantized model against a float one, `most_harmful` names the nodes that `keep_float` would gain most from.
+
     Args:
         model: Usually the float one.
         other: Another model, or an .npz of another runtime's tensors by ONNX name; or None, with two devices.

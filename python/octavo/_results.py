@@ -96,6 +96,7 @@ class QuantizeResult(WrittenModel):
     int8_mac_share: float
     float_layers: list[Record]
     blamed_layers: list[str]
+    most_harmful: list[str]
     advice: list[str]
 
 
@@ -121,6 +122,7 @@ class Comparison(Result):
     samples: int
     sqnr_db: float
     kernels_disagreeing: int
+    most_harmful: list[str]
     layers: list[Record]
     outputs: dict[str, Record]
     files: list[str]

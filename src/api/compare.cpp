@@ -11,10 +11,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "compare/baseline.h"
+#include "compare/blame.h"
 #include "compare/compare_on.h"
 #include "data/arrays/stored_array.h"
 #include "data/datasets/dataset.h"
 #include "graph/names.h"
+#include "inspect/layer_records.h"
 #include "passes/pipeline.h"
 #include "quantize/metadata.h"
 #include "tasks/batch_axis.h"
@@ -86,6 +88,16 @@ void warn_of_few_matches(const Comparison& result, size_t kernels) {
       result.layers.size(), kernels);
 }
 
+std::vector<std::string> find_most_harmful(const Graph& truth, engine::Engine& subject,
+                                           const NamedShapes& shapes,
+                                           const std::shared_ptr<const data::Dataset>& samples) {
+  if (comparison::is_quantized(truth) || !comparison::is_quantized(subject.graph())) return {};
+  int64_t macs = 0;
+  for (const LayerRecord& layer : inspection::layer_records(*subject.plan(shapes))) macs += layer.macs;
+  return comparison::names_of(
+      comparison::blame_layers(compiler::prepare(truth), subject.graph(), macs, samples, subject.device()));
+}
+
 }  // namespace
 
 Comparison compare(const CompareOptions& options) {
@@ -97,6 +109,7 @@ Comparison compare(const CompareOptions& options) {
   std::shared_ptr<const data::Dataset> samples;
   std::unique_ptr<comparison::Comparer> comparer;
   std::shared_ptr<engine::Engine> second_model;
+  Graph first_model;
   if (options.other.empty()) {
     if (specialisation(baseline) > specialisation(subject)) std::swap(baseline, subject);
     const auto model = engine::open_engine(options.model, subject.device);
@@ -122,12 +135,17 @@ Comparison compare(const CompareOptions& options) {
     second_model =
         std::make_shared<engine::Engine>(std::move(tried.graph), subject.device, std::move(tried.options));
     samples = open_samples(options.data, kComparedSamples, *second_model, &truth.graph);
+    first_model = truth.graph;
     comparer = comparison::compare_models(std::move(truth), baseline.device, second_model);
   }
   Comparison result = comparison::compare_on(samples, *comparer, options);
   result.baseline = baseline.side;
   result.subject = subject.side;
-  if (second_model) warn_of_few_matches(result, second_model->plan(result.shapes)->steps.size());
+  if (second_model) {
+    warn_of_few_matches(result, second_model->plan(result.shapes)->steps.size());
+    comparer.reset();
+    result.most_harmful = find_most_harmful(first_model, *second_model, result.shapes, samples);
+  }
   files.commit();
   return result;
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "tensor/shape.h"
 
@@ -39,6 +41,14 @@ std::string shortened(const std::string& text, size_t most) {
   if (starts.size() <= most) return text;
   const size_t head = most / 3;
   return text.substr(0, starts[head]) + "…" + text.substr(starts[starts.size() - (most - head - 1)]);
+}
+
+std::string most_harmful_text(const std::vector<std::string>& names) {
+  constexpr size_t kMostShown = 5;
+  if (names.empty()) return "";
+  const std::vector<std::string> shown(names.begin(),
+                                       names.begin() + std::min<int64_t>(std::ssize(names), kMostShown));
+  return fmt::format("Most harmful at the outputs, for --keep-float: {}\n", join(shown, " "));
 }
 
 double tops_of(const KernelTime& kernel) {

@@ -16,6 +16,9 @@ std::string tensors_text(const std::vector<TensorRecord>& tensors);
 /// At most `most` characters. The middle goes, because names differ at their ends.
 std::string shortened(const std::string& text, size_t most);
 
+/// A line that names the first few of a result's most harmful layers, or nothing.
+std::string most_harmful_text(const std::vector<std::string>& names);
+
 double tops_of(const KernelTime& kernel);
 double gigabytes_per_second_of(const KernelTime& kernel);
 

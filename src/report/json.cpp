@@ -200,6 +200,7 @@ std::string to_json(const QuantizeResult& result) {
   json["warnings"] = result.warnings;
   json["failures"] = result.failures;
   json["blamed_layers"] = result.blamed_layers;
+  json["most_harmful"] = result.most_harmful;
   json["advice"] = result.advice;
   json["trials"] = list_of(result.trials, [](const RecipeTrial& trial) {
     Json entry{{"recipe", trial.recipe}, {"sqnr_db", trial.sqnr_db}, {"accepted", trial.accepted}};
@@ -330,6 +331,7 @@ std::string to_json(const Comparison& result) {
     json["sqnr_db"] = std::min(output.difference.sqnr_db, json.value("sqnr_db", output.difference.sqnr_db));
     json["outputs"][output.name] = compared_output_json(output);
   }
+  json["most_harmful"] = result.most_harmful;
   json["layers"] = list_of(result.layers, compared_layer_json);
   json["files"] = result.files;
   return dumped(json);

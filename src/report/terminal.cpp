@@ -173,6 +173,7 @@ std::string to_text(const QuantizeResult& result) {
   for (const std::string& failure : result.failures) text += fmt::format("FAILED: {}.\n", failure);
   if (!result.blamed_layers.empty())
     text += fmt::format("  Most harmful layers: {}\n", join(result.blamed_layers, ", "));
+  if (result.passed() && result.verdict != "good") text += report::most_harmful_text(result.most_harmful);
   for (const std::string& advice : result.advice) text += fmt::format("  Try: {}\n", advice);
   text += fmt::format("{}. Wrote {}\n", verdict_text(result), result.output);
   return printable(text);

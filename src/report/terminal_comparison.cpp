@@ -144,7 +144,8 @@ std::string output_text(const OutputComparison& output, const Comparison& result
 std::string to_text(const Comparison& result) {
   std::string text = fmt::format("Subject:  {}\nBaseline: {}\n{} samples.\n\n", side_text(result.subject),
                                  side_text(result.baseline), result.samples);
-  if (!result.layers.empty()) text += layers_table(result) + kernels_text(result) + "\n";
+  if (!result.layers.empty())
+    text += layers_table(result) + kernels_text(result) + most_harmful_text(result.most_harmful) + "\n";
   for (const OutputComparison& output : result.outputs) text += output_text(output, result);
   if (!result.files.empty()) text += fmt::format("Wrote {}\n", join(result.files, ", "));
   for (const OutputComparison& output : result.outputs) {

@@ -42,8 +42,9 @@ class QuantizeJob {
       if (settings_.writes_fp16) narrow(candidate);
       describe(candidate, recipe);
       judge_.reset();
-      check(onnx::as_written(candidate.graph));
-      if (!result_.passed()) explain_failure(problem_, measure_harm(quantizer, judge(), recipe), result_);
+      const Graph written = onnx::as_written(candidate.graph);
+      check(written);
+      explain(problem_, written, result_);
       // These are no cause of a failure, so they come after its advice.
       if (!problem_.is_random()) {
         for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));

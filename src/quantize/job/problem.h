@@ -16,8 +16,12 @@ class Problem {
   /// Places Q/DQ, and with `has_range` only on the tensors that it allows.
   void place_qdq(const HasRange& has_range = {});
 
+  /// Null if there are no samples at all.
+  const Samples& verdict_samples() const {
+    return validation ? validation : split.verdict ? split.verdict : samples;
+  }
   /// Whether the verdict's samples are random, so that no figure of accuracy means anything.
-  bool is_random() const { return validation ? validation->is_random() : samples && samples->is_random(); }
+  bool is_random() const { return verdict_samples() && verdict_samples()->is_random(); }
 
   const QuantizeOptions& options;
   const Settings& settings;

@@ -4,9 +4,39 @@
 
 #include "base/error.h"
 #include "base/warn.h"
+#include "compare/blame.h"
 #include "graph/names.h"
+#include "tasks/kept_answers.h"
 
 namespace octavo::quantization {
+namespace {
+
+// The search runs the float model some dozens of times, which only a small model does unnoticed.
+bool is_worth_blaming(const Problem& problem, const QuantizeResult& result) {
+  constexpr int64_t kSmallModelMacs = 100'000'000;
+  if (!problem.verdict_samples() || problem.is_random()) return false;
+  return !result.passed() || !losses_of(result).empty() || problem.placement.macs < kSmallModelMacs ||
+         result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
+}
+
+void advise(const Problem& problem, QuantizeResult& result) {
+  const Settings& settings = problem.settings;
+  std::vector<std::string>& advice = result.advice;
+  if (!result.warnings.empty()) advice.emplace_back("putting right what the warnings name");
+  if (!settings.methods.empty() || !problem.options.cache.empty())
+    advice.emplace_back("--method auto with --data, which searches for a better recipe");
+  if (!settings.has_accuracy_target())
+    advice.emplace_back(
+        "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
+  if (settings.has_accuracy_target())
+    advice.emplace_back(
+        "a lower target, since no mixture of INT8 and float layers was found that meets this one");
+  if (!settings.target.allows_zero_points)
+    advice.emplace_back("--target native, if the model will not run on TensorRT");
+  if (!problem.options.force) advice.emplace_back("--force, to write it all the same");
+}
+
+}  // namespace
 
 Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
                                   DataSurvey* survey) {
@@ -16,7 +46,7 @@ Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized
     if (std::ranges::count(tensors, tensor) == 0) tensors.push_back(tensor);
   }
   const auto open = [&](const Graph& graph) {
-    return std::make_shared<engine::Engine>(with_outputs(graph, tensors), problem.device);
+    return std::make_shared<engine::Engine>(comparison::with_outputs(graph, tensors), problem.device);
   };
   engine::Context candidate(open(quantized)), reference(open(problem.model));
   const auto look = [&](const data::Batch& batch, NamedTensors outputs) {
@@ -36,9 +66,7 @@ Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized
 void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized, QuantizeResult& result) {
   const QuantizeOptions& options = problem.options;
   const Settings& settings = problem.settings;
-  const Samples& samples = problem.validation      ? problem.validation
-                           : problem.split.verdict ? problem.split.verdict
-                                                   : problem.samples;
+  const Samples& samples = problem.verdict_samples();
   if (!samples)
     return warn(result.warnings,
                 "without --data or --val, the result could not be checked against the float model");
@@ -58,24 +86,20 @@ void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized
   for (std::string& warning : doubts_about(result, seen.classes())) warn(result.warnings, std::move(warning));
 }
 
-void explain_failure(const Problem& problem, std::span<const Harm> harms, QuantizeResult& result) {
-  const Settings& settings = problem.settings;
-  for (const Harm& harm : harms) {
-    if (result.blamed_layers.size() >= 5 || harm.loss < harms[0].loss / 10) break;
-    for (const size_t id : harm.products) result.blamed_layers.push_back(problem.placement.products[id].name);
+void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {
+  constexpr size_t kMostBlamed = 5;
+  if (!is_worth_blaming(problem, result)) return;
+  const std::vector<comparison::Blame> blamed = comparison::blame_layers(
+      comparison::with_outputs(problem.model, problem.placement.judged),
+      compiler::prepare(comparison::with_outputs(quantized, problem.placement.judged)),
+      problem.placement.macs, problem.verdict_samples(), problem.device);
+  result.most_harmful = comparison::names_of(blamed);
+  if (result.passed()) return;
+  for (const comparison::Blame& layer : blamed) {
+    if (result.blamed_layers.size() < kMostBlamed && layer.loss >= blamed[0].loss / 10)
+      result.blamed_layers.push_back(layer.name);
   }
-  std::vector<std::string>& advice = result.advice;
-  if (!result.warnings.empty()) advice.emplace_back("putting right what the warnings name");
-  if (!settings.methods.empty() || !problem.options.cache.empty())
-    advice.emplace_back("--method auto with --data, which searches for a better recipe");
-  if (!settings.has_accuracy_target())
-    advice.emplace_back(
-        "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
-  if (settings.has_accuracy_target() && harms.size() == 1)
-    advice.emplace_back("a lower target: this one is missed even with all the other layers in float");
-  if (!settings.target.allows_zero_points)
-    advice.emplace_back("--target native, if the model will not run on TensorRT");
-  if (!problem.options.force) advice.emplace_back("--force, to write it all the same");
+  advise(problem, result);
 }
 
 }  // namespace octavo::quantization

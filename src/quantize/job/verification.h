@@ -1,7 +1,6 @@
 #pragma once
 
 #include "quantize/job/ranges.h"
-#include "quantize/search/harm.h"
 
 namespace octavo::quantization {
 
@@ -12,7 +11,7 @@ Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized
 /// Adds the verdict to `result`: scores on held-out samples, the checks that they fail, and any doubts.
 void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized, QuantizeResult& result);
 
-/// Adds the layers to blame, and what to try. `harms` has the worst first.
-void explain_failure(const Problem& problem, std::span<const Harm> harms, QuantizeResult& result);
+/// Adds the most harmful layers; and after a failure, those to blame and what to try.
+void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result);
 
 }  // namespace octavo::quantization

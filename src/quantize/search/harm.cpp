@@ -7,8 +7,7 @@
 
 namespace octavo::quantization {
 
-// One layer in INT8 at a time, not one in float at a time: that would hide each of two layers that both ruin
-// the result, and would bury small harms under the noise of all the others.
+// One group in INT8 at a time, for the reasons that compare/blame.cpp gives.
 std::vector<Harm> measure_harm(Quantizer& quantizer, Judge& judge, const Recipe& recipe) {
   constexpr int64_t kMostGroups = 64;
   constexpr double kMacBudget = 1e12;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "compare/judge.h"
 #include "quantize/quantizer.h"
-#include "quantize/search/judge.h"
 
 namespace octavo::quantization {
+
+using comparison::Judge;
 
 struct Harm {
   /// Neighbouring products; one alone unless the model has very many.
@@ -14,6 +16,7 @@ struct Harm {
 };
 
 /// The harm that each of the recipe's INT8 products does, the worst first. It looks at a few samples only.
+/// Unlike comparison::blame_layers it covers them all, since a search may need any.
 std::vector<Harm> measure_harm(Quantizer& quantizer, Judge& judge, const Recipe& recipe);
 
 }  // namespace octavo::quantization

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
-#include "quantize/search/harm.h"
 
 namespace octavo::quantization {
 namespace {
@@ -69,7 +68,7 @@ double Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   // Different recipes often give the same model: a step may have nothing to act on.
   const auto [known, is_new] = losses_.try_emplace(model_hash(candidate.graph));
   if (!is_new) return known->second;
-  const Score score = judge_.score(candidate.graph);
+  const comparison::Score score = judge_.score(candidate.graph);
   known->second = score.loss();
   const double margin_db = margin_for(candidate.extra_nodes - best_extra_nodes_, bar);
   const bool accepted = trials_.empty() || (bar == Bar::Any ? score.loss() < best_score_.loss()

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "quantize/quantizer.h"
-#include "quantize/search/judge.h"
+#include "quantize/search/harm.h"
 
 namespace octavo::quantization {
 
@@ -47,7 +46,7 @@ class Search {
   Quantizer& quantizer_;
   Judge& judge_;
   Recipe best_;
-  Score best_score_;
+  comparison::Score best_score_;
   int64_t best_extra_nodes_ = 0;
   /// By the hash of each model judged.
   std::map<uint64_t, double> losses_;

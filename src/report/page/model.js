@@ -114,4 +114,4 @@ function searchBox() {
   return box;
 }
 
-const rowLink = (row) => html("button", { class: "link", click: () => select(row, true) }, row.name);
+const rowLink = (row, text = row.name) => html("button", { class: "link", click: () => select(row, true) }, text);

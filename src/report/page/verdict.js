@@ -106,7 +106,11 @@ function pointers() {
   const [worst] = byError;
   const slowest = totalMs && rows.reduce((a, b) => ((b.ms ?? 0) > (a.ms ?? 0) ? b : a));
   const curable = rows.filter((row) => row.cure && row.macs).sort((a, b) => b.macs - a.macs);
-  const blamed = quantize?.blamed_layers.join(", ");
+  const harmful = [quantize?.most_harmful, compare?.most_harmful].find((names) => names?.length) ?? [];
+  const nodeLink = (name) => {
+    const row = rows.find((one) => one.nodes.includes(name));
+    return row ? rowLink(row, name) : name;
+  };
   return html(
     "ul",
     { class: "pointers" },
@@ -120,7 +124,13 @@ function pointers() {
       "TensorRT",
     ),
     all(quantize?.warnings, "warn", "Warning"),
-    blamed && item("warn", "Most harmful", blamed),
+    harmful.length > 0 &&
+      item(
+        quantize?.verdict === "good" ? "other" : "warn",
+        "Most harmful",
+        harmful.slice(0, 5).map((name, place) => [place > 0 && ", ", nodeLink(name)]),
+        prose(". The outputs gain most if `--keep-float` leaves these in float."),
+      ),
     all(quantize?.advice, "other", "Try"),
     worst &&
       !worst.error.kernel_disagrees &&

@@ -1,13 +1,14 @@
-#include "quantize/search/judge.h"
+#include "compare/judge.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "passes/pipeline.h"
+#include "tasks/padded_tokens.h"
 #include "tensor/convert.h"
 
-namespace octavo::quantization {
+namespace octavo::comparison {
 namespace {
 
 // Far above any real loss, and still finite when squared and summed.
@@ -67,10 +68,13 @@ Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_mo
   for (const std::string& name : judged_) {
     const auto average = [&](auto term) {
       double sum = 0, count = 0;
-      for (const NamedTensors& outputs : expected_) {
-        for (const float value : to_floats(outputs.at(name))) {
-          sum += std::isfinite(value) ? term(value) : 0;
-          ++count;
+      for (size_t i = 0; i < batches_.size(); ++i) {
+        for (int64_t sample = 0; sample < batches_[i].count; ++sample) {
+          for (const float value :
+               to_floats(tasks::unpadded_part(expected_[i].at(name), batches_[i], sample))) {
+            sum += std::isfinite(value) ? term(value) : 0;
+            ++count;
+          }
         }
       }
       return sum / std::max(count, 1.0);
@@ -88,8 +92,8 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
                       const NamedTensors& expected) const {
   double loss = 0;
   for (const auto& [name, scale] : scales_) {
-    const auto values = to_floats(tasks::part_of(actual.at(name), batch, sample, 1));
-    const auto truth = to_floats(tasks::part_of(expected.at(name), batch, sample, 1));
+    const auto values = to_floats(tasks::unpadded_part(actual.at(name), batch, sample));
+    const auto truth = to_floats(tasks::unpadded_part(expected.at(name), batch, sample));
     if (values.size() != truth.size()) loss += 1;
     if (values.size() != truth.size() || truth.empty() || !(scale.fourth > 0)) continue;
     double plain = 0, weighted = 0;
@@ -120,4 +124,4 @@ Score Judge::score(const Graph& model, int64_t most) {
   return score;
 }
 
-}  // namespace octavo::quantization
+}  // namespace octavo::comparison

@@ -4,7 +4,7 @@
 
 #include "tasks/evaluation.h"
 
-namespace octavo::quantization {
+namespace octavo::comparison {
 
 struct Score {
   Evaluation evaluation;
@@ -52,4 +52,4 @@ class Judge {
 /// The model with these tensors as its outputs, and all its inputs still there.
 Graph with_outputs(Graph model, std::span<const std::string> tensors);
 
-}  // namespace octavo::quantization
+}  // namespace octavo::comparison
