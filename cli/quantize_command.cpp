@@ -54,7 +54,8 @@ Command quantize_command() {
        {"--labels", "L", "The labels of --val, as eval takes them", &options->labels},
        metric_option(options->metrics),
        {"--max-drop", "POINTS",
-        "Keep layers in float until top-1, or each --metric, on --val falls by no more than this",
+        "Keep layers in float until top-1, or each --metric, on --val falls by no more than this. That "
+        "selects on --val, so confirm on other samples",
         &options->max_drop},
        {"--min-sqnr", "[OUTPUT=]DB", "Keep layers in float until this SQNR is met",
         [&all = *options](const std::string& text) { add_sqnr_target(all, text); }},

@@ -61,7 +61,8 @@ def quantize(
         val: Samples for the verdict. Without them, some of `data` are held out.
         labels: A file or folder of labels for `val`, if its batches hold none.
         metric: As `evaluate` takes it. It is what `max_drop` measures; higher must be better.
-        max_drop: Layers are kept in float until the metric on `val` falls by no more than this.
+        max_drop: Layers are kept in float until the metric on `val` falls by no more than this. That selects on
+            `val`, so confirm the result on other samples.
         min_sqnr: Layers are kept in float until every output, or each one named, has this SQNR in dB.
         stats: Files of `save_stats`, whose ranges are merged and used in place of a pass over `data`.
         save_stats: A file that receives the statistics.

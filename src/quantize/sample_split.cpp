@@ -27,6 +27,9 @@ SampleSplit split_samples(const std::shared_ptr<const data::Dataset>& samples, S
 
   SampleSplit split;
   if (needs.selection) split.selection = take(std::min(size / (needs.fitting ? 4 : 2), kMostHeldOut));
+  // With fewer, the reserve would leave too few to fit on.
+  constexpr int64_t kFewestToReserve = 64;
+  if (needs.reserve && size >= kFewestToReserve) split.reserve = take(std::min(size / 8, kMostHeldOut));
   if (needs.verdict)
     split.verdict = take(needs.fitting ? std::clamp<int64_t>(size / 8, 4, kMostHeldOut) : std::ssize(order));
   if (needs.fitting) split.fitting = take(std::ssize(order));

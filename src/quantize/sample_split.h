@@ -12,12 +12,15 @@ struct SampleSplit {
   std::shared_ptr<const data::Dataset> fitting;
   std::shared_ptr<const data::Dataset> selection;
   std::shared_ptr<const data::Dataset> verdict;
+  /// For a second verdict, once the first one's samples have been used to choose.
+  std::shared_ptr<const data::Dataset> reserve;
 };
 
 struct SplitNeeds {
   bool fitting = true;
   bool selection = false;
   bool verdict = true;
+  bool reserve = false;
 };
 
 /// Under this many samples, none are held out from fitting.

@@ -62,11 +62,26 @@ std::optional<double> Requirements::target_for(const std::string& output) const 
   return std::nullopt;
 }
 
-bool Requirements::meets_sqnr_targets(const Evaluation& evaluation, double margin_db) const {
+bool Requirements::meets_sqnr_targets(const Evaluation& evaluation) const {
   return std::ranges::all_of(evaluation.outputs, [&](const auto& output) {
     const auto target = target_for(output.first);
-    return !target || !output.second.sqnr_db || *output.second.sqnr_db >= *target + margin_db;
+    return !target || !output.second.sqnr_db || *output.second.sqnr_db >= *target;
   });
+}
+
+// Both sets of samples vary by chance. The least margin covers what writing the file changes, and the
+// greatest keeps one odd sample from sending every layer to float.
+bool Requirements::promises_sqnr_targets(const Evaluation& evaluation, int64_t other_samples) const {
+  constexpr double kErrorsFor95Percent = 1.65, kLeastMarginDb = 0.1, kGreatestMarginDb = 3;
+  const double errors = kErrorsFor95Percent * std::sqrt(1 + static_cast<double>(evaluation.samples) /
+                                                                static_cast<double>(other_samples));
+  Evaluation cautious = evaluation;
+  for (auto& [name, scores] : cautious.outputs) {
+    if (scores.sqnr_db)
+      *scores.sqnr_db -=
+          std::clamp(errors * scores.sqnr_error_db.value_or(0), kLeastMarginDb, kGreatestMarginDb);
+  }
+  return meets_sqnr_targets(cautious);
 }
 
 bool Requirements::meets_max_drop(const Evaluation& evaluation) const {

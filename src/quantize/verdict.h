@@ -16,7 +16,9 @@ struct Requirements {
   std::optional<double> max_drop;
 
   std::optional<double> target_for(const std::string& output) const;
-  bool meets_sqnr_targets(const Evaluation& evaluation, double margin_db) const;
+  bool meets_sqnr_targets(const Evaluation& evaluation) const;
+  /// The same, with a margin by which that many other samples will probably meet them too.
+  bool promises_sqnr_targets(const Evaluation& evaluation, int64_t other_samples) const;
   bool meets_max_drop(const Evaluation& evaluation) const;
 
   /// One sentence for each check that fails.

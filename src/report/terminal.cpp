@@ -166,7 +166,8 @@ std::string to_text(const QuantizeResult& result) {
   text += fmt::format("Recipe: {}, fitted on {} samples.\n", result.recipe, result.fitted_samples);
   if (result.evaluation.samples > 0) {
     text += fmt::format("Against the float model, on {} {} samples:\n{}", result.evaluation.samples,
-                        result.verified ? "other" : "fitted or random", scores_table(result.evaluation));
+                        result.verified ? "other" : "fitted, selected or random",
+                        scores_table(result.evaluation));
   }
   text += share_text(result.int8_mac_share) + ".\n";
   text += float_layers_text(result.float_layers);

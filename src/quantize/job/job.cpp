@@ -19,6 +19,17 @@
 namespace octavo::quantization {
 namespace {
 
+// A model that is ready to be saved.
+struct Draft {
+  Recipe recipe;
+  std::string name;
+  /// The verdict is on the file's own bytes, read back, in case writing them changed a meaning.
+  Graph graph, read_back;
+  /// The tensors that could not be typed FP16.
+  std::vector<std::string> overflowing;
+  Evaluation evaluation;
+};
+
 // The stages of one call to quantize, in the order in which they are declared.
 class QuantizeJob {
  public:
@@ -34,31 +45,8 @@ class QuantizeJob {
       write_file(options_.save_statistics, calibrate::serialize_statistics(ranges_.calibration.statistics));
     Quantizer quantizer(problem_.model, problem_.placement, ranges_.calibration, ranges_.cache,
                         settings_.target);
-    Recipe recipe = choose_recipe(quantizer);
-    if (!options_.output.empty()) {
-      if (settings_.has_accuracy_target()) recipe = meet_target(quantizer, recipe);
-      Candidate candidate = quantizer.apply(recipe);
-      if (!settings_.target.allows_zero_points) spell_attention_for_tensorrt(candidate.graph);
-      if (settings_.writes_fp16) narrow(candidate);
-      describe(candidate, recipe);
-      judge_.reset();
-      const Graph written = onnx::as_written(candidate.graph);
-      check(written);
-      explain(problem_, written, result_);
-      // These are no cause of a failure, so they come after its advice.
-      if (!problem_.is_random()) {
-        for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
-      }
-      result_.verdict = verdict_on(result_);
-      for (std::string& warning : host_warnings_) warn(result_.warnings, std::move(warning));
-      warn_of_unjudged(recipe);
-      if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
-        warn(result_.warnings,
-             "TensorRT 11 has no FP16 flag, so what is not INT8 will run in FP32; "
-             "--float-type fp16 types it as FP16, which is usually faster");
-      result_.output = result_.passed() || options_.force ? options_.output : rejected_path(options_.output);
-      onnx::save_model(result_.output, candidate.graph);
-    }
+    const Recipe recipe = choose_recipe(quantizer);
+    if (!options_.output.empty()) write(meet_targets(quantizer, recipe));
     if (!options_.save_cache.empty()) save_cache(recipe.sites.method);
     return std::move(result_);
   }
@@ -83,45 +71,110 @@ class QuantizeJob {
     return search.best();
   }
 
-  Recipe meet_target(Quantizer& quantizer, const Recipe& recipe) {
-    // The verdict's samples are others, and must not miss by chance what these only just met.
-    constexpr double kMarginDb = 0.5;
+  Draft meet_targets(Quantizer& quantizer, const Recipe& chosen) {
+    Draft draft =
+        draft_of(quantizer, settings_.has_accuracy_target() ? mix_precisions(quantizer, chosen) : chosen);
+    const Requirements& required = settings_.requirements;
+    if (draft.recipe.in_float != chosen.in_float) {
+      if (options_.max_drop) {
+        warn(result_.warnings,
+             "--max-drop chose the layers in float by their score on --val, so that score flatters the "
+             "result. "
+             "Confirm it on other samples with `octavo eval`");
+      } else if (!problem_.samples) {
+        problem_.selected_on.push_back(problem_.validation);
+      }
+    }
+    // Samples that miss a target join those that choose, and the next verdict is on others if any are left.
+    while (!problem_.is_random() && !required.meets_sqnr_targets(draft.evaluation)) {
+      const Samples missed = problem_.verdict_samples();
+      if (missed == problem_.samples || std::ranges::count(problem_.selected_on, missed) > 0) break;
+      problem_.selected_on.push_back(missed);
+      const Recipe further = mix_precisions(quantizer, draft.recipe);
+      if (further.in_float == draft.recipe.in_float ||
+          !required.meets_sqnr_targets(
+              evaluate_against_float(problem_, quantizer.apply(further).graph, missed, nullptr))) {
+        problem_.selected_on.pop_back();
+        break;
+      }
+      log_notice("the verdict missed the target, so more layers stay in float: {} in place of {}",
+                 further.in_float.size(), draft.recipe.in_float.size());
+      draft = draft_of(quantizer, further);
+    }
+    return draft;
+  }
+
+  Recipe mix_precisions(Quantizer& quantizer, const Recipe& recipe) {
     const Requirements& required = settings_.requirements;
     return keep_cheapest_in_float(quantizer, judge(), recipe, [&](const Graph& candidate) {
-      if (!required.min_sqnr_db.empty() &&
-          !required.meets_sqnr_targets(judge().score(candidate).evaluation, kMarginDb))
-        return false;
-      return !required.max_drop || required.meets_max_drop(evaluate_against_float(
-                                       problem_, candidate, problem_.validation, nullptr));
+      const auto promises = [&](const Evaluation& evaluation) {
+        return required.promises_sqnr_targets(evaluation, problem_.verdict_samples()->size());
+      };
+      const auto on = [&](const Samples& samples) {
+        return evaluate_against_float(problem_, candidate, samples, nullptr);
+      };
+      if (!required.min_sqnr_db.empty() && !promises(judge().score(candidate).evaluation)) return false;
+      if (!std::ranges::all_of(problem_.selected_on, promises, on)) return false;
+      return !required.max_drop || required.meets_max_drop(on(problem_.validation));
     });
   }
 
-  void narrow(Candidate& candidate) {
-    const std::vector<std::string> kept =
-        type_remainder_as_fp16(candidate, problem_.model, ranges_.calibration.statistics);
-    if (!kept.empty())
-      warn(result_.warnings,
-           fmt::format("these tensors could overflow FP16, so their nodes stay FP32: {}", join_some(kept)));
-  }
-
-  void describe(Candidate& candidate, const Recipe& recipe) {
-    result_.recipe = ranges_.cache.empty() ? recipe.name() : "the ranges of a calibration cache";
-    result_.float_layers = problem_.placement.declined;
-    for (const auto& [id, reason] : recipe.in_float)
-      result_.float_layers.push_back(
-          {problem_.placement.products[id].name, reason, problem_.placement.products[id].macs});
+  Draft draft_of(Quantizer& quantizer, const Recipe& recipe) {
+    Candidate candidate = quantizer.apply(recipe);
+    Draft draft{recipe, ranges_.cache.empty() ? recipe.name() : "the ranges of a calibration cache"};
+    if (!settings_.target.allows_zero_points) spell_attention_for_tensorrt(candidate.graph);
+    if (settings_.writes_fp16)
+      draft.overflowing = type_remainder_as_fp16(candidate, problem_.model, ranges_.calibration.statistics);
     if (problem_.preprocess) store_preprocess(candidate.graph, problem_.preprocess->to_string());
     store_provenance(candidate.graph,
-                     {problem_.hash, result_.recipe, settings_.target.name, std::move(candidate.rewritten)});
+                     {problem_.hash, draft.name, settings_.target.name, std::move(candidate.rewritten)});
+    draft.graph = std::move(candidate.graph);
+    judge_.reset();
+    draft.read_back = onnx::as_written(draft.graph);
+    if (const Samples& samples = problem_.verdict_samples())
+      draft.evaluation =
+          evaluate_against_float(problem_, draft.read_back, samples, seen_ ? nullptr : &seen_.emplace());
+    return draft;
   }
 
-  // The verdict is on the file's own bytes, in case writing them changed a meaning.
-  void check(const Graph& quantized) {
-    verify(problem_, ranges_, quantized, result_);
+  void write(const Draft& draft) {
+    judge_.reset();
+    describe(draft);
+    if (!draft.overflowing.empty())
+      warn(result_.warnings, fmt::format("these tensors could overflow FP16, so their nodes stay FP32: {}",
+                                         join_some(draft.overflowing)));
+    verify(problem_, ranges_, seen_.value_or(DataSurvey()), result_);
+    explain(problem_, draft.read_back, result_);
+    result_.verdict = verdict_on(result_);
+    // The warnings from here on are no cause of a failure, so they come after its advice.
+    if (!problem_.is_random()) {
+      for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
+    }
+    inspect_plan(draft.read_back);
+    warn_of_unjudged(draft.recipe);
+    if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
+      warn(result_.warnings,
+           "TensorRT 11 has no FP16 flag, so what is not INT8 will run in FP32; "
+           "--float-type fp16 types it as FP16, which is usually faster");
+    result_.output = result_.passed() || options_.force ? options_.output : rejected_path(options_.output);
+    onnx::save_model(result_.output, draft.graph);
+  }
+
+  void describe(const Draft& draft) {
+    result_.recipe = draft.name;
+    result_.evaluation = draft.evaluation;
+    result_.float_layers = problem_.placement.declined;
+    for (const auto& [id, reason] : draft.recipe.in_float)
+      result_.float_layers.push_back(
+          {problem_.placement.products[id].name, reason, problem_.placement.products[id].macs});
+  }
+
+  void inspect_plan(const Graph& quantized) {
     engine::Engine engine(quantized, problem_.device);
     result_.int8_mac_share =
         inspection::int8_mac_share(inspection::layer_records(*engine.plan(problem_.shapes)));
-    host_warnings_ = inspection::host_warnings(engine, {problem_.shapes});
+    for (std::string& warning : inspection::host_warnings(engine, {problem_.shapes}))
+      warn(result_.warnings, std::move(warning));
   }
 
   void warn_of_unjudged(const Recipe& recipe) {
@@ -165,7 +218,8 @@ class QuantizeJob {
   Problem problem_;
   const Ranges ranges_;
   std::optional<Judge> judge_;
-  std::vector<std::string> host_warnings_;
+  /// Of the first verdict's samples.
+  std::optional<DataSurvey> seen_;
 };
 
 }  // namespace

@@ -64,11 +64,20 @@ void Problem::open_samples() {
        data.seed, unbatched},
       model.inputs);
   const bool writes_model = !options.output.empty();
+  // The reserve has no labels, so it cannot stand in for samples that are scored against some.
+  const bool is_labelled = !options.labels.empty() || options.max_drop ||
+                           (validation && (validation->label(0) || validation->target(0)));
   split = split_samples(samples,
                         {.fitting = settings.calibrates,
                          .selection = writes_model && (settings.chooses || settings.has_accuracy_target()),
-                         .verdict = writes_model && !validation},
+                         .verdict = writes_model && !validation,
+                         .reserve = writes_model && !options.min_sqnr_db.empty() && !is_labelled},
                         data.seed);
+}
+
+const Samples& Problem::verdict_samples() const {
+  if (!selected_on.empty() && split.reserve) return split.reserve;
+  return validation ? validation : split.verdict ? split.verdict : samples;
 }
 
 void Problem::place_qdq(const HasRange& has_range) {

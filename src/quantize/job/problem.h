@@ -17,9 +17,7 @@ class Problem {
   void place_qdq(const HasRange& has_range = {});
 
   /// Null if there are no samples at all.
-  const Samples& verdict_samples() const {
-    return validation ? validation : split.verdict ? split.verdict : samples;
-  }
+  const Samples& verdict_samples() const;
   /// Whether the verdict's samples are random, so that no figure of accuracy means anything.
   bool is_random() const { return verdict_samples() && verdict_samples()->is_random(); }
 
@@ -33,6 +31,8 @@ class Problem {
   /// Either may be null.
   Samples samples, validation;
   SampleSplit split;
+  /// Samples that were meant for the verdict, and then helped to choose the layers in float.
+  std::vector<Samples> selected_on;
   /// Those of the first sample.
   NamedShapes shapes;
   Placement placement;

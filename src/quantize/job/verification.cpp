@@ -63,16 +63,28 @@ Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized
   return evaluation;
 }
 
-void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized, QuantizeResult& result) {
+void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result) {
   const QuantizeOptions& options = problem.options;
   const Settings& settings = problem.settings;
   const Samples& samples = problem.verdict_samples();
   if (!samples)
     return warn(result.warnings,
                 "without --data or --val, the result could not be checked against the float model");
-  DataSurvey seen;
-  result.evaluation = evaluate_against_float(problem, quantized, samples, &seen);
-  result.verified = samples != problem.samples &&
+  const auto was_selected_on = [&](const Samples& some) {
+    return std::ranges::count(problem.selected_on, some) > 0;
+  };
+  if (was_selected_on(samples)) {
+    warn(result.warnings,
+         "the verdict's samples helped to choose the layers that stay in float, so its figures flatter the "
+         "result. "
+         "Confirm them on other samples with `octavo eval`");
+  } else if (was_selected_on(problem.validation)) {
+    warn(result.warnings,
+         "--val missed the target at first, and meets it now that it has helped to choose the layers that "
+         "stay in "
+         "float. The verdict is therefore on samples held out from --data");
+  }
+  result.verified = samples != problem.samples && !was_selected_on(samples) &&
                     !(problem.validation && options.validation == options.data.path) &&
                     !samples->is_random() && !(problem.samples && problem.samples->is_random());
   if (!samples->is_random()) result.failures = settings.requirements.failures(result.evaluation);

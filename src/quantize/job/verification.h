@@ -8,8 +8,9 @@ namespace octavo::quantization {
 Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
                                   DataSurvey* survey);
 
-/// Adds the verdict to `result`: scores on held-out samples, the checks that they fail, and any doubts.
-void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized, QuantizeResult& result);
+/// Adds the checks that `result.evaluation` fails, and any doubts about it. `seen` has looked over --val, if
+/// there is one, and otherwise over held-out samples.
+void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result);
 
 /// Adds the most harmful layers; and after a failure, those to blame and what to try.
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result);

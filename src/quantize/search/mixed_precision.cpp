@@ -80,6 +80,11 @@ Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, const Recipe& 
     const size_t middle = (too_few + enough) / 2;
     (suffices(std::span(harms).first(middle)) ? enough : too_few) = middle;
   }
+  if (enough == harms.size() - 1 && !suffices(std::span(harms).first(enough))) {
+    // The last group does least harm for its work, but a small one may do less in all.
+    harms.erase(std::ranges::min_element(harms, {}, &Harm::loss));
+    if (!suffices(harms)) return with_in_float(harms);
+  }
   harms.resize(enough);
 
   // Cheap layers were taken on the way to the ones that mattered. The costliest are the best to have back.
