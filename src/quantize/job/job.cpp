@@ -14,6 +14,7 @@
 #include "quantize/encoding/stored_ranges.h"
 #include "quantize/job/verification.h"
 #include "quantize/metadata.h"
+#include "quantize/phase.h"
 #include "quantize/search/mixed_precision.h"
 
 namespace octavo::quantization {
@@ -61,6 +62,7 @@ class QuantizeJob {
                          kFewestToSplit));
       return settings_.methods.empty() ? default_recipe(problem_.start, settings_.steps) : problem_.start;
     }
+    announce_phase(fmt::format("Trying recipes on {} samples", judge().size()));
     Search search(quantizer, judge(), problem_.start);
     if (settings_.methods.empty()) {
       search.run(settings_.steps);
@@ -106,6 +108,7 @@ class QuantizeJob {
 
   Recipe mix_precisions(Quantizer& quantizer, const Recipe& recipe) {
     const Requirements& required = settings_.requirements;
+    announce_phase("Choosing the layers that the accuracy target needs in float");
     return keep_cheapest_in_float(quantizer, judge(), recipe, [&](const Graph& candidate) {
       const auto promises = [&](const Evaluation& evaluation) {
         return required.promises_sqnr_targets(evaluation, problem_.verdict_samples()->size());
@@ -131,9 +134,11 @@ class QuantizeJob {
     draft.graph = std::move(candidate.graph);
     judge_.reset();
     draft.read_back = onnx::as_written(draft.graph);
-    if (const Samples& samples = problem_.verdict_samples())
+    if (const Samples& samples = problem_.verdict_samples()) {
+      announce_phase(fmt::format("Checking the result on {} samples", samples->size()));
       draft.evaluation =
           evaluate_against_float(problem_, draft.read_back, samples, seen_ ? nullptr : &seen_.emplace());
+    }
     return draft;
   }
 

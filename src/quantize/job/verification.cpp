@@ -6,6 +6,7 @@
 #include "base/warn.h"
 #include "compare/blame.h"
 #include "graph/names.h"
+#include "quantize/phase.h"
 #include "tasks/kept_answers.h"
 
 namespace octavo::quantization {
@@ -101,6 +102,7 @@ void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {
   constexpr size_t kMostBlamed = 5;
   if (!is_worth_blaming(problem, result)) return;
+  announce_phase("Finding the harmful layers");
   const std::vector<comparison::Blame> blamed = comparison::blame_layers(
       comparison::with_outputs(problem.model, problem.placement.judged),
       compiler::prepare(comparison::with_outputs(quantized, problem.placement.judged)),

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "quantize/phase.h"
 
 namespace octavo::quantization {
 namespace {
@@ -167,6 +168,7 @@ void Search::refine(const Steps& steps) {
       std::clamp(kMacBudget / static_cast<double>(placement.macs * judge_.size() + 1), 8.0, 64.0));
   last_trial_ = trials_.size() + budget;
 
+  announce_phase("Refining the most harmful tensors");
   std::vector<size_t> sites;
   for (const Harm& harm : measure_harm(quantizer_, judge_, best_)) {
     for (const size_t product : harm.products) {
