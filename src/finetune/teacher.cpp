@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "quantize/search/judge.h"
+#include "compare/judge.h"
 #include "tasks/evaluation.h"
 
 namespace octavo::finetuning {
@@ -10,7 +10,7 @@ namespace {
 
 std::shared_ptr<engine::Engine> engine_for(const Graph& model, const Loss& loss,
                                            std::shared_ptr<engine::Device> device) {
-  return std::make_shared<engine::Engine>(quantization::with_outputs(model, loss.outputs), std::move(device));
+  return std::make_shared<engine::Engine>(comparison::with_outputs(model, loss.outputs), std::move(device));
 }
 
 }  // namespace

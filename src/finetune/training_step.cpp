@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "compare/judge.h"
 #include "graph/index.h"
 #include "passes/pipeline.h"
 #include "passes/portable/expand_composites.h"
-#include "quantize/search/judge.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
@@ -25,7 +25,7 @@ Graph TrainingStep::write_graph(const Student& student, const NamedShapes& shape
   for (const Parameter& parameter : student.parameters()) parameters_.push_back(parameter.name);
   autodiff::Names outputs;
   for (const std::string& output : loss.outputs) outputs.push_back(before_narrowing(student.graph(), output));
-  Graph graph = quantization::with_outputs(student.graph(), outputs);
+  Graph graph = comparison::with_outputs(student.graph(), outputs);
   passes::simplify(graph);
   passes::specialise(graph, shapes);
   passes::expand_composites(graph);

@@ -5,12 +5,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/warn.h"
+#include "compare/judge.h"
 #include "compare/rewritten.h"
 #include "engine/engine_file.h"
 #include "graph/names.h"
 #include "quantize/metadata.h"
 #include "quantize/placement/placement.h"
-#include "quantize/search/judge.h"
 #include "tasks/batch_axis.h"
 #include "tasks/batching.h"
 #include "tasks/classes.h"
@@ -52,7 +52,7 @@ void Problem::load_models() {
   float_hash = quantization::model_hash(float_model);
 
   float_model = with_context(options.float_model, [&] {
-    return compiler::prepare(quantization::with_outputs(std::move(float_model), outputs));
+    return compiler::prepare(comparison::with_outputs(std::move(float_model), outputs));
   });
   preprocess = quantization::preprocess_for(options.data.preprocess, {&model, &float_model});
 }
@@ -108,7 +108,7 @@ void Problem::choose_outputs() {
   const bool classifies = loss.kind == Loss::Kind::CrossEntropy;
   const NamedTensors outputs =
       engine::Context(
-          std::make_shared<engine::Engine>(quantization::with_outputs(float_model, loss.outputs), device))
+          std::make_shared<engine::Engine>(comparison::with_outputs(float_model, loss.outputs), device))
           .run(example);
   const auto suited = std::ranges::find_if(loss.outputs, [&](const std::string& name) {
     return classifies ? tasks::class_count(outputs.at(name)) > 0
