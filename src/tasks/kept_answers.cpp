@@ -97,10 +97,10 @@ void KeptAnswersMeter::add(const data::Batch& batch, const NamedTensors& actual,
                           unpadded_part(expected.at(name), batch, i)};
       output.channels_last = has_channels_last(output.expected, batch);
       const auto [entry, is_new] = outputs_.try_emplace(name);
-      auto& [meaning, meter] = entry->second;
+      auto& [meaning, meter, choices] = entry->second;
       if (is_new && !layout_) meaning = meaning_of(output);
       if (output.actual.shape() != output.expected.shape() || output.actual.size() == 0) continue;
-      if (meaning == Meaning::Classes) count_kept_class(output, meter);
+      if (meaning == Meaning::Classes) ++choices[count_kept_class(output, meter)];
       if (meaning == Meaning::Mask && is_pixel_map(output.actual)) count_kept_pixels(output, meter);
       if (meaning == Meaning::Embedding) meter.add(1 - cosine_of(output.actual, output.expected), 1);
     }
@@ -109,13 +109,17 @@ void KeptAnswersMeter::add(const data::Batch& batch, const NamedTensors& actual,
 
 std::optional<KeptAnswers> KeptAnswersMeter::result_of(const std::string& name,
                                                        const Evaluation& evaluation) const {
-  const auto& [meaning, meter] = outputs_.at(name);
+  const auto& [meaning, meter, choices] = outputs_.at(name);
+  // A choice that is nearly always the same is kept whatever happens, and the row may be no scores at all.
+  const double samples = meter.whole();
+  const bool is_foregone =
+      std::ranges::any_of(choices, [&](const auto& choice) { return choice.second >= 0.9 * samples; });
   if (meter.whole() > 0 && meaning == Meaning::Embedding) {
     const Estimate gap = meter.ratio();
     return answers_of(name, "cosine", {1 - gap.value, std::max(1 - gap.high, -1.0), 1 - gap.low},
                       kGoodCosine);
   }
-  if (meter.whole() > 0)
+  if (meter.whole() > 0 && !is_foregone)
     return answers_of(name, meaning == Meaning::Mask ? "mask_kept" : "classes_kept", meter.percent(),
                       kGoodPercent);
   const OutputScores& scores = evaluation.outputs.at(name);

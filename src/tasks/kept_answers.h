@@ -27,6 +27,8 @@ class KeptAnswersMeter {
     Meaning meaning = Meaning::Other;
     /// For an embedding, one less the cosine.
     RatioMeter meter;
+    /// How often the reference chose each class.
+    std::map<int64_t, double> choices;
   };
 
   Meaning meaning_of(const SampleOutput& output) const;

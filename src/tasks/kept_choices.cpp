@@ -23,10 +23,11 @@ double width_of_tie(std::span<const float> scores) {
 
 }  // namespace
 
-void count_kept_class(const SampleOutput& output, RatioMeter& kept) {
+int64_t count_kept_class(const SampleOutput& output, RatioMeter& kept) {
   const std::vector<float> truth = to_floats(output.expected);
   const int64_t wanted = top_classes(truth, 1)[0], chosen = top_classes(to_floats(output.actual), 1)[0];
   kept.add(chosen == wanted || truth[wanted] - truth[chosen] <= width_of_tie(truth), 1);
+  return wanted;
 }
 
 bool is_binary_mask(const Tensor& plane) {

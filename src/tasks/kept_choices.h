@@ -8,8 +8,8 @@
 
 namespace octavo::tasks {
 
-/// Adds one sample's row of class scores.
-void count_kept_class(const SampleOutput& output, RatioMeter& kept);
+/// Adds one sample's row of class scores. Returns the reference's choice.
+int64_t count_kept_class(const SampleOutput& output, RatioMeter& kept);
 
 /// Whether one sample's pixel map is a single plane that says yes or no, as probabilities or as logits.
 bool is_binary_mask(const Tensor& plane);

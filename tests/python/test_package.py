@@ -90,6 +90,21 @@ def test_evaluation_streams_in_parts(octavo, x, y, monkeypatch):
     assert result.samples == 10 * len(x) and peak < 2 * x.nbytes
 
 
+def test_the_verdict_and_the_blame_are_attributes(x):
+    result = package.quantize("float.onnx", x, "int8.onnx", method="max", metric="cosine")
+    assert result.verdict == "good" and result.kept[0].measure == "cosine" and result.cosine_min < result.cosine < 1
+    assert {*result.most_harmful[:3]} & {*package.compare("float.onnx", result, x[:16]).most_harmful[:3]}
+
+
+def test_a_function_may_be_called_cosine(x, y):
+    def cosine(outputs, labels):
+        return 7
+
+    assert package.evaluate("float.onnx", (x, y), metric=cosine).cosine == 7
+    both = package.evaluate("float.onnx", x, reference="float.onnx", metric=[cosine, "cosine"])
+    assert (both.cosine_, both.cosine) == (7, pytest.approx(1))
+
+
 def test_a_function_is_a_metric(x, y):
     def accuracy(outputs, labels):
         assert outputs.shape == (len(labels), 10)

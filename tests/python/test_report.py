@@ -10,6 +10,7 @@ import pytest
 from browser import Browser
 from detectors import IMAGES, lookup_model, numbered_photos
 from faults import QdqFile, quantized
+from models import Net, samples
 from PIL import Image
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><b id=bold>&amp;'\x01é"
@@ -87,6 +88,18 @@ def test_the_page_of_each_command(octavo, tmp_path, browser):
     quantized(octavo, "residual", "--report", "quantize.html")
     assert {"recipes", "ranges", "layers"} <= set(open_cleanly(browser, tmp_path / "quantize.html"))
     assert browser.evaluate("document.querySelector('h2').textContent").startswith("Passed")
+    assert "Most harmful" in browser.evaluate("document.querySelector('#verdict').textContent")
+
+    samples(tmp_path / "x.npy")
+    net = Net()
+    rows = net.op("Flatten", net.op("Relu", net.conv("x", 3, 4, name="clipped")))
+    net.save(tmp_path / "embedder.onnx", net.op("LpNormalization", rows))
+    methods = ("--method", "percentile:80,percentile:85", "--report", "loss.html")
+    octavo("quantize", "embedder.onnx", "--data", "x.npy", "-o", "loss.onnx", *methods)
+    open_cleanly(browser, tmp_path / "loss.html")
+    headline = browser.evaluate("document.querySelector('#verdict').textContent")
+    assert headline.startswith("Degraded") and "Cosine" in headline and "Most harmfulclipped" in headline
+    assert "Agreement" not in browser.evaluate("document.querySelector('main').textContent")
 
     octavo("compare", "int8.onnx", *DATA, "--device", "reference,reference", "--save-outputs", "saved.npz")
     np.save(tmp_path / "few.npy", np.load(tmp_path / "saved.npz")["x"])

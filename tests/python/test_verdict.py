@@ -1,0 +1,250 @@
+"""The verdict in the task's terms, blame by harm at the outputs, and accuracy targets."""
+
+import numpy as np
+import pytest
+from detectors import CATEGORIES, IMAGES, LAYOUTS, encode, lookup_model, numbered_photos, scene
+from models import Net, literal, residual_classifier, samples, sqnr
+from onnxruntime import quantization
+
+import onnx
+
+QUANTIZE = ("quantize", "float.onnx", "--data", "x.npy", "-o", "int8.onnx")
+EVAL = ("eval", "other.onnx", "--reference", "float.onnx", "--data", "x.npy")
+
+
+def only_kept(record):
+    (kept,) = record["kept"]
+    assert kept["low"] <= kept["value"] <= kept["high"]
+    return kept
+
+
+def fragile_trunk(net, spread, activation="LeakyRelu"):
+    """Sixteen channels, after a layer that one scale serves the worse, the greater `spread` is."""
+    gain = np.geomspace(1, spread, 12)
+    hidden = net.op(activation, net.conv("x", 3, 12, gain=gain, name="first"))
+    weights = net.rng.standard_normal((16, 12, 3, 3)) / gain[:, None, None] / 10
+    return net.op("Conv", hidden, weights, name="fragile", pads=[1] * 4)
+
+
+def embedder(net, features):
+    rows = net.op("MatMul", net.op("Flatten", features), net.rng.normal(0, 0.02, (16 * 256, 32)))
+    return net.op("LayerNormalization", rows, np.ones(32))
+
+
+def detector(net, features):
+    """YOLO's columns: a box in pixels, and three scores."""
+    boxes = net.op("Mul", net.op("Sigmoid", net.conv(features, 16, 4, 1, gain=0.5)), 16.0)
+    scores = net.op("Sigmoid", net.conv(features, 16, 3, 1, gain=20, bias=-60))
+    return net.op("Reshape", net.op("Concat", boxes, scores, axis=1), [0, 7, 256])
+
+
+HEADS = {
+    "detections_kept": (detector, 35, "confident detections are lost"),
+    "mask_kept": (lambda net, features: net.conv(features, 16, 5, 1), 55, "masks, background aside, are lost"),
+    "cosine": (embedder, 35, "embeddings in 'y' have turned away"),
+    "sqnr_db": (lambda net, features: net.conv(features, 16, 3, 1), 35, "the error in output 'y' is"),
+}
+
+
+@pytest.mark.parametrize("measure", HEADS)
+def test_a_loss_short_of_collapse_draws_a_warning_in_the_terms_of_the_task(octavo, tmp_path, measure):
+    head, spread, words = HEADS[measure]
+    net = Net()
+    net.save(tmp_path / "float.onnx", head(net, fragile_trunk(net, spread)))
+    samples(tmp_path / "x.npy", 256)
+    naive = octavo.json(*QUANTIZE, "--method", "max")
+    assert (naive["passed"], naive["verdict"], only_kept(naive)["measure"]) == (True, "degraded", measure)
+    assert any(words in warning and "on 32 samples" in warning for warning in naive["warnings"])
+    assert naive["most_harmful"][0] == "fragile" and not naive["blamed_layers"]
+    shown = octavo(*QUANTIZE, "--method", "max").stdout
+    assert "Degraded" in shown and "Passed" not in shown and "--keep-float: fragile" in shown
+
+    cured = octavo.json(*QUANTIZE, "--method", "max", "--keep-float", "fragile")
+    assert (cured["verdict"], cured["warnings"], only_kept(cured)["measure"]) == ("good", [], measure)
+
+
+def test_few_samples_leave_the_verdict_unsure(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy")
+    for count, verdict in ((4, "unsure"), (200, "good")):
+        samples(tmp_path / "val.npy", count, seed=2)
+        line = (*QUANTIZE, "--method", "max", "--val", "val.npy")
+        record = octavo.json(*line)
+        assert (record["verdict"], only_kept(record)["measure"]) == (verdict, "classes_kept")
+        assert ("4 samples are too few" in octavo(*line).stdout) == (count == 4)
+
+
+def test_a_choice_that_never_changes_proves_nothing(octavo, tmp_path):
+    net = Net()
+    rows = net.op("Gemm", net.op("Flatten", "x"), net.rng.normal(0, 0.04, (768, 4)), [0.0, 9, 0, 0])
+    net.save(tmp_path / "float.onnx", rows)
+    samples(tmp_path / "x.npy")
+    assert only_kept(octavo.json(*QUANTIZE, "--method", "max"))["measure"] == "sqnr_db"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_detections_are_counted_unasked_as_the_metric_counts_them(octavo, tmp_path, layout):
+    _, found = scene()
+    lookup_model(tmp_path / "float.onnx", encode(layout, found))
+    changed = [{**one, "category_id": CATEGORIES[0]} if i % 3 == 0 else one for i, one in enumerate(found)]
+    lookup_model(tmp_path / "other.onnx", encode(layout, changed))
+    line = (*EVAL[:-1], "photos", "--preprocess", numbered_photos(tmp_path / "photos"))
+    record = octavo.json(*line)
+    kept = only_kept(record)
+    assert record["samples"] == IMAGES and kept["measure"] == "detections_kept" and 50 < kept["value"] < 90
+    assert kept["value"] == pytest.approx(octavo.json(*line, "--metric", "map")["detections_kept"])
+
+
+def test_the_background_does_not_hide_the_loss_of_small_objects(octavo, tmp_path):
+    for name, level in (("float", 2.0), ("other", 2.5)):
+        net = Net()
+        logits = net.op("Conv", "x", np.reshape([500.0, 0, 0], (1, 3, 1, 1)), [-500 * level])
+        net.save(tmp_path / f"{name}.onnx", net.op("Sigmoid", logits))
+    x = samples(tmp_path / "x.npy")[:, 0]
+    kept = only_kept(octavo.json(*EVAL))
+    assert kept["measure"] == "mask_kept"
+    assert kept["value"] == pytest.approx(100 * (x > 2.5).sum() / (x > 2).sum(), abs=0.5)
+
+
+def test_the_interval_of_the_sqnr_matches_its_spread_between_draws(octavo, tmp_path):
+    for name, limit in (("float", 100.0), ("other", 2.0)):
+        net = Net()
+        net.save(tmp_path / f"{name}.onnx", net.op("Clip", "x", -limit, limit))
+    draws = np.random.default_rng(0).standard_normal((200, 32, 768))
+    spread = np.std([sqnr(draw, np.clip(draw, -2, 2)) for draw in draws])
+    samples(tmp_path / "x.npy", 32)
+    record = octavo.json(*EVAL)
+    assert record["sqnr_error_db"] == pytest.approx(spread, rel=0.35)
+    assert only_kept(record)["high"] - record["sqnr_db"] == pytest.approx(2.04 * record["sqnr_error_db"], rel=0.02)
+
+
+def cosines(first, second):
+    return np.array([np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(first, second, strict=True)])
+
+
+def test_an_embedding_is_scored_by_cosine_and_shows_no_agreement(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", embedder(net, fragile_trunk(net, 35)))
+    x = samples(tmp_path / "x.npy")
+    assert "agreement" not in octavo(*QUANTIZE, "--method", "max,mse").stdout
+    line = ("eval", "int8.onnx", "--data", "x.npy", "--metric", "cosine")
+    record = octavo.json(*line, "--reference", "float.onnx")
+    expected = cosines(literal(tmp_path / "float.onnx", x), literal(tmp_path / "int8.onnx", x))
+    assert (record["cosine"], record["cosine_min"]) == pytest.approx((expected.mean(), expected.min()), abs=1e-4)
+    assert "agreement" in record and "agreement" not in octavo(*line, "--reference", "float.onnx").stdout
+    assert "it needs --reference" in octavo(*line, status=2).stderr
+
+    samples(tmp_path / "val.npy", 16, seed=2)
+    mixed = octavo.json(*QUANTIZE, "--method", "max", "--metric", "cosine", "--val", "val.npy", "--max-drop", 0.002)
+    assert mixed["cosine"] >= 0.998 and [layer["name"] for layer in mixed["float_layers"]] == ["fragile"]
+    assert any("--max-drop chose" in warning for warning in mixed["warnings"])
+
+
+def test_padded_tokens_do_not_count(octavo, tmp_path):
+    for name, limit in (("float", 1000.0), ("other", 2.0)):
+        net = Net()
+        model = onnx.load(net.save(tmp_path / f"{name}.onnx", net.op("Clip", "x", -limit, limit), ("batch", 8, 32)))
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info("attention_mask", onnx.TensorProto.INT64, ["batch", 8])
+        )
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    rng = np.random.default_rng(0)
+    real = np.arange(8) < rng.integers(2, 9, (24, 1))
+    x = np.float32(rng.standard_normal((24, 8, 32)) * np.where(real, 1, 50)[..., None])
+    np.savez(tmp_path / "x.npz", x=x, attention_mask=real.astype(np.int64))
+    record = octavo.json(*EVAL[:-1], "x.npz", "--metric", "cosine")
+    assert record["sqnr_db"] == pytest.approx(sqnr(x[real], np.clip(x[real], -2, 2)), abs=0.01)
+    tokens = [sample[flags] for sample, flags in zip(x, real, strict=True)]
+    expected = cosines(tokens, [np.clip(sample, -2, 2) for sample in tokens]).mean()
+    assert record["cosine"] == pytest.approx(expected) == only_kept(record)["value"]
+
+
+def test_blame_goes_by_harm_at_the_outputs_and_not_by_a_layers_own_error(octavo, tmp_path):
+    net = Net()
+    noisy = net.op("Relu", net.conv("x", 3, 12, gain=np.geomspace(1, 300, 12), name="loud"))
+    weights = net.rng.standard_normal((16, 12, 1, 1)) / np.geomspace(1, 300, 12)[:, None, None]
+    faint = net.op("Mul", net.op("Tanh", net.op("Conv", noisy, weights, name="noisy")), 1e-4)
+    net.save(tmp_path / "float.onnx", net.op("Sum", fragile_trunk(net, 10), faint))
+    samples(tmp_path / "x.npy")
+    octavo(*QUANTIZE, "--method", "max")
+    line = ("compare", "float.onnx", "int8.onnx", "--data", "x.npy")
+    record = octavo.json(*line)
+    assert record["most_harmful"] == ["fragile", "first", "noisy", "loud"]
+    assert "--keep-float: fragile first" in octavo(*line).stdout
+    assert octavo.json("compare", "int8.onnx", "int8.onnx", "--data", "x.npy")["most_harmful"] == []
+
+
+def harms_in(log):
+    """The dB of each run of the search for harmful layers."""
+    return [float(line.split()[0]) for line in log.splitlines() if "dB with only" in line]
+
+
+def test_one_layer_of_hundreds_is_found_in_a_bounded_number_of_runs(octavo, tmp_path):
+    net, x = Net(), "x"
+    for i in range(200):
+        bias = np.full(3, {136: 60.0, 137: -60.0}.get(i, 0.0))
+        x = net.op("LeakyRelu", net.op("Conv", x, np.eye(3).reshape(3, 3, 1, 1), bias, name=f"conv{i}"), alpha=0.999)
+    net.save(tmp_path / "float.onnx", x, ("batch", 3, 4, 4))
+    samples(tmp_path / "x.npy", 48, shape=(3, 4, 4))
+    done = octavo(*QUANTIZE, "--method", "max", "--verbose", status=None)
+    assert "conv137" in done.stdout and len(harms_in(done.stderr)) < 80
+
+
+@pytest.mark.parametrize("options", [(), ("--target", "native"), ("--float-type", "fp16"), "onnxruntime"])
+def test_layers_that_were_rewritten_around_their_neighbours_are_judged_alone(octavo, tmp_path, options):
+    """No layer alone does more harm than all together, as one would whose map, bias or ReLU was left behind."""
+    net = Net()
+    stream = net.op("Relu", fragile_trunk(net, 100, "Relu"))
+    for _ in range(2):
+        branch = net.conv(net.op("Relu", net.conv(stream, 16, 16, 1)), 16, 16, 1)
+        stream = net.op("Relu", net.op("Add", branch, stream))
+    net.save(tmp_path / "float.onnx", net.conv(stream, 16, 3, 1))
+    x = samples(tmp_path / "x.npy")
+    if options == "onnxruntime":
+        batches = iter([{"x": x}])
+        reader = type("Reader", (), {"get_next": lambda _: next(batches, None)})()
+        quantization.quantize_static(tmp_path / "float.onnx", tmp_path / "int8.onnx", reader)
+    else:
+        octavo(*QUANTIZE, *options)
+    harms = harms_in(octavo("compare", "float.onnx", "int8.onnx", "--data", "x.npy", "--verbose").stderr)
+    whole = sqnr(literal(tmp_path / "float.onnx", x), literal(tmp_path / "int8.onnx", x))
+    assert len(harms) >= 7 and min(harms) > whole - 6
+
+
+def needs_more_on_loud_samples(folder, count):
+    """Two branches. One scale serves the first badly, and only loud samples leave the second's range."""
+    net = Net()
+    quiet = net.conv(net.op("Tanh", "x"), 3, 16, name="bounded")
+    net.save(folder / "float.onnx", net.op("Sum", quiet, net.conv("x", 3, 16, name="open")))
+    samples(folder / "x.npy", count)
+    samples(folder / "val.npy", 16, seed=2, gain=1.9)
+
+
+@pytest.mark.parametrize(("count", "verified"), [(96, True), (48, False)])
+def test_a_missed_target_is_met_with_more_float_layers_and_judged_afresh(octavo, tmp_path, count, verified):
+    needs_more_on_loud_samples(tmp_path, count)
+    line = (*QUANTIZE, "--method", "max", "--min-sqnr", 33)
+    assert octavo.json(*line)["float_layers"] == []
+    record = octavo.json(*line, "--val", "val.npy")
+    assert [layer["name"] for layer in record["float_layers"]] == ["open"]
+    assert (record["verified"], record["samples"]) == (verified, count // 8 if verified else 16)
+    assert any("helped to choose" in warning for warning in record["warnings"])
+    val = np.load(tmp_path / "val.npy")
+    assert sqnr(literal(tmp_path / "float.onnx", val), literal(tmp_path / "int8.onnx", val)) > 33
+
+
+def test_the_margin_of_a_target_follows_the_spread_between_samples(octavo, tmp_path):
+    needs_more_on_loud_samples(tmp_path, 256)
+    for gains, needs_float in ((1, False), (np.random.default_rng(0).lognormal(0, 0.7, (256, 1, 1, 1)), True)):
+        np.save(tmp_path / "x.npy", np.float32(samples(tmp_path / "x.npy", 256) * gains))
+        selected = octavo.json(*QUANTIZE, "--method", "max,percentile:90", "--min-sqnr", 1)["trials"][0]["sqnr_db"]
+        record = octavo.json(*QUANTIZE, "--method", "max", "--min-sqnr", selected - 0.4)
+        assert bool(record["float_layers"]) == needs_float
+
+
+def test_a_pipe_gets_a_line_for_each_phase(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy")
+    phases = [line.split()[0] for line in octavo(*QUANTIZE, "--min-sqnr", 20).stderr.splitlines()]
+    assert phases == ["Calibrating", "Trying", "Refining", "Choosing", "Checking", "Finding"]
+    assert octavo(*QUANTIZE, "--quiet").stderr == ""
