@@ -225,3 +225,19 @@ def test_keep_float_takes_several_values(octavo, tmp_path, line):
     net.save(tmp_path / "float.onnx", net.conv(net.conv(net.conv("x", 3, 4, name="stem"), 4, 4), 4, 4, name="a,b"))
     record = octavo.json("quantize", *line.split(), "--data", "random", "--method", "max", "-o", "int8.onnx")
     assert [layer["name"] for layer in record["float_layers"]] == ["stem", "a,b"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_channel_that_saw_no_spike_by_chance_keeps_room_for_one(octavo, tmp_path, seed):
+    net = Net(seed)
+    peaks = net.op("GlobalMaxPool", net.conv("x", 16, 16, 1, name="spiky"))
+    # Another branch gains from smoothing, so that the search applies it everywhere.
+    gain = np.geomspace(1, 300, 16)
+    uneven = net.op("Mul", net.op("Tanh", "x"), gain[:, None, None])
+    texture = net.op("Conv", uneven, 4 * net.rng.standard_normal((16, 16, 1, 1)) / gain[:, None, None])
+    net.save(tmp_path / "float.onnx", net.op("Add", texture, peaks), ("batch", 16, 16, 16))
+    x = samples(tmp_path / "x.npy", 48 + 64, seed, (16, 16, 16))
+    x[np.arange(len(x)), net.rng.integers(16, size=len(x)), 3, 5] = net.rng.uniform(90, 100, len(x))
+    np.save(tmp_path / "x.npy", x[:48])
+    octavo(*QUANTIZE, "--skip", "refinement", "--force", status=None)
+    assert sqnr(literal(tmp_path / "float.onnx", x[48:]), literal(tmp_path / "int8.onnx", x[48:])) > 30

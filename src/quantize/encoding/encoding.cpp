@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "quantize/recovery/centring.h"
+#include "quantize/recovery/channel_extents.h"
 #include "quantize/recovery/smoothing.h"
 
 namespace octavo::quantization {
@@ -55,9 +56,10 @@ class SiteEncoder {
     const std::vector<float> base = centres && by_channel
                                         ? channel_bases(statistics_, padding_ != Product::Padding::None)
                                         : std::vector(site_.channels, 0.0f);
-    const std::vector<float> factor = setting_.smoothing > 0 && by_channel
-                                          ? smoothing_factors(extents(base), products_, setting_.smoothing)
-                                          : std::vector(site_.channels, 1.0f);
+    const std::vector<float> factor =
+        setting_.smoothing > 0 && by_channel
+            ? smoothing_factors(channel_extents(statistics_, base), products_, setting_.smoothing)
+            : std::vector(site_.channels, 1.0f);
     const bool maps = !all_are(base, 0) || !all_are(factor, 1);
     const auto distribution = maps ? calibrate::distribution_of(statistics_, base, factor)
                                    : calibrate::distribution_of(statistics_);
@@ -92,13 +94,6 @@ class SiteEncoder {
   }
 
  private:
-  std::vector<float> extents(const std::vector<float>& base) const {
-    std::vector<float> result(base.size());
-    for (size_t c = 0; c < base.size(); ++c)
-      result[c] = std::max(statistics_.channels[c].max - base[c], base[c] - statistics_.channels[c].min);
-    return result;
-  }
-
   // A positive factor passes through a ReLU. An offset does not, but one that all channels share moves its
   // corner, which makes it a Clip.
   bool can_fold(bool scales, bool shifts, bool uniform_offset) const {
