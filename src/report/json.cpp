@@ -231,6 +231,7 @@ std::string to_json(const FinetuneResult& result) {
     Json entry{{"epoch", epoch.epoch}, {"loss", epoch.loss}};
     put(entry, "training_loss", epoch.training_loss);
     entry.update(scores_json(epoch.scores));
+    entry.erase("sqnr_error_db");  // A checkpoint does not keep it.
     return entry;
   });
   json["warnings"] = result.warnings;
