@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the GPU tables of docs/performance.md, through the command line.
+"""Prints the GPU tables of docs/figures.md, through the command line.
 
     bench/gpu_table.py resnet50 vit_base_patch16_224 --batch 1 8 128 [--torch-fp16]
     bench/gpu_table.py unet@256 upscaler.onnx@538 --batch 1 --own-fp16

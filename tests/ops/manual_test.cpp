@@ -31,7 +31,7 @@ become constants, and a model's own functions are inlined.
 
 | Runs | Meaning |
 |---|---|
-| region | On the device, fused with its neighbours into a [region](architecture.md#regions) or into the epilogue of the layer before it |
+| region | On the device, fused with its neighbours into a [region](internals/architecture.md#regions) or into the epilogue of the layer before it |
 | own kernel | On the device, in a kernel that was written for it or in a library's. Where both are listed, a region takes the forms that the kernel does not, such as a convolution whose weights are computed |
 | constant | Nowhere: the result is worked out once the input shapes are known. One of over 2^24 elements is made on the host at each run |
 | expanded | On the device, as the matrix products and regions that it becomes once the input shapes are known. A recurrent layer is unrolled, so building it takes longer with more steps |
@@ -44,7 +44,7 @@ weights that treats each row alone goes back to the device. A CumSum whose axis 
 `build` and `quantize` name all such nodes in a warning, and [`inspect`](debugging.md#host-steps-and-estimates) counts them.
 
 This page is generated from the registry and the compiler: `OCTAVO_UPDATE_DOCS=1 build/test_ops` rewrites it.
-[Architecture](architecture.md#adding-an-operator) shows how to add an operator.
+[Architecture](internals/architecture.md#adding-an-operator) shows how to add an operator.
 
 | Operator | Types | Role | Runs | Limits |
 |---|---|---|---|---|

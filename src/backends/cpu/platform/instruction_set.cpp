@@ -45,7 +45,7 @@ bool has_amx() {
 
 #endif
 
-// The best first. The INT8 rates of AMX, AVX-512 and AVX2 follow from ResNet-50 in docs/performance.md, and
+// The best first. The INT8 rates of AMX, AVX-512 and AVX2 follow from ResNet-50 in docs/figures.md, and
 // the others from the width of their instructions.
 constexpr std::array kInstructionSets{
 #if defined(__x86_64__)

@@ -29,7 +29,7 @@ constexpr std::array<Design, 8> kDesigns{{
 
 }  // namespace
 
-// The shares are fitted to the H100's times in docs/performance.md.
+// The shares are fitted to the H100's times in docs/figures.md.
 runtime::Rates DeviceSpec::rates() const {
   constexpr double kShareOfArithmetic = 0.6, kShareOfBandwidth = 0.9, kInstructionsPerElement = 32;
   const double cycles = 1e6 * gigahertz * multiprocessors;
