@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 
+#include "ops/body.h"
 #include "runtime/plan.h"
 
 namespace octavo::runtime {
@@ -21,15 +22,19 @@ using Borrowed = std::map<ir::ValueId, std::byte*>;
 /// Runs plans on one stream, in one block of memory that they share. One thread uses it at a time.
 class Executor {
  public:
-  explicit Executor(std::shared_ptr<const Backend> backend);
+  explicit Executor(std::shared_ptr<const Backend> backend, ops::BodyRunner run_body = {});
   Executor(const Executor&) = delete;  // Recordings point back here.
   Executor& operator=(const Executor&) = delete;
 
+  /// Its memory will be this large from the start, if the device has that much, so that it need not grow.
+  void reserve(size_t bytes) { reserved_bytes_ = bytes; }
   /// Makes `plan` the one that the calls below act on. Values of the previous plan are lost.
   void select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed = {});
   const Plan& plan() const { return *bindings_.front().plan; }
   Stream& stream() { return *stream_; }
 
+  /// Where a value lies on the device.
+  std::byte* address(ir::ValueId id) const;
   /// Enqueue copies of a value's bytes, in its own layout.
   void upload(ir::ValueId id, Bytes bytes);
   void download(ir::ValueId id, std::span<std::byte> bytes);
@@ -54,7 +59,6 @@ class Executor {
     std::vector<std::function<void()>> recordings;
   };
 
-  std::byte* address(ir::ValueId id) const;
   void record(Binding& binding);
   void enqueue_for_capture();
   void run_staged(const Step& step);
@@ -62,6 +66,8 @@ class Executor {
 
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Stream> stream_;
+  ops::BodyRunner run_body_;
+  size_t reserved_bytes_ = 0;
   Buffer arena_;
   /// The most recently used first.
   std::list<Binding> bindings_;
