@@ -24,8 +24,9 @@ become constants, and a model's own functions are inlined.
 - **Types** are those of the first input. Floats are FP32, FP16 and FP64, and arithmetic on all three is FP32.
   Integers have 8 to 64 bits, signed or not, and arithmetic on them is INT64. There are no strings, BF16,
   8-bit floats or 4-bit types.
-- A **product** is the work that INT8 is for. An operator that **moves** elements commutes with per-tensor
-  quantization; Resize does so only in mode `nearest`, Pad except in mode `constant`, and MaxPool without indices.
+- **Role** says what quantization does with the operator. A *product* is a convolution or a matrix product, which is the work
+  that runs in INT8. An operator that *moves* elements does not change their values, so it can work on 8-bit data as it is.
+  That holds for Resize only in mode `nearest`, for Pad except in mode `constant`, and for MaxPool without indices.
 
 **Runs** says where the work is done, on the CPU and on a GPU alike.
 
@@ -36,13 +37,17 @@ become constants, and a model's own functions are inlined.
 | constant | Nowhere: the result is worked out once the input shapes are known. One of over 2^24 elements is made on the host at each run |
 | expanded | On the device, as the matrix products and regions that it becomes once the input shapes are known. A recurrent layer is unrolled, so building it takes longer with more steps |
 | replaced | It becomes other operators on import |
-| host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch, and a `Loop` with a fixed number of turns is unrolled. The host steers any other, and a body of 2^20 multiply-accumulates or more is compiled for the device |
+| host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch, and a `Loop` with a fixed number of turns is unrolled. For any other, the CPU chooses the branch or counts the turns, and the body is compiled for the device if it has 2^20 multiply-accumulates or more |
 
 Any node also runs on the host if its shape depends on the data, as with a Reshape, a Range or a TopK whose sizes are
-computed from the input's values, and so do the nodes that follow it. Among those, a stretch of products with constant
-weights that treats each row alone goes back to the device, and so does the network behind a node whose sizes follow from
-parameters, such as a Resize by an input's ratio. A CumSum whose axis is not constant runs on the host too.
-`build` and `quantize` name all such nodes in a warning, and [`inspect`](debugging.md#host-steps-and-estimates) counts them.
+computed from the input's values. So do the nodes that follow it, with two exceptions that run on the device:
+
+- Convolutions and matrix products with constant weights that process each row independently, as the second stage of
+  Faster R-CNN does for each proposed box.
+- The network after a node whose sizes depend only on a parameter, such as a Resize by a ratio that is an input of the model.
+
+A CumSum whose axis is not constant runs on the host too. `build` and `quantize` name all host nodes in a warning, and
+[`inspect`](debugging.md#host-steps-and-estimates) counts them.
 
 This page is generated from the registry and the compiler: `OCTAVO_UPDATE_DOCS=1 build/test_ops` rewrites it.
 [Architecture](internals/architecture.md#adding-an-operator) shows how to add an operator.
