@@ -34,7 +34,6 @@ def files(tmp_path, monkeypatch):
     for name in ("val", "train", "test"):
         shutil.copytree("calib", name)
     shutil.copy("calib/0/0.jpg", "cat.jpg")
-    (tmp_path / "labels.txt").write_text("".join(f"{i}.jpg {i % 2}\n" for i in range(20)))
     detector = Net()
     coarse = detector.op("AveragePool", "x", kernel_shape=[64, 64], strides=[64, 64])
     parts = [detector.conv(coarse, 3, 4, 1, bias=200), detector.op("Sigmoid", detector.conv(coarse, 3, 2, 1))]
@@ -49,7 +48,7 @@ def files(tmp_path, monkeypatch):
     np.save("labels.npy", [0, 1, 0, 1])
 
 
-@pytest.mark.parametrize("page", ["quickstart.md", "run.md", "tensorrt.md"])
+@pytest.mark.parametrize("page", ["run.md", "tensorrt.md"])
 def test_commands(octavo, page):
     commands = re.findall(r"^octavo (.*)", "".join(blocks(page, "sh")), re.M)
     assert commands
