@@ -66,7 +66,8 @@ TEST(Batches, TheFirstErrorSurfacesInItsTurn) {
 TEST(Batches, ReadingAheadIsBoundedAndMayBeAbandoned) {
   const auto data = std::make_shared<CountingDataset>(std::vector<int64_t>(10000, 1));
   EXPECT_EQ(BatchReader(data, {4, 1}).next()->count, 4);
-  EXPECT_LE(data->loads, 2 * 4 + thread_count());
+  // The batch that was taken, the one that is joined ahead, and the samples for a third.
+  EXPECT_LE(data->loads, 3 * 4 + thread_count());
 }
 
 }  // namespace
