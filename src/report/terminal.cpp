@@ -119,7 +119,7 @@ std::string verdict_text(const QuantizeResult& result) {
   if (!result.verified) return "Unverified";
   if (result.verdict == "degraded") return "Degraded: it has not collapsed, but it is short of good";
   if (result.verdict != "unsure") return "Passed";
-  return fmt::format("Passed, but {} samples are too few to rule out a loss", result.evaluation.samples);
+  return fmt::format("Unsure: {} samples are too few to rule out a loss.\nPassed", result.evaluation.samples);
 }
 
 // "2 person, 1 dog", by their best scores.

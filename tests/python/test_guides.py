@@ -60,7 +60,9 @@ def follow(page, octavo, capsys):
 
 
 def last_row(text):
-    return [float(number) for number in re.findall(r"\d+\.\d+", text.splitlines()[-1])]
+    """The figures in the last row above the table of the answers kept."""
+    scores = re.split(r"^.*judged by", text, flags=re.M)[0]
+    return [float(number) for number in re.findall(r"\d+\.\d+", scores.splitlines()[-1])]
 
 
 def save(picture, path):
