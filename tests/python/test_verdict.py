@@ -233,6 +233,21 @@ def test_a_missed_target_is_met_with_more_float_layers_and_judged_afresh(octavo,
     assert sqnr(literal(tmp_path / "float.onnx", val), literal(tmp_path / "int8.onnx", val)) > 33
 
 
+def test_after_a_miss_a_layer_may_return_to_int8(octavo, tmp_path):
+    """The selection samples send `bounded` to float and keep `open`, which is the one that --val needs there."""
+    net = Net()
+    quiet = net.conv(net.op("Tanh", "x"), 3, 16, 1, gain=2.6, name="bounded")
+    net.save(tmp_path / "float.onnx", net.op("Sum", quiet, net.conv("x", 3, 16, name="open")))
+    samples(tmp_path / "x.npy")
+    samples(tmp_path / "val.npy", 16, seed=2, gain=1.9)
+    samples(tmp_path / "like.npy", 16, seed=3)
+    line = (*QUANTIZE, "--method", "max")
+    target = octavo.json(*line, "--keep-float", "bounded", "--val", "like.npy")["sqnr_db"] - 0.8
+    for val, layer in (("like.npy", "bounded"), ("val.npy", "open")):
+        record = octavo.json(*line, "--min-sqnr", target, "--val", val)
+        assert [one["name"] for one in record["float_layers"]] == [layer]
+
+
 def test_the_margin_of_a_target_follows_the_spread_between_samples(octavo, tmp_path):
     needs_more_on_loud_samples(tmp_path, 256)
     for gains, needs_float in ((1, False), (np.random.default_rng(0).lognormal(0, 0.7, (256, 1, 1, 1)), True)):

@@ -74,8 +74,8 @@ class QuantizeJob {
   }
 
   Draft meet_targets(Quantizer& quantizer, const Recipe& chosen) {
-    Draft draft =
-        draft_of(quantizer, settings_.has_accuracy_target() ? mix_precisions(quantizer, chosen) : chosen);
+    Draft draft = draft_of(
+        quantizer, settings_.has_accuracy_target() ? mix_precisions(quantizer, chosen, judge()) : chosen);
     const Requirements& required = settings_.requirements;
     if (draft.recipe.in_float != chosen.in_float) {
       if (options_.max_drop) {
@@ -92,24 +92,27 @@ class QuantizeJob {
       const Samples missed = problem_.verdict_samples();
       if (missed == problem_.samples || std::ranges::count(problem_.selected_on, missed) > 0) break;
       problem_.selected_on.push_back(missed);
-      const Recipe further = mix_precisions(quantizer, draft.recipe);
+      // It starts afresh, since the layer that harms these samples may be the one that the others left in
+      // INT8.
+      Judge by_missed = judge_on(missed);
+      const Recipe further = mix_precisions(quantizer, chosen, by_missed);
       if (further.in_float == draft.recipe.in_float ||
           !required.meets_sqnr_targets(
               evaluate_against_float(problem_, quantizer.apply(further).graph, missed, nullptr))) {
         problem_.selected_on.pop_back();
         break;
       }
-      log_notice("the verdict missed the target, so more layers stay in float: {} in place of {}",
+      log_notice("the verdict missed the target, so the layers in float were chosen again: {} in place of {}",
                  further.in_float.size(), draft.recipe.in_float.size());
       draft = draft_of(quantizer, further);
     }
     return draft;
   }
 
-  Recipe mix_precisions(Quantizer& quantizer, const Recipe& recipe) {
+  Recipe mix_precisions(Quantizer& quantizer, const Recipe& recipe, Judge& of_harm) {
     const Requirements& required = settings_.requirements;
     announce_phase("Choosing the layers that the accuracy target needs in float");
-    return keep_cheapest_in_float(quantizer, judge(), recipe, [&](const Graph& candidate) {
+    return keep_cheapest_in_float(quantizer, of_harm, recipe, [&](const Graph& candidate) {
       const auto promises = [&](const Evaluation& evaluation) {
         return required.promises_sqnr_targets(evaluation, problem_.verdict_samples()->size());
       };
@@ -211,10 +214,12 @@ class QuantizeJob {
                              : problem_.samples       ? problem_.samples
                                                       : problem_.validation;
     if (!samples) fail_input("an accuracy target needs --data to measure it on");
-    if (!judge_)
-      judge_.emplace(samples, problem_.model, problem_.placement.judged, problem_.device,
-                     options_.data.batch);
+    if (!judge_) judge_.emplace(judge_on(samples));
     return *judge_;
+  }
+
+  Judge judge_on(const Samples& samples) const {
+    return {samples, problem_.model, problem_.placement.judged, problem_.device, options_.data.batch};
   }
 
   const QuantizeOptions& options_;
