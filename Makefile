@@ -3,7 +3,8 @@
 # make test        builds everything, then runs the C++ and Python tests
 # make test-ci     the same with PyTorch, timm, transformers and a Triton server; a skip that nobody expected fails
 # make test-all    all of CI, and what is slow and rarely breaks: the tests that need Ray or Ultralytics, the CUDA
-#                  back end for every GPU and as PTX alone, and the sanitizers on every instruction set
+#                  back end for every GPU and as PTX alone, the sanitizers on every instruction set, and the
+#                  CPU back end with oneDNN 3 and for Arm under QEMU
 # make lint        checks format, includes, clang-tidy, ruff and mypy
 # make gpu-bundle  packs the program, GPU tests and benchmarks for another machine; PROGRAMS chooses among them
 # make ort-headers fetches ONNX Runtime's headers with micromamba, so that its provider is built; test-ci does too
@@ -41,7 +42,7 @@ demo: configure
 	$(NINJA) octavo
 	python3 examples/fashion/demo.py --octavo $(BUILD)/octavo --folder $(BUILD)/demo
 
-# Tests run side by side, and threads that spin while they wait would hold each other up.
+# Tests run side by side, and OpenMP's threads, on which float products run, would spin and hold each other up.
 test: export OMP_WAIT_POLICY = passive
 test: everything $(VENV)/test.installed
 	@scripts/install_packages.sh browser
@@ -59,6 +60,8 @@ test-all: export YOLO_OFFLINE = true
 test-all: $(VENV)/all.installed lint test-ci demo cuda-targets
 	scripts/sanitize.sh --all
 	scripts/sanitize.sh --threads
+	scripts/test_onednn3.sh
+	scripts/test_arm.sh
 
 # The default targets leave the newer GPUs to their driver's compiler. These need nvcc 12.8 or later.
 cuda-targets:
@@ -89,7 +92,7 @@ gpu-bundle: configure
 	    $(NINJA) $$files && scripts/bundle.sh $(BUILD) $$files
 
 clean:
-	rm -rf build-wheel $(BUILD) $(BUILD)-cuda $(BUILD)-ptx $(VENV)
+	rm -rf build-wheel $(BUILD) $(BUILD)-cuda $(BUILD)-ptx build-arm build-onednn3 build-sanitize build-threads $(VENV)
 
 $(VENV)/triton.installed: scripts/requirements-triton.txt | $(VENV)/test.installed
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/triton -r $<

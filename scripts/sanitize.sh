@@ -17,9 +17,11 @@ configure() {
 
 if [[ ${1:-} == --threads ]]; then
   configure build-threads thread
-  ninja -C build-threads -j "$jobs" test_engine
-  # ThreadSanitizer cannot see into OpenMP, so each call has one thread.
-  OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 exec build-threads/test_engine --gtest_filter='*Threads*'
+  ninja -C build-threads -j "$jobs" test_base test_engine
+  export TSAN_OPTIONS=halt_on_error=1
+  build-threads/test_base --gtest_filter='*Threads*'
+  # ThreadSanitizer cannot see into OpenMP, on which float products run, so each call has one thread.
+  OMP_NUM_THREADS=1 exec build-threads/test_engine --gtest_filter='*Threads*'
 fi
 
 # Sanitizers add symbols to every unit, so those of the instruction sets are checked in the ordinary build only.

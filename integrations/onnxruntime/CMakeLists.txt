@@ -12,7 +12,7 @@ octavo_configure(octavo_onnxruntime)
 target_include_directories(octavo_onnxruntime PRIVATE ${PROJECT_SOURCE_DIR}/integrations)
 target_include_directories(octavo_onnxruntime SYSTEM PRIVATE ${OCTAVO_ORT_INCLUDE})
 target_link_libraries(octavo_onnxruntime PRIVATE octavo_inspect octavo_onnx ${CMAKE_DL_LIBS})
-# It is never unloaded, since OpenMP's threads outlive it.
+# It is never unloaded, since its threads outlive it.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(octavo_onnxruntime PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
                     LINKER:--version-script=${exports})

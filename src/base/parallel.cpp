@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <exception>
+#include <chrono>
 #include <fstream>
+#include <memory>
 
 #include "base/error.h"
+#include "base/team.h"
 #include "base/thread_limit.h"
 
 namespace octavo {
@@ -16,10 +18,17 @@ namespace {
 
 std::atomic<int> requested_threads{0};
 
-// A forked child would wait for ever for libgomp's threads, which it does not inherit. Once they are ended,
-// each process starts its own.
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+thread_local std::unique_ptr<Team> own_team;
+thread_local std::chrono::steady_clock::time_point openmp_until;
+
+// A forked child would wait for ever for threads that it does not inherit. Once they are ended, each process
+// starts its own.
+void end_threads() {
+  if (Team::is_working()) return;
+  own_team.reset();
+  omp_pause_resource_all(omp_pause_soft);
+}
+[[maybe_unused]] const int kForkHandler = pthread_atfork(end_threads, nullptr, nullptr);
 
 // OpenMP counts the cores in the affinity mask, but knows nothing of a container's CPU quota.
 int available_threads() {
@@ -34,7 +43,6 @@ int available_threads() {
 }  // namespace
 
 ThreadLimit::ThreadLimit(int threads) : count(threads) {
-  constexpr int kMostThreads = 1024;
   if (count < 0 || count > kMostThreads)
     fail_input("the thread count must be 0 to {}, not {}", kMostThreads, count);
 }
@@ -48,29 +56,22 @@ int thread_count() {
   return requested > 0 ? requested : available;
 }
 
-void apply_thread_count() { omp_set_num_threads(thread_count()); }
+void note_openmp_work() {
+  // Several times as long as libgomp spins, since a change of threads in the middle of a model would cost
+  // that.
+  openmp_until = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+}
 
-void detail::run_parallel(int64_t count, void (*task)(const void*, int64_t, int), const void* body) {
+void detail::run_parallel(int64_t count, int workers, Task task, const void* body) {
   const int threads = thread_count();
-  if (count <= 1 || threads == 1 || omp_in_parallel()) {
+  workers = static_cast<int>(std::min<int64_t>(std::min(workers, threads), count));
+  if (workers <= 1 || Team::is_working() || omp_in_parallel()) {
     for (int64_t index = 0; index < count; ++index) task(body, index, 0);
     return;
   }
-  std::atomic<int64_t> next{0};
-  std::exception_ptr failure;
-  // Always the whole team: libgomp ends and restarts threads when the team's size changes.
-#pragma omp parallel num_threads(threads)
-  {
-    const int thread = omp_get_thread_num();
-    try {
-      for (int64_t index = next++; index < count; index = next++) task(body, index, thread);
-    } catch (...) {
-      next = count;
-#pragma omp critical(octavo_parallel_failure)
-      if (!failure) failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  if (!own_team || own_team->size() != threads) own_team = std::make_unique<Team>(threads);
+  const bool on_openmp = std::chrono::steady_clock::now() < openmp_until;
+  own_team->lead(count, {task, body, workers}, on_openmp ? Team::Helpers::OpenMp : Team::Helpers::Own);
 }
 
 }  // namespace octavo

@@ -9,5 +9,5 @@ target_link_libraries(octavo_c PRIVATE octavo_capi)
 target_include_directories(octavo_c INTERFACE ${PROJECT_SOURCE_DIR}/include)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(octavo_c PROPERTIES OUTPUT_NAME octavo SOVERSION 1 LINK_DEPENDS ${exports})
-# It is never unloaded, since OpenMP's threads and the CUDA back end outlive every engine.
+# It is never unloaded, since its threads and the CUDA back end outlive every engine.
 target_link_options(octavo_c PRIVATE LINKER:--version-script=${exports},--no-undefined,-z,nodelete)

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "backends/cpu/backend.h"
-#include "backends/cpu/platform/team.h"
+#include "backends/cpu/platform/itinerary.h"
 #include "backends/tactic_check.h"
 #include "base/error.h"
 #include "base/parallel.h"
@@ -45,23 +45,18 @@ TEST(CpuBackend, NamesItsInstructionSetAndRefusesAnUnknownOne) {
   }
 }
 
-TEST(CpuBackend, ARecordingRunsEachTaskOnceAndPassesErrorsOn) {
-  set_thread_count(5);
-  std::vector<int> counts(40);
-  bool fails = false;
-  const auto replay = cpu::keeping_one_team([&] {
-    for (int job = 1; job <= 200; ++job) {
-      const int workers = 1 + job % 6;
-      cpu::share_out(
-          std::ssize(counts), [&](int64_t i, int worker) { counts[i] += worker < workers; }, workers);
-    }
-    if (fails) fail_input("as asked");
-  });
-  for (int i = 0; i < 3; ++i) replay();
-  EXPECT_EQ(counts, std::vector(40, 600));
-  fails = true;
-  EXPECT_THROW(replay(), Error);
-  set_thread_count(0);
+TEST(CpuBackend, ARecordingLearnsWhichWeightsComeNext) {
+  struct Reader final : cpu::WeightReader {
+    std::span<const int8_t> first_weights(int) const override { return {}; }
+  } const first, second;
+  using Readers = std::vector<const cpu::WeightReader*>;
+  Readers next;
+  const auto replay = cpu::with_itinerary([&] { next = {cpu::announce(first), cpu::announce(second)}; });
+  replay();
+  EXPECT_EQ(next, (Readers{nullptr, nullptr}));
+  replay();
+  EXPECT_EQ(next, (Readers{&second, nullptr}));
+  EXPECT_EQ(cpu::announce(first), nullptr);
 }
 
 // Small weights make the longest runs of 16-bit sums. Two rows take each channel to the ends of its span.

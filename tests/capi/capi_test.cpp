@@ -176,7 +176,7 @@ TEST_F(CApi, AContextOutlivesItsEngine) {
 }
 
 TEST_F(CApi, EachEngineHasItsOwnThreadCount) {
-  // OpenMP starts a team for each thread that calls it, and keeps it while that thread lives.
+  // Each thread that calls has helpers of its own, for as long as it lives.
   std::jthread([&] {
     const int64_t before = threads_of_this_process();
     Tensor rows(DType::Float32, {40, 8, 6, 6});

@@ -8,8 +8,8 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nodes/kernels.h"
 #include "backends/cpu/platform/instruction_set.h"
+#include "backends/cpu/platform/itinerary.h"
 #include "backends/cpu/platform/peak.h"
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/training/kernels.h"
 #include "base/error.h"
 #include "base/parallel.h"
@@ -21,7 +21,7 @@ namespace {
 // One thread would be slow, and the others would fall asleep meanwhile.
 void copy_on_all_threads(std::byte* to, Bytes from) {
   constexpr int64_t kTaskBytes = 64 << 10;
-  share_out(ceil_div(std::ssize(from), kTaskBytes), [&](int64_t task, int) {
+  parallel_for(ceil_div(std::ssize(from), kTaskBytes), [&](int64_t task) {
     const int64_t at = task * kTaskBytes;
     std::memcpy(to + at, from.data() + at, std::min(kTaskBytes, std::ssize(from) - at));
   });
@@ -34,7 +34,7 @@ class CpuStream final : public runtime::HostStream {
     copy_on_all_threads(host.data(), {device, host.size()});
   }
   std::function<void()> record(std::function<void()> enqueue) override {
-    return keeping_one_team(std::move(enqueue));
+    return with_itinerary(std::move(enqueue));
   }
 };
 

@@ -45,8 +45,8 @@ class PoolKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
-    share_out_blocks(pool_.batch * pool_.height.output * pool_.width.output, channels_,
-                     [&](const Block& block) { run_block(launch.address(pool_.input), epilogue, block); });
+    parallel_for_blocks(pool_.batch * pool_.height.output * pool_.width.output, channels_,
+                        [&](const Block& block) { run_block(launch.address(pool_.input), epilogue, block); });
   }
 
  private:

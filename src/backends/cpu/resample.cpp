@@ -22,8 +22,9 @@ class ResampleKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
-    share_out_blocks(layer_.batch * layer_.height.output * layer_.width.output, channels_,
-                     [&](const Block& block) { run_block(launch.address(layer_.input), epilogue, block); });
+    parallel_for_blocks(
+        layer_.batch * layer_.height.output * layer_.width.output, channels_,
+        [&](const Block& block) { run_block(launch.address(layer_.input), epilogue, block); });
   }
 
  private:

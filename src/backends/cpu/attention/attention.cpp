@@ -3,8 +3,8 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/region/transpose.h"
+#include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -55,7 +55,7 @@ class AttentionKernel final : public Kernel {
                                     .channel_count = layer_.value_size});
       }
     };
-    share_out(tasks, task, workers_);
+    parallel_for(tasks, task, workers_);
   }
 
  private:
@@ -172,7 +172,7 @@ class AttentionKernel final : public Kernel {
   const ShortAttention* shorts_;
   const AttentionLayer& layer_;
   LoadedEpilogue epilogue_;
-  int workers_ = worker_count();
+  int workers_ = thread_count();
   int64_t key_pitch_, value_pitch_, staging_pitch_, task_queries_;
 };
 

@@ -3,8 +3,8 @@
 
 #include "backends/cpu/conv/onednn.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/region/finish_rows.h"
+#include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -67,7 +67,7 @@ class FloatConvKernel final : public Kernel {
   const float* make_dense(const float* input, float* dense) const {
     constexpr int64_t kTaskRows = 64;
     const int64_t rows = input_.rows(), channels = input_.channels();
-    share_out(ceil_div(rows, kTaskRows), [&](int64_t task, int) {
+    parallel_for(ceil_div(rows, kTaskRows), [&](int64_t task) {
       for (int64_t row = task * kTaskRows; row < std::min(rows, (task + 1) * kTaskRows); ++row)
         std::copy_n(input + row * input_.pitch, channels, dense + row * channels);
     });

@@ -8,8 +8,9 @@
 #include "backends/cpu/conv/work_split.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
-#include "backends/cpu/platform/team.h"
+#include "backends/cpu/platform/itinerary.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -33,7 +34,7 @@ class Int8ConvKernel final : public Kernel, WeightReader {
         bands_(form_, setting.program[input_], routines_, !layer.epilogue.row_class.empty()),
         weights_(form_, layer.weights, setting.cache),
         epilogue_(setting.program, layer.epilogue, setting.cache),
-        workers_(worker_count()),
+        workers_(thread_count()),
         split_(split_work(
             {bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
              form_.staged_pitch * form_.height.step * form_.width.step, static_cast<int64_t>(weights_.size()),
@@ -73,7 +74,7 @@ class Int8ConvKernel final : public Kernel, WeightReader {
       for (size_t strip = work.first_strip; strip < work.end_strip; ++strip) run_strip(work, strip);
       if (form_.multiplier.end) form_.multiplier.end();
     };
-    share_out(task_count(), run_task, workers_);
+    parallel_for(task_count(), run_task, workers_);
   }
 
  private:

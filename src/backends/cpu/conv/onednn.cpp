@@ -1,11 +1,8 @@
 #include "backends/cpu/conv/onednn.h"
 
-#include <omp.h>
-
 #include <algorithm>
 
 #include "backends/cpu/conv/onednn_api.h"
-#include "backends/cpu/platform/team.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -120,8 +117,7 @@ bool DnnlConv::supports(const ir::ConvGeometry& geometry) {
 
 DnnlConv::DnnlConv(const ir::ConvLayer& layer, Tail tail, runtime::WeightCache& cache)
     : state_(std::make_unique<State>()) {
-  apply_thread_count();
-  reporting_errors([&] {
+  call_onednn(thread_count(), [&] {
     const dnnl::primitive_desc description = describe_conv(layer, tail);
     state_->primitive = dnnl::primitive(description);
     state_->input = description.src_desc(0);
@@ -138,10 +134,8 @@ DnnlConv::~DnnlConv() = default;
 size_t DnnlConv::scratch_bytes() const { return state_->scratch.get_size(); }
 
 void DnnlConv::run(const float* input, float* output, std::byte* scratch) const {
-  note_library_call();
   // The scratch memory was sized for the threads that there were at first.
-  omp_set_num_threads(std::min(state_->threads, thread_count()));
-  reporting_errors([&] {
+  call_onednn(std::min(state_->threads, thread_count()), [&] {
     dnnl::stream stream(host_engine());
     state_->primitive.execute(stream, {{DNNL_ARG_SRC, wrap(state_->input, input)},
                                        {DNNL_ARG_WEIGHTS, state_->weights},

@@ -2,9 +2,12 @@
 
 // What the users of oneDNN share.
 
+#include <omp.h>
+
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "base/error.h"
+#include "base/parallel.h"
 
 namespace octavo::cpu {
 
@@ -23,8 +26,17 @@ inline dnnl::memory wrap(const Layout& layout, const void* data) {
   return {layout, host_engine(), const_cast<void*>(data)};
 }
 
+/// oneDNN takes its number of threads from a setting of OpenMP's, which the rest of the program shares.
 template <class Body>
-void reporting_errors(const Body& body) {
+void call_onednn(int threads, const Body& body) {
+  struct Restore {
+    int before = omp_get_max_threads();
+    ~Restore() {
+      omp_set_num_threads(before);
+      note_openmp_work();
+    }
+  } const restore;
+  omp_set_num_threads(threads);
   try {
     body();
   } catch (const dnnl::error& error) {

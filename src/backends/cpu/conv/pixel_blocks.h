@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/routines.h"
+#include "base/parallel.h"
 
 namespace octavo::cpu {
 
@@ -11,9 +11,9 @@ inline constexpr int64_t kBlockPixels = 32, kBlockChannels = 2 * kChannelGroup;
 
 /// Calls body(block) on all threads, for blocks small enough that their sums fit on the stack.
 template <class Body>
-void share_out_blocks(int64_t pixels, int64_t channels, const Body& body) {
+void parallel_for_blocks(int64_t pixels, int64_t channels, const Body& body) {
   const int64_t slabs = ceil_div(channels, kBlockChannels);
-  share_out(ceil_div(pixels, kBlockPixels) * slabs, [&](int64_t task, int) {
+  parallel_for(ceil_div(pixels, kBlockPixels) * slabs, [&](int64_t task) {
     const int64_t pixel = task / slabs * kBlockPixels, channel = task % slabs * kBlockChannels;
     body(Block{.pitch = kBlockChannels,
                .first_row = pixel,

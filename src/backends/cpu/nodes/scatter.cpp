@@ -22,7 +22,7 @@ class ScatterKernel final : public runtime::Kernel {
       : layer_(layer), form_(form), strips_(ceil_div(form.updates.inner * form.width, kStrip)) {
     constexpr int64_t kWorthDividing = 1 << 15;
     if (form.updates.elements() * form.width >= kWorthDividing)
-      parts_ = std::bit_floor<uint64_t>(ceil_div(worker_count(), form.updates.outer * strips_));
+      parts_ = std::bit_floor<uint64_t>(ceil_div(thread_count(), form.updates.outer * strips_));
   }
 
   size_t workspace_bytes() const override {

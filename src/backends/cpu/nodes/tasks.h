@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "backends/cpu/platform/team.h"
+#include "base/parallel.h"
 #include "ir/nodes/elements.h"
 #include "runtime/backend.h"
 
@@ -12,10 +12,10 @@ namespace octavo::cpu {
 /// Calls body(item, worker) for each item in [0, count), in tasks of a few microseconds. An item touches
 /// about `elements` elements.
 template <class Body>
-void share_items(int64_t count, int64_t elements, const Body& body, int workers = kMostWorkers) {
+void share_items(int64_t count, int64_t elements, const Body& body, int workers = kMostThreads) {
   constexpr int64_t kTaskElements = 8192;
   const int64_t each = ceil_div(kTaskElements, std::max<int64_t>(elements, 1));
-  share_out(
+  parallel_for(
       ceil_div(count, each),
       [&](int64_t task, int worker) {
         const int64_t end = std::min(count, (task + 1) * each);

@@ -14,7 +14,7 @@ class TopKKernel final : public runtime::Kernel {
   TopKKernel(const ir::NodeLayer& layer, const ir::TopKForm& form)
       : layer_(layer),
         form_(form),
-        workers_(static_cast<int>(std::min<int64_t>(worker_count(), form.rows.count() * pieces_for(form)))),
+        workers_(static_cast<int>(std::min<int64_t>(thread_count(), form.rows.count() * pieces_for(form)))),
         pieces_(pieces_for(form)),
         capacity_(round_up(std::min(form.rows.length, 2 * form.k + kBlock), kBlock)) {}
 
@@ -40,8 +40,8 @@ class TopKKernel final : public runtime::Kernel {
     };
     share_items(form_.rows.count() * pieces_, length / pieces_, search_piece, workers_);
     if (pieces_ == 1) return;
-    share_out(form_.rows.count(),
-              [&](int64_t row, int) { finish(launch, row, finalists + row * pieces_ * k, pieces_ * k); });
+    parallel_for(form_.rows.count(),
+                 [&](int64_t row, int) { finish(launch, row, finalists + row * pieces_ * k, pieces_ * k); });
   }
 
  private:
@@ -55,7 +55,7 @@ class TopKKernel final : public runtime::Kernel {
 
   static int64_t pieces_for(const ir::TopKForm& form) {
     const int64_t shortest = std::max<int64_t>(16 * form.k, 1 << 14);
-    return std::clamp<int64_t>(form.rows.length / shortest, 1, ceil_div(worker_count(), form.rows.count()));
+    return std::clamp<int64_t>(form.rows.length / shortest, 1, ceil_div(thread_count(), form.rows.count()));
   }
 
   // Brings the best k to the front, with the worst of them last. A few are sorted as well.

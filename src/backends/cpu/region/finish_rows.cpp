@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/platform/team.h"
+#include "base/parallel.h"
 
 namespace octavo::cpu {
 
@@ -16,7 +16,7 @@ void finish_rows(const Routines& routines, const ir::EpilogueArgs& epilogue, con
   constexpr int64_t kTaskElements = 4096;
   if (channels == 0) return;
   const int64_t task_rows = std::max<int64_t>(kTaskElements / channels, 4);
-  share_out(ceil_div(rows, task_rows), [&](int64_t task, int) {
+  parallel_for(ceil_div(rows, task_rows), [&](int64_t task) {
     const int64_t first = task * task_rows;
     routines.finish(epilogue, {.sums = static_cast<const std::byte*>(sums.data) +
                                        first * sums.pitch * byte_width(sums.element),

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/platform/team.h"
+#include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -40,7 +40,7 @@ class NormKernel final : public Kernel {
                                   .row_count = count,
                                   .channel_count = channels});
     };
-    share_out(ceil_div(rows, task_rows_), task, workers_);
+    parallel_for(ceil_div(rows, task_rows_), task, workers_);
   }
 
  private:
@@ -51,7 +51,7 @@ class NormKernel final : public Kernel {
   const Value& input_;
   LoadedEpilogue epilogue_;
   int64_t pitch_, task_rows_;
-  int workers_ = worker_count();
+  int workers_ = thread_count();
 };
 
 }  // namespace

@@ -2,9 +2,9 @@
 #include <array>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/region/finish_rows.h"
 #include "backends/cpu/region/transpose.h"
+#include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -33,7 +33,7 @@ class PointwiseKernel final : public Kernel {
 
     if (is_image_input(epilogue)) return quantize_image(epilogue, static_cast<const float*>(input.data));
 
-    share_out(ceil_div(rows, kTileRows), [&](int64_t task, int) {
+    parallel_for(ceil_div(rows, kTileRows), [&](int64_t task) {
       const int64_t first = task * kTileRows, count = std::min(kTileRows, rows - first);
       if (input.element == Element::Float32) return transpose<float>(epilogue, input, first, count);
       transpose<uint8_t>(epilogue, input, first, count);
@@ -53,7 +53,7 @@ class PointwiseKernel final : public Kernel {
     constexpr int64_t kTaskPixels = 4096;
     const int64_t plane = output_.inner_size(), channels = output_.channels(),
                   parts = ceil_div(plane, kTaskPixels);
-    share_out(output_.rows() / plane * parts, [&](int64_t task, int) {
+    parallel_for(output_.rows() / plane * parts, [&](int64_t task) {
       const int64_t image = task / parts, first = task % parts * kTaskPixels;
       routines_.quantize_planes(epilogue, {input + image * channels * plane + first, plane, channels,
                                            image * plane + first, std::min(kTaskPixels, plane - first)});

@@ -1,8 +1,8 @@
 #include <atomic>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/platform/team.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "expr/tiles.h"
 #include "ir/region_form.h"
 
@@ -29,7 +29,7 @@ class RegionKernel final : public runtime::Kernel {
                 launch.workspace + plan_.scratch_bytes + worker * thread_bytes_, routines_.compute_floats))
           complaint = failure;
       };
-      share_out(ceil_div(tiles, share), task, workers_);
+      parallel_for(ceil_div(tiles, share), task, workers_);
     }
     if (complaint) fail_input("{}", complaint.load());
   }
@@ -38,7 +38,7 @@ class RegionKernel final : public runtime::Kernel {
   const Routines& routines_;
   expr::TilePlan plan_;
   size_t thread_bytes_ = 0;
-  int workers_ = worker_count();
+  int workers_ = thread_count();
 };
 
 }  // namespace

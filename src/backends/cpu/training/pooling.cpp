@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/training/kernels.h"
+#include "base/parallel.h"
 
 namespace octavo::cpu {
 namespace {
@@ -27,7 +27,7 @@ class WindowKernel : public Kernel {
   /// Calls start(offset) for each pixel of the result, and then visit(offset, tap, source's offset).
   template <class Start, class Visit>
   void for_each_pixel(const Start& start, const Visit& visit) const {
-    share_out(to_[0] * to_[2], [&](int64_t line, int) {
+    parallel_for(to_[0] * to_[2], [&](int64_t line) {
       for (int64_t x = 0; x < to_[3]; ++x) {
         const int64_t to = (line * to_[3] + x) * channels;
         start(to);

@@ -1,9 +1,6 @@
-#include <omp.h>
-
 #include <utility>
 
 #include "backends/cpu/conv/onednn_api.h"
-#include "backends/cpu/platform/team.h"
 #include "backends/cpu/training/kernels.h"
 #include "base/parallel.h"
 
@@ -43,10 +40,8 @@ class DnnlKernel final : public Kernel {
   size_t workspace_bytes() const override { return bytes_; }
 
   void run(const Launch& launch) const override {
-    note_library_call();
     // The scratch memory was sized for the threads that there were at first.
-    omp_set_num_threads(std::min(threads_, thread_count()));
-    reporting_errors([&] {
+    call_onednn(std::min(threads_, thread_count()), [&] {
       dnnl::stream stream(host_engine());
       std::unordered_map<int, dnnl::memory> memories{{DNNL_ARG_SCRATCHPAD, wrap(scratch_, launch.workspace)}};
       for (size_t i = 0; i < arguments_.size(); ++i) {
@@ -130,8 +125,7 @@ Layout matrix_stack(int64_t batch, int64_t rows, int64_t columns, bool transpose
 KernelPointer make_convolution(const Setting& /*setting*/, const NodeLayer& layer) {
   const Convolution form = Convolution::of(layer.node);
   KernelPointer kernel;
-  apply_thread_count();
-  reporting_errors([&] {
+  call_onednn(thread_count(), [&] {
     const dnnl::primitive_desc description = describe_convolution(form);
     const auto argument = [&](Convolution::Part part) {
       const int role = argument_role(form, part);
@@ -148,8 +142,7 @@ KernelPointer make_convolution(const Setting& /*setting*/, const NodeLayer& laye
 KernelPointer make_batch_product(const Setting& /*setting*/, const NodeLayer& layer) {
   const auto form = ops::BatchProduct::of(layer.node);
   KernelPointer kernel;
-  apply_thread_count();
-  reporting_errors([&] {
+  call_onednn(thread_count(), [&] {
     const Layout left = matrix_stack(form.batch, form.rows, form.depth, form.left_transposed),
                  right = matrix_stack(form.batch, form.depth, form.columns, form.right_transposed),
                  result = matrix_stack(form.batch, form.rows, form.columns, false);

@@ -4,10 +4,11 @@
 #include "backends/cpu/conv/work_split.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
-#include "backends/cpu/platform/team.h"
+#include "backends/cpu/platform/itinerary.h"
 #include "backends/cpu/region/finish_rows.h"
 #include "backends/cpu/winograd/winograd_tiles.h"
 #include "backends/cpu/winograd/winograd_weights.h"
+#include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -74,7 +75,7 @@ class WinogradKernel final : public Kernel, WeightReader {
         gather(work, strip);
       }
     };
-    share_out(task_count(), run_task, workers_);
+    parallel_for(task_count(), run_task, workers_);
   }
 
  private:
@@ -215,7 +216,7 @@ class WinogradKernel final : public Kernel, WeightReader {
   WinogradWeights weights_;
   LoadedEpilogue epilogue_;
   int64_t chunk_bytes_ = weight_chunk_bytes();
-  int workers_ = worker_count();
+  int workers_ = thread_count();
   int64_t pitch_, strips_, lines_;
   WorkSplit split_;
   int64_t band_tiles_;
