@@ -1,5 +1,6 @@
 #!/bin/bash
-# install_packages.sh GROUP: installs those Debian or Ubuntu packages of a group that are missing.
+# install_packages.sh GROUP [--list]: installs those Debian or Ubuntu packages of a group that are missing, or
+# only lists the group.
 set -euo pipefail
 
 case "${1:-}" in
@@ -13,8 +14,10 @@ case "${1:-}" in
   python) packages=(python3 python3-dev python3-venv) ;;
   lint) packages=(git clang-format-19 clang-tidy-19 libomp-19-dev) ;;
   bundle) packages=(binutils xz-utils) ;;
-  *) echo "usage: $0 build|demo|browser|python|lint|bundle" >&2; exit 2 ;;
+  arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
+  *) echo "usage: $0 build|demo|browser|python|lint|bundle|arm [--list]" >&2; exit 2 ;;
 esac
+[[ ${2:-} != --list ]] || exec printf '%s\n' "${packages[@]}"
 
 if ! command -v apt-get > /dev/null; then
   echo "This system has no apt-get. Make sure that it has the equivalents of: ${packages[*]}"
