@@ -5,9 +5,9 @@ import onnx.parser
 import onnxruntime
 import pytest
 from models import Net, samples, sqnr
-from onnx import numpy_helper
 
 import onnx
+from onnx import numpy_helper
 
 
 def save(path, text, **shapes):
@@ -39,7 +39,8 @@ def refiner(path, goes_on):
     return save(
         path,
         f"""
-        main (float[1, 16, h, w] x) => (float[1, 16, h, w] y) <int64 trips = {{3}}, bool yes = {{1}}, float most = {{1}}> {{
+        main (float[1, 16, h, w] x) => (float[1, 16, h, w] y)
+        <int64 trips = {{3}}, bool yes = {{1}}, float most = {{1}}> {{
             first = Conv<pads = [1, 1, 1, 1]>(x, w1)
             y = Loop(trips, yes, first) <body = step (int64 i, bool go, float[1, 16, h, w] state) =>
                                                      (bool more, float[1, 16, h, w] next) {{
@@ -58,7 +59,8 @@ def test_a_counted_loop_is_quantized(octavo, tmp_path):
     model = refiner(tmp_path / "m.onnx", "Identity(go)")
     samples(tmp_path / "x.npy", 16, shape=(16, 16, 16))
     record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--method", "max")
-    assert record["int8_mac_share"] == 1 and octavo.json("inspect", "q.onnx", "--shapes", "x:1x16x8x8")["host_steps"] == 0
+    assert record["int8_mac_share"] == 1
+    assert octavo.json("inspect", "q.onnx", "--shapes", "x:1x16x8x8")["host_steps"] == 0
     assert compare(octavo, model, model, x=picture()) > 100
     assert compare(octavo, model, tmp_path / "q.onnx", x=picture()) > 25
 
@@ -138,7 +140,9 @@ def test_a_second_stage_is_quantized_with_a_warning_and_profiled(octavo, tmp_pat
     record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--save-stats", "x.stats")
     assert record["int8_mac_share"] == 1
     assert any("the verdict does not cover" in warning and "head" in warning for warning in record["warnings"])
-    assert octavo.json("quantize", model, "-o", "r.onnx", "--stats", "x.stats", "--method", "max")["int8_mac_share"] == 1
+    assert (
+        octavo.json("quantize", model, "-o", "r.onnx", "--stats", "x.stats", "--method", "max")["int8_mac_share"] == 1
+    )
     profile = octavo.json("bench", "q.onnx", "--profile", "--iterations", 2)["profile"]
     assert {"head": "int8"}.items() <= {x["name"]: x["precision"] for k in profile for x in k["layers"]}.items()
 
