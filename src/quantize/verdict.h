@@ -16,12 +16,20 @@ struct Requirements {
   std::optional<double> max_drop;
 
   std::optional<double> target_for(const std::string& output) const;
-  bool meets_sqnr_targets(const Evaluation& evaluation, double margin_db) const;
+  bool meets_sqnr_targets(const Evaluation& evaluation) const;
+  /// The same, with a margin by which that many other samples will probably meet them too.
+  bool promises_sqnr_targets(const Evaluation& evaluation, int64_t other_samples) const;
   bool meets_max_drop(const Evaluation& evaluation) const;
 
   /// One sentence for each check that fails.
   std::vector<std::string> failures(const Evaluation& evaluation) const;
 };
+
+/// A sentence for each figure of `evaluation.kept` that is short of good, unless a failure says as much.
+std::vector<std::string> losses_of(const QuantizeResult& result);
+
+/// What QuantizeResult::verdict should be.
+std::string verdict_on(const QuantizeResult& result);
 
 /// Warnings about a verdict that may mislead. `classes` is 0 unless the model is a classifier.
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes);

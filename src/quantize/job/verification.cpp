@@ -4,40 +4,88 @@
 
 #include "base/error.h"
 #include "base/warn.h"
+#include "compare/blame.h"
+#include "graph/names.h"
+#include "quantize/phase.h"
+#include "tasks/kept_answers.h"
 
 namespace octavo::quantization {
+namespace {
+
+// The search runs the float model some dozens of times, which only a small model does unnoticed.
+bool is_worth_blaming(const Problem& problem, const QuantizeResult& result) {
+  constexpr int64_t kSmallModelMacs = 100'000'000;
+  if (!problem.verdict_samples() || problem.is_random()) return false;
+  return !result.passed() || !losses_of(result).empty() || problem.placement.macs < kSmallModelMacs ||
+         result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
+}
+
+void advise(const Problem& problem, QuantizeResult& result) {
+  const Settings& settings = problem.settings;
+  std::vector<std::string>& advice = result.advice;
+  if (!result.warnings.empty()) advice.emplace_back("putting right what the warnings name");
+  if (!settings.methods.empty() || !problem.options.cache.empty())
+    advice.emplace_back("--method auto with --data, which searches for a better recipe");
+  if (!settings.has_accuracy_target())
+    advice.emplace_back(
+        "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
+  if (settings.has_accuracy_target())
+    advice.emplace_back(
+        "a lower target, since no mixture of INT8 and float layers was found that meets this one");
+  if (!settings.target.allows_zero_points)
+    advice.emplace_back("--target native, if the model will not run on TensorRT");
+  if (!problem.options.force) advice.emplace_back("--force, to write it all the same");
+}
+
+}  // namespace
 
 Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
                                   DataSurvey* survey) {
-  std::vector<std::string> tensors;
-  if (!problem.settings.metrics.empty())
-    std::ranges::transform(problem.model.outputs, std::back_inserter(tensors), &Port::name);
-  for (const std::string& tensor : problem.placement.judged) {
+  const std::vector<std::string>& judged = problem.placement.judged;
+  std::vector<std::string> tensors = port_names(problem.model.outputs);
+  for (const std::string& tensor : judged) {
     if (std::ranges::count(tensors, tensor) == 0) tensors.push_back(tensor);
   }
   const auto open = [&](const Graph& graph) {
-    return std::make_shared<engine::Engine>(with_outputs(graph, tensors), problem.device);
+    return std::make_shared<engine::Engine>(comparison::with_outputs(graph, tensors), problem.device);
   };
   engine::Context candidate(open(quantized)), reference(open(problem.model));
-  return tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference,
-                            [&](const data::Batch& batch, const NamedTensors& outputs) {
-                              if (survey) survey->add(batch, outputs);
-                            },
-                            {problem.settings.metrics, problem.placement.judged});
+  const auto look = [&](const data::Batch& batch, NamedTensors outputs) {
+    std::erase_if(outputs, [&](const auto& output) { return std::ranges::count(judged, output.first) == 0; });
+    if (survey) survey->add(batch, outputs);
+  };
+  Evaluation evaluation =
+      tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
+                         {problem.settings.metrics, judged, port_names(problem.model.outputs)});
+  for (KeptAnswers& kept : evaluation.kept) {
+    if (kept.measure == "sqnr_db")
+      kept.good = problem.settings.requirements.target_for(kept.output).value_or(kept.good);
+  }
+  return evaluation;
 }
 
-void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized, QuantizeResult& result) {
+void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result) {
   const QuantizeOptions& options = problem.options;
   const Settings& settings = problem.settings;
-  const Samples& samples = problem.validation      ? problem.validation
-                           : problem.split.verdict ? problem.split.verdict
-                                                   : problem.samples;
+  const Samples& samples = problem.verdict_samples();
   if (!samples)
     return warn(result.warnings,
                 "without --data or --val, the result could not be checked against the float model");
-  DataSurvey seen;
-  result.evaluation = evaluate_against_float(problem, quantized, samples, &seen);
-  result.verified = samples != problem.samples &&
+  const auto was_selected_on = [&](const Samples& some) {
+    return std::ranges::count(problem.selected_on, some) > 0;
+  };
+  if (was_selected_on(samples)) {
+    warn(result.warnings,
+         "the verdict's samples helped to choose the layers that stay in float, so its figures flatter the "
+         "result. "
+         "Confirm them on other samples with `octavo eval`");
+  } else if (was_selected_on(problem.validation)) {
+    warn(result.warnings,
+         "--val missed the target at first, and meets it now that it has helped to choose the layers that "
+         "stay in "
+         "float. The verdict is therefore on samples held out from --data");
+  }
+  result.verified = samples != problem.samples && !was_selected_on(samples) &&
                     !(problem.validation && options.validation == options.data.path) &&
                     !samples->is_random() && !(problem.samples && problem.samples->is_random());
   if (!samples->is_random()) result.failures = settings.requirements.failures(result.evaluation);
@@ -51,24 +99,21 @@ void verify(const Problem& problem, const Ranges& ranges, const Graph& quantized
   for (std::string& warning : doubts_about(result, seen.classes())) warn(result.warnings, std::move(warning));
 }
 
-void explain_failure(const Problem& problem, std::span<const Harm> harms, QuantizeResult& result) {
-  const Settings& settings = problem.settings;
-  for (const Harm& harm : harms) {
-    if (result.blamed_layers.size() >= 5 || harm.loss < harms[0].loss / 10) break;
-    for (const size_t id : harm.products) result.blamed_layers.push_back(problem.placement.products[id].name);
+void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {
+  constexpr size_t kMostBlamed = 5;
+  if (!is_worth_blaming(problem, result)) return;
+  announce_phase("Finding the harmful layers");
+  const std::vector<comparison::Blame> blamed = comparison::blame_layers(
+      comparison::with_outputs(problem.model, problem.placement.judged),
+      compiler::prepare(comparison::with_outputs(quantized, problem.placement.judged)),
+      problem.placement.macs, problem.verdict_samples(), problem.device);
+  result.most_harmful = comparison::names_of(blamed);
+  if (result.passed()) return;
+  for (const comparison::Blame& layer : blamed) {
+    if (result.blamed_layers.size() < kMostBlamed && layer.loss >= blamed[0].loss / 10)
+      result.blamed_layers.push_back(layer.name);
   }
-  std::vector<std::string>& advice = result.advice;
-  if (!result.warnings.empty()) advice.emplace_back("putting right what the warnings name");
-  if (!settings.methods.empty() || !problem.options.cache.empty())
-    advice.emplace_back("--method auto with --data, which searches for a better recipe");
-  if (!settings.has_accuracy_target())
-    advice.emplace_back(
-        "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
-  if (settings.has_accuracy_target() && harms.size() == 1)
-    advice.emplace_back("a lower target: this one is missed even with all the other layers in float");
-  if (!settings.target.allows_zero_points)
-    advice.emplace_back("--target native, if the model will not run on TensorRT");
-  if (!problem.options.force) advice.emplace_back("--force, to write it all the same");
+  advise(problem, result);
 }
 
 }  // namespace octavo::quantization

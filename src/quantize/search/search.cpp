@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
-#include "quantize/search/harm.h"
+#include "quantize/phase.h"
 
 namespace octavo::quantization {
 namespace {
@@ -69,7 +69,7 @@ double Search::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   // Different recipes often give the same model: a step may have nothing to act on.
   const auto [known, is_new] = losses_.try_emplace(model_hash(candidate.graph));
   if (!is_new) return known->second;
-  const Score score = judge_.score(candidate.graph);
+  const comparison::Score score = judge_.score(candidate.graph);
   known->second = score.loss();
   const double margin_db = margin_for(candidate.extra_nodes - best_extra_nodes_, bar);
   const bool accepted = trials_.empty() || (bar == Bar::Any ? score.loss() < best_score_.loss()
@@ -168,6 +168,7 @@ void Search::refine(const Steps& steps) {
       std::clamp(kMacBudget / static_cast<double>(placement.macs * judge_.size() + 1), 8.0, 64.0));
   last_trial_ = trials_.size() + budget;
 
+  announce_phase("Refining the most harmful tensors");
   std::vector<size_t> sites;
   for (const Harm& harm : measure_harm(quantizer_, judge_, best_)) {
     for (const size_t product : harm.products) {

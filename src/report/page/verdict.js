@@ -10,11 +10,10 @@ function quantizeVerdict() {
   if (!quantize.passed) return ["bad", "Rejected: the INT8 model failed its checks", recipe];
   if (!quantize.verified)
     return ["warn", "Unverified: it was not checked on real samples that it had not seen", recipe];
-  return [
-    "good",
-    "Passed: the INT8 model meets its checks",
-    `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`,
-  ];
+  const scope = `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`;
+  if (quantize.verdict === "degraded") return ["warn", "Degraded: the INT8 model is short of good", scope];
+  if (quantize.verdict === "unsure") return ["plain", "Passed, but the samples are too few to rule out a loss", scope];
+  return ["good", "Passed: the INT8 model meets its checks", scope];
 }
 
 function compareVerdict() {
@@ -56,13 +55,27 @@ function inspectVerdict() {
   ];
 }
 
+// The worst output of each task.
+function taskTiles() {
+  const measures = [
+    ["detections_kept", "Detections kept", points],
+    ["mask_kept", "Mask kept", points],
+    ["classes_kept", "Classes kept", points],
+    ["cosine", "Cosine", (value) => value.toFixed(4)],
+  ];
+  return measures.flatMap(([measure, name, text]) => {
+    const [worst] = (quantize?.kept ?? []).filter((kept) => kept.measure === measure).sort((a, b) => a.value - b.value);
+    return worst ? [[name, text(worst.value), `likely ${text(worst.low)} to ${text(worst.high)}`]] : [];
+  });
+}
+
 function tiles() {
   const accuracy = quantize ?? compare ?? {};
-  const points = (value) => known(value) && `${value.toFixed(1)}%`;
   const reference = bench?.reference?.latency_ms.p50;
   const entries = [
     ["Top-1", points(accuracy.top1), known(accuracy.reference_top1) && `float ${points(accuracy.reference_top1)}`],
-    ["Agreement", points(accuracy.agreement), "same class as float"],
+    ...taskTiles(),
+    ["Agreement", classifies && points(accuracy.agreement), "same class as float"],
     ["Output SQNR", decibels(accuracy.sqnr_db), `on ${plural(accuracy.samples ?? 0, "sample")}`],
     [
       "In INT8",
@@ -93,7 +106,11 @@ function pointers() {
   const [worst] = byError;
   const slowest = totalMs && rows.reduce((a, b) => ((b.ms ?? 0) > (a.ms ?? 0) ? b : a));
   const curable = rows.filter((row) => row.cure && row.macs).sort((a, b) => b.macs - a.macs);
-  const blamed = quantize?.blamed_layers.join(", ");
+  const harmful = [quantize?.most_harmful, compare?.most_harmful].find((names) => names?.length) ?? [];
+  const nodeLink = (name) => {
+    const row = rows.find((one) => one.nodes.includes(name));
+    return row ? rowLink(row, name) : name;
+  };
   return html(
     "ul",
     { class: "pointers" },
@@ -107,7 +124,13 @@ function pointers() {
       "TensorRT",
     ),
     all(quantize?.warnings, "warn", "Warning"),
-    blamed && item("warn", "Most harmful", blamed),
+    harmful.length > 0 &&
+      item(
+        quantize?.verdict === "good" ? "other" : "warn",
+        "Most harmful",
+        harmful.slice(0, 5).map((name, place) => [place > 0 && ", ", nodeLink(name)]),
+        prose(". The outputs gain most if `--keep-float` leaves these in float."),
+      ),
     all(quantize?.advice, "other", "Try"),
     worst &&
       !worst.error.kernel_disagrees &&
