@@ -14,7 +14,8 @@ if [[ ! -e $library/lib/libdnnl.so ]]; then
 fi
 # The library needs the C++ runtime that came with it.
 make configure BUILD=$build CMAKE_FLAGS="-DOCTAVO_CUDA=OFF -DOCTAVO_WERROR=ON \
-  -DCMAKE_EXE_LINKER_FLAGS=-L$library/lib -DOCTAVO_DNNL_INCLUDE=$library/include -DOCTAVO_DNNL=$library/lib/libdnnl.so"
+  -DCMAKE_EXE_LINKER_FLAGS=-L$library/lib -DCMAKE_BUILD_RPATH=$library/lib \
+  -DOCTAVO_DNNL_INCLUDE=$library/include -DOCTAVO_DNNL=$library/lib/libdnnl.so"
 ninja -C $build -j "$jobs" test_backends test_autodiff
 ctest --test-dir $build -j "$jobs" --output-on-failure --no-tests=error \
   -R '^(autodiff\.|backends\.(CpuBackend|.*(Float|RandomGraphs).*/cpu_portable))'

@@ -55,13 +55,19 @@ void write_pictures(const std::string& stem, const Tensor& pixels, std::vector<s
 
 }  // namespace
 
-std::string OutputFileNames::add(std::string name) {
-  std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+bool cut_to_fit(std::string& name) {
   // File systems take 255 bytes, and some are needed for the suffixes. No character is cut in two.
   constexpr size_t kLongestName = 251, kShortenedName = 200;
-  size_t length = name.size() > kLongestName ? kShortenedName : name.size();
-  while (length > 0 && length < name.size() && (name[length] & 0xc0) == 0x80) --length;
+  if (name.size() <= kLongestName) return false;
+  size_t length = kShortenedName;
+  while (length > 0 && (name[length] & 0xc0) == 0x80) --length;
   name.resize(length);
+  return true;
+}
+
+std::string OutputFileNames::add(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+  cut_to_fit(name);
   // "a/b" and "a_b" must not overwrite each other.
   while (!taken.insert(name).second) name += '_';
   return name;

@@ -8,6 +8,9 @@
 
 namespace octavo::api {
 
+/// Shortens a file's name if an extension would not fit after it, and says whether it did.
+bool cut_to_fit(std::string& name);
+
 /// Makes of each output's name one that a file can have, and that no other has.
 struct OutputFileNames {
   std::string add(std::string name);

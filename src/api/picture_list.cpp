@@ -1,9 +1,14 @@
 #include "api/picture_list.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 
+#include "api/output_files.h"
+#include "base/file.h"
 #include "base/file_transaction.h"
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "data/datasets/listing.h"
 
@@ -49,7 +54,12 @@ std::string PictureList::name(int64_t index) const {
 }
 
 std::string PictureList::stem(int64_t index) const {
-  return stems_clash_ ? name(index) : std::filesystem::path(name(index)).replace_extension().string();
+  const std::string whole = name(index);
+  std::filesystem::path path(whole);
+  if (!stems_clash_) path.replace_extension();
+  std::string last = path.filename();
+  if (cut_to_fit(last)) path.replace_filename(fmt::format("{}.{:016x}", last, hash_bytes(as_bytes(whole))));
+  return path;
 }
 
 }  // namespace octavo::api

@@ -16,7 +16,8 @@ class PictureList {
   const std::vector<std::string>& paths() const { return paths_; }
   /// Its path from the deepest folder that holds all the sources.
   std::string name(int64_t index) const;
-  /// That without its extension, unless two pictures would then have the same.
+  /// That without its extension, unless two pictures would then have the same. One that leaves no room for
+  /// another extension is cut, and ends in a hash.
   std::string stem(int64_t index) const;
 
  private:

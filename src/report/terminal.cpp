@@ -135,7 +135,7 @@ std::string objects_text(const std::vector<DetectedObject>& objects) {
 }
 
 std::string pictures_text(const PictureSummary& summary, const std::string& device) {
-  Table table({"picture", "size", "objects", ">class", ">probability", "name"});
+  Table table({"picture", "HxW", "objects", ">class", ">probability", "name"});
   for (const Prediction& answer : summary.first) {
     const ClassScore* best = answer.classes.empty() ? nullptr : answer.classes.data();
     table.add({answer.file, fmt::format("{}x{}", answer.height, answer.width),

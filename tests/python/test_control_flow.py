@@ -166,3 +166,19 @@ def test_bench_varies_shapes_within_what_the_model_takes(octavo, tmp_path):
     assert "--profile" in octavo("bench", "m.octavo", "--vary", "--profile", status=2).stderr
     record = octavo.json("bench", "m.octavo", "--vary", "--iterations", 20, "--warmup", 1)
     assert record["iterations"] == 20 and record["repeated_host_latency_ms"]["mean"] > 0
+
+
+def test_a_product_that_follows_from_the_shapes_alone_is_called_a_constant(octavo, tmp_path):
+    text = """
+        main (float[n, 16, h, w] x) => (float[n, 16, h, w] y) {
+            size = Shape(x)
+            ones = ConstantOfShape<value = float[1] {1}>(size)
+            [position] code = Conv<pads = [1, 1, 1, 1]>(ones, w1)
+            sum = Add(x, code)
+            y = Conv<pads = [1, 1, 1, 1]>(sum, w2)
+        }
+    """
+    model = save(tmp_path / "m.onnx", text, w1=(16, 16, 3, 3), w2=(16, 16, 3, 3))
+    samples(tmp_path / "x.npy", 16, shape=(16, 16, 16))
+    (layer,) = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--method", "max")["float_layers"]
+    assert layer["name"] == "position" and "a constant once the input shapes are known" in layer["reason"]

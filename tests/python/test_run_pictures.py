@@ -183,6 +183,21 @@ def test_a_list_keeps_its_order_and_results_keep_their_folders(octavo, x):
     np.testing.assert_allclose(np.load("both/y/00.png.npy"), literal("m.onnx", x[:1]), atol=1e-4)
 
 
+@pytest.mark.parametrize("extension", [".png", ".p"])
+def test_names_that_leave_no_room_for_an_extension_are_cut_and_stay_apart(octavo, x, extension):
+    residual_classifier("m.onnx")
+    names = [f"{'é' * 125}{letter}".ljust(130 - len(extension), "_") + extension for letter in "ab"]
+    assert {len(name.encode()) for name in names} == {255}
+    for i, name in enumerate(names):
+        shutil.copy(f"photos/0{i}.png", name)
+    Image.open("photos/02.png").save("photos/00.bmp")
+    Path("list.txt").write_text("\n".join([*names, "photos/00.png", "photos/00.bmp"]), "utf-8")
+    octavo("run", "m.onnx", "--input", "list.txt", *SCALED, "-o", "out", "--format", "npy")
+    assert [entry["file_name"] for entry in read("out/pictures.json")[:2]] == names
+    results = sorted(np.load(path).ravel().tolist() for path in Path("out/y").glob("é" * 100 + ".*.npy"))
+    np.testing.assert_allclose(results, sorted(literal("m.onnx", x[:2]).tolist()), atol=1e-4)
+
+
 def test_masks_lie_over_pictures_of_any_size_as_eval_reads_them(octavo):
     net, rng = Net(), np.random.default_rng(0)
     net.save("m.onnx", net.conv("x", 3, 5, 1, gain=9), ("batch", 3, "h", "w"))

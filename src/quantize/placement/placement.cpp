@@ -97,6 +97,8 @@ class Placer {
 
   std::string objection_to(const Node& node, const std::optional<compiler::ProductForm>& form) const {
     if (std::string reason = inspection::always_float_reason(node); !reason.empty()) return reason;
+    if (facts_.is_constant(node.outputs[0]))
+      return "its result is a constant once the input shapes are known";
     if (!is_planned(node)) return "its shapes depend on the data";
     if (!node.has_input(1) || !graph_.constant(node.inputs[1]))
       return "it has no constant weights, as in attention";
