@@ -88,7 +88,8 @@ struct QuantizeResult {
   /// if a figure is short of good, "unsure" if the samples are too few to rule that out, or "good".
   std::string verdict = "unverified";
   /// Up to ten ONNX nodes, ordered by what leaving each in float would gain at the outputs.
-  /// A large model is spared the search for them if it has lost nothing and every output has 25 dB.
+  /// A large model that passes is spared the search for them if it has lost nothing and every output has
+  /// 25 dB, or if the samples were too few to hold any out.
   std::vector<std::string> most_harmful;
 
   bool passed() const { return failures.empty(); }

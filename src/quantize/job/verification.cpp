@@ -16,8 +16,10 @@ namespace {
 bool is_worth_blaming(const Problem& problem, const QuantizeResult& result) {
   constexpr int64_t kSmallModelMacs = 100'000'000;
   if (!problem.verdict_samples() || problem.is_random()) return false;
-  return !result.passed() || !losses_of(result).empty() || problem.placement.macs < kSmallModelMacs ||
-         result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
+  if (!result.passed() || problem.placement.macs < kSmallModelMacs) return true;
+  // With too few samples to hold any out, the file is for a quick trial.
+  if (problem.verdict_samples() == problem.samples) return false;
+  return !losses_of(result).empty() || result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
 }
 
 void advise(const Problem& problem, QuantizeResult& result) {
