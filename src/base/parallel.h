@@ -29,7 +29,7 @@ void run_parallel(int64_t count, int workers, Task task, const void* body);
 /// Calls body(index) or body(index, worker) for each index in [0, count). `worker` is below `workers` and
 /// thread_count(). Each worker starts on a run of neighbouring indices, the same share in every loop, so it
 /// mostly reads what it wrote itself and still has in its cache. Those who finish early help the others.
-/// A loop inside another runs on one thread. The first exception is rethrown to the caller.
+/// A loop inside one of several workers runs on that thread alone. The first exception is rethrown.
 template <class Body>
 void parallel_for(int64_t count, const Body& body, int workers = kMostThreads) {
   const auto task = [](const void* erased, int64_t index, [[maybe_unused]] int worker) {

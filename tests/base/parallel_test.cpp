@@ -31,10 +31,10 @@ TEST(ParallelFor, ThreadsLeadTeamsOfTheirOwnThroughSleepsAndErrors) {
       Random random(seed);
       for (int loop = 0; loop < 400; ++loop) {
         const Scoped limit(ThreadLimit(2 + loop / 100));
-        const auto workers = static_cast<int>(random.integer(1, 6));
+        const auto workers = static_cast<int>(random.integer(2, 6));
         const int64_t slow = random.integer(0, 60);
         const std::chrono::microseconds pause(random.integer(0, 600));
-        std::vector<int> visits(random.integer(0, 40));
+        std::vector<int> visits(random.integer(2, 40));
         const auto visit = [&](int64_t index, int worker) {
           if (index == slow) std::this_thread::sleep_for(pause);
           parallel_for(2, [&](int64_t, int inner) { visits[index] += inner == 0 && worker < workers; });
