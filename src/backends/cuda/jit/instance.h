@@ -42,7 +42,7 @@ class InstanceKernel : public runtime::Kernel {
 /// compiler, so that a plan that is not tuned does not wait for it.
 template <class KernelType, class... Options>
 runtime::Tactic make_instance_tactic(const std::string& name, size_t layer_count, std::string text,
-                                     const LayerCursor& cursor, Options... options) {
+                                     const LayerCursor& cursor, const Options&... options) {
   const auto find = [text = std::move(text), capability = cursor.device.compute_capability] {
     return code_cache().find_or_compile(text, capability);
   };
