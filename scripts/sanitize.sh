@@ -9,10 +9,18 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 jobs=${JOBS:-$(nproc)}
 
+# Each instruction set takes minutes to compile with a sanitizer, so only the one that runs gets it.
+routines='.*'
+if [[ ${1:-} != --all ]] && grep -qw avx2 /proc/cpuinfo; then
+  routines=kAvx2
+  export OCTAVO_CPU_ISA=avx2
+fi
+
 # Most code takes longer to optimise than to run unoptimised. The back ends' hot loops ask for their own level.
 configure() {
   make configure BUILD="$1" \
-    CMAKE_FLAGS="-DOCTAVO_SANITIZE=$2 -DOCTAVO_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
+    CMAKE_FLAGS="-DOCTAVO_SANITIZE=$2 -DOCTAVO_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+      -DOCTAVO_SANITIZED_ROUTINES='$routines'"
 }
 
 if [[ ${1:-} == --threads ]]; then

@@ -11,6 +11,8 @@ target_link_libraries(octavo_cpu PUBLIC octavo_runtime PRIVATE OpenMP::OpenMP_CX
 # Packing relies on the vectoriser.
 target_compile_options(octavo_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
 
+set(OCTAVO_SANITIZED_ROUTINES ".*" CACHE STRING "Matches the tables of routines that a sanitizer instruments")
+
 # Compiles simd/routines.cpp with the given flags, as the table of routines called `table`.
 function(octavo_instruction_set table)
   set(target octavo_cpu_${table})
@@ -20,6 +22,9 @@ function(octavo_instruction_set table)
   target_compile_definitions(${target} PRIVATE OCTAVO_ROUTINES=${table})
   # Vectors never cross a call that another unit makes, so their calling convention does not matter.
   target_compile_options(${target} PRIVATE -O2 -Wno-psabi ${ARGN})
+  if(NOT table MATCHES "^(${OCTAVO_SANITIZED_ROUTINES})$")
+    target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  endif()
   target_sources(octavo_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
