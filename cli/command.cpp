@@ -13,6 +13,13 @@ Option preprocess_option(std::string& preprocess) {
       &preprocess};
 }
 
+Option planned_for_option(std::string& name) {
+  return {"--for", "NAME",
+          "Plan and price for cpu, or for a GPU that need not be here: t4, rtx2080ti, a100, a10, a6000, "
+          "orin, l4, rtx4090, h100, b200 or rtx5090",
+          &name};
+}
+
 Option metric_option(std::vector<std::string>& metrics) {
   return {"--metric", "[OUTPUT=]M",
           "top1, psnr, miou, map or cosine; without labels, the float model's output is the truth",

@@ -75,6 +75,7 @@ inline constexpr const char* kShapesHelp = "Input shapes, such as input:8x3x224x
 Option model_option(std::string& model);
 Option preprocess_option(std::string& preprocess);
 Option metric_option(std::vector<std::string>& metrics);
+Option planned_for_option(std::string& name);
 Option shapes_option(std::string names, std::string help, NamedShapes& shapes);
 /// Takes values that are separated by commas, or given one by one.
 Option list_option(std::string names, std::string value_name, std::string help,

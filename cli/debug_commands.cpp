@@ -61,10 +61,7 @@ Command inspect_command() {
            shapes_option("--shapes", kShapesHelp, options->shapes),
            {"--target", "T", "As for quantize. By default the one that the file records, or else tensorrt",
             &options->target},
-           {"--for", "NAME",
-            "Plan and price for cpu, or for a GPU that need not be here: t4, rtx2080ti, a100, a10, a6000, "
-            "orin, l4, rtx4090, h100, b200 or rtx5090",
-            &options->planned_for},
+           planned_for_option(options->planned_for),
            {"--strict", "", "Fail if the target would reject the file", strict.get()},
            {"--trt-layers", "F.json", "In place of MODEL, what trtexec --exportLayerInfo wrote",
             &options->trt_layers},

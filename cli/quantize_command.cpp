@@ -59,12 +59,17 @@ Command quantize_command() {
         &options->max_drop},
        {"--min-sqnr", "[OUTPUT=]DB", "Keep layers in float until this SQNR is met",
         [&all = *options](const std::string& text) { add_sqnr_target(all, text); }},
+       {"--max-slowdown", "PERCENT",
+        "The estimated time that accuracy may cost, over a plain all-INT8 file. By default 10, or more where "
+        "that would cost much accuracy",
+        &options->max_slowdown},
+       planned_for_option(options->planned_for),
        {"--keep-float", "GLOB|op:TYPE", "Leave these nodes in float; separate several with spaces or commas",
         &options->keep_float},
-       list_option(
-           "--skip", "STEP,...",
-           "bias-correction, centring, smoothing, weight-clipping, compensated-rounding or refinement",
-           options->skip),
+       list_option("--skip", "STEP,...",
+                   "bias-correction, centring, smoothing, weight-clipping, compensated-rounding, refinement "
+                   "or float-layers",
+                   options->skip),
        list_option("--outputs", "TENSOR,...", "Cut the graph at these tensors", options->outputs),
        {"--cache", "F", "Take the ranges from a TensorRT calibration cache", &options->cache},
        {"--save-cache", "F", "Write the ranges as such a cache", &options->save_cache},

@@ -7,6 +7,7 @@
 
 #include "octavo/device.h"
 #include "octavo/evaluate.h"
+#include "octavo/tensor.h"
 
 namespace octavo {
 
@@ -49,6 +50,12 @@ struct QuantizeOptions {
   std::vector<std::string> metrics;
   /// Whether `report_of` draws both models' boxes or masks on a few of the pictures.
   bool report_pictures = false;
+
+  /// In place of `device`, what recipes are priced for, as InspectOptions has it.
+  std::string planned_for;
+  /// The percent by which "auto" may make the estimated time exceed that of a plain all-INT8 file. Without
+  /// it the budget is 10, and gives way where holding it would cost much accuracy.
+  std::optional<double> max_slowdown;
 };
 
 /// One recipe that was tried, on the samples kept for selection.
@@ -57,6 +64,23 @@ struct RecipeTrial {
   double sqnr_db = 0;
   std::optional<double> agreement;
   bool accepted = false;
+  double estimated_ms = 0;
+  /// Those that the figures are of. A trial ends early once it is unlikely to be accepted.
+  int64_t samples = 0;
+  /// For a detector, in percent.
+  std::optional<double> detections_kept;
+};
+
+/// The compiler's estimate of the time of one call. No clock is read.
+struct TimeEstimate {
+  std::string device;
+  NamedShapes shapes;
+  double ms = 0;
+  /// Of a file with every layer in INT8 and no per-channel maps, as the method "max" gives.
+  double plain_ms = 0;
+
+  /// In percent.
+  double slowdown() const { return plain_ms > 0 ? 100 * (ms / plain_ms - 1) : 0; }
 };
 
 struct FloatLayer {
@@ -91,6 +115,8 @@ struct QuantizeResult {
   /// A large model that passes is spared the search for them if it has lost nothing and every output has
   /// 25 dB, or if the samples were too few to hold any out.
   std::vector<std::string> most_harmful;
+  /// Absent if no model was written.
+  std::optional<TimeEstimate> estimate;
 
   bool passed() const { return failures.empty(); }
 };

@@ -65,6 +65,7 @@ nb::tuple call_quantize(const nb::dict& arguments) {
                                                                                             o.outputs);
   read("val", o.validation)("labels", o.labels)("metric", o.metrics);
   read("max_drop", o.max_drop)("min_sqnr", o.min_sqnr_db)("force", o.force);
+  read("max_slowdown", o.max_slowdown)("for_", o.planned_for);
   read("stats", o.statistics)("save_stats", o.save_statistics)("cache", o.cache)("save_cache", o.save_cache);
   read("report_pictures", o.report_pictures);
   return perform_reported(read, o, quantize, &Report::quantization);

@@ -30,6 +30,8 @@ def quantize(
     metric: Metrics | None = None,
     max_drop: float | None = None,
     min_sqnr: float | Mapping[str, float] | None = None,
+    max_slowdown: float | None = None,
+    for_: str | None = None,
     stats: Path | Sequence[Path] = (),
     save_stats: Path | None = None,
     cache: Path | None = None,
@@ -64,6 +66,9 @@ def quantize(
         max_drop: Layers are kept in float until the metric on `val` falls by no more than this. That selects on
             `val`, so confirm the result on other samples.
         min_sqnr: Layers are kept in float until every output, or each one named, has this SQNR in dB.
+        max_slowdown: The estimated time that accuracy may cost, in percent over a plain all-INT8 file. By default
+            10, or more where that would cost much accuracy.
+        for_: In place of `device`, what to price recipes for, as `inspect` takes it.
         stats: Files of `save_stats`, whose ranges are merged and used in place of a pass over `data`.
         save_stats: A file that receives the statistics.
         cache: A TensorRT calibration cache to take the ranges from.

@@ -95,6 +95,7 @@ class QuantizeResult(WrittenModel):
     trials: list[Record]
     int8_mac_share: float
     float_layers: list[Record]
+    estimate: Record | None = None
     blamed_layers: list[str]
     most_harmful: list[str]
     advice: list[str]

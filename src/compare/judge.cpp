@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "passes/pipeline.h"
+#include "tasks/kept_answers.h"
 #include "tasks/padded_tokens.h"
 #include "tensor/convert.h"
 
@@ -20,6 +21,26 @@ size_t bytes_of(const NamedTensors& tensors) {
   return bytes;
 }
 
+double sum_of(const Score& score, size_t samples) {
+  const auto losses = std::span(score.losses).first(samples);
+  return std::accumulate(losses.begin(), losses.end(), 0.0);
+}
+
+struct Gain {
+  double mean = 0, standard_error = 0;
+};
+
+// On the samples of `score`, with its losses raised by the margin.
+Gain gain_over(const Score& rival, const Score& score, double margin_db) {
+  const size_t samples = score.losses.size();
+  const double count = static_cast<double>(samples), factor = std::pow(10, margin_db / 10);
+  const double mean = (sum_of(rival, samples) - factor * sum_of(score, samples)) / count;
+  double squares = 0;
+  for (size_t i = 0; i < samples; ++i)
+    squares += std::pow(rival.losses[i] - factor * score.losses[i] - mean, 2);
+  return {mean, std::sqrt(squares / std::max(count - 1, 1.0) / count)};
+}
+
 }  // namespace
 
 double Score::loss() const {
@@ -27,12 +48,14 @@ double Score::loss() const {
 }
 
 bool Score::beats(const Score& other, double margin_db) const {
-  const auto count = static_cast<double>(losses.size());
-  const double gain = other.loss() - loss();
-  double squares = 0;
-  for (size_t i = 0; i < losses.size(); ++i) squares += std::pow(other.losses[i] - losses[i] - gain, 2);
-  const double standard_error = std::sqrt(squares / std::max(count - 1, 1.0) / count);
-  return gain > standard_error && loss() * std::pow(10, margin_db / 10) < other.loss();
+  if (losses.size() < other.losses.size()) return false;
+  const Gain gain = gain_over(other, *this, 0);
+  return gain.mean > gain.standard_error && gain_over(other, *this, margin_db).mean > 0;
+}
+
+double Score::loss_beside(const Score& other) const {
+  const double theirs = sum_of(other, losses.size());
+  return theirs > 0 ? other.loss() * (sum_of(*this, losses.size()) / theirs) : loss();
 }
 
 Graph with_outputs(Graph model, std::span<const std::string> tensors) {
@@ -86,6 +109,15 @@ Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_mo
   }
 }
 
+void Judge::aim_at_task(const Graph& float_model, std::vector<tasks::Metric> metrics) {
+  task_ = {&float_model, std::move(metrics)};
+  for (const Port& port : float_model.outputs) {
+    if (std::ranges::count(judged_, port.name) > 0) task_->outputs.push_back(port.name);
+  }
+  if (!task_->outputs.empty())
+    detection_loss_ = DetectionLoss::find(float_model, task_->outputs, *samples_, batches_, expected_);
+}
+
 // Half is the plain squared error. The other half weighs each error by the square of the true value, so that
 // a rare peak that carries the answer counts, however few elements it has.
 double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTensors& actual,
@@ -108,20 +140,52 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
   return loss < kHopelessLoss ? loss / static_cast<double>(scales_.size()) : kHopelessLoss;
 }
 
-Score Judge::score(const Graph& model, int64_t most) {
+Score Judge::score_until(const Graph& model, const std::function<bool(const Score&)>& is_enough) {
+  // Detections then outweigh the rest of the outputs where many are lost, and not where nearly all are kept.
+  constexpr double kDetectionWeight = 0.25;
   std::unique_ptr<engine::Context> previous = std::move(context_);
   open(model);
   tasks::EvaluationMeter meter(context_->engine().graph().outputs, *samples_);
+  std::optional<tasks::KeptAnswersMeter> kept;
+  if (task_ && !task_->outputs.empty())
+    kept.emplace(*task_->float_model, task_->outputs, task_->outputs, task_->metrics, *samples_);
   Score score;
-  for (size_t i = 0; i < batches_.size() && batches_[i].first < most; ++i) {
-    const NamedTensors actual = context_->run(batches_[i].inputs);
+  for (size_t i = 0; i < batches_.size() && !is_enough(score); ++i) {
+    const data::Batch& batch = batches_[i];
+    const NamedTensors actual = context_->run(batch.inputs);
     previous.reset();
-    meter.add(batches_[i], actual, expected_[i]);
-    for (int64_t sample = 0; sample < batches_[i].count; ++sample)
-      score.losses.push_back(loss_of(batches_[i], sample, actual, expected_[i]));
+    meter.add(batch, actual, expected_[i]);
+    if (kept) kept->add(batch, actual, expected_[i]);
+    for (int64_t sample = 0; sample < batch.count; ++sample) {
+      double& loss = score.losses.emplace_back(loss_of(batch, sample, actual, expected_[i]));
+      if (detection_loss_)
+        loss += kDetectionWeight * detection_loss_->of(batch, sample, actual, expected_[i]);
+    }
   }
   score.evaluation = meter.result();
+  if (kept) score.evaluation.kept = kept->result(score.evaluation);
   return score;
+}
+
+Score Judge::score(const Graph& model, int64_t most) {
+  return score_until(model, [&](const Score& so_far) { return std::ssize(so_far.losses) >= most; });
+}
+
+// The bars rise with the share that has been seen, to end at those of Score::beats. That share is also one of
+// the rival's loss, since a model may be worse on most samples and cure the few that matter.
+Score Judge::race(const Graph& model, const Score& rival, double margin_db) {
+  constexpr size_t kFewestSamples = 8;
+  constexpr double kLeastShare = 0.2;
+  const size_t all = rival.losses.size();
+  return score_until(model, [&](const Score& so_far) {
+    const size_t count = so_far.losses.size();
+    if (count < kFewestSamples) return false;
+    const double share = std::min(static_cast<double>(count) / static_cast<double>(all),
+                                  sum_of(rival, count) / sum_of(rival, all));
+    const Gain plain = gain_over(rival, so_far, 0), net = gain_over(rival, so_far, margin_db);
+    return share >= kLeastShare && (plain.mean < (2 * share - 1) * plain.standard_error ||
+                                    net.mean < (2 * share - 2) * net.standard_error);
+  });
 }
 
 }  // namespace octavo::comparison

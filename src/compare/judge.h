@@ -1,20 +1,25 @@
 #pragma once
 
+#include <functional>
 #include <limits>
 
+#include "compare/detection_loss.h"
 #include "tasks/evaluation.h"
 
 namespace octavo::comparison {
 
 struct Score {
   Evaluation evaluation;
-  /// Each sample's error at the outputs, relative to their variance.
+  /// Each sample's error at the outputs, relative to their variance; and that of its detections, if they
+  /// are weighed.
   std::vector<double> losses;
 
   double loss() const;
   /// Whether the loss is below `other`'s by more than the standard error of their difference, and by
-  /// `margin_db`.
+  /// `margin_db`. A score of fewer samples beats nothing.
   bool beats(const Score& other, double margin_db = 0) const;
+  /// What the loss would be on all of `other`'s samples, if the two kept their ratio.
+  double loss_beside(const Score& other) const;
 };
 
 /// Holds some samples and the float model's outputs for them, and scores models against those.
@@ -24,10 +29,17 @@ class Judge {
   Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_model,
         std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size);
 
+  /// From now on a score says how much of the answers is kept, and a detector's loss is largely that of its
+  /// detections. `float_model` must outlive the judge, and `metrics` settle what its outputs mean.
+  void aim_at_task(const Graph& float_model, std::vector<tasks::Metric> metrics);
+  bool weighs_detections() const { return detection_loss_.has_value(); }
+
   int64_t size() const { return batches_.back().first + batches_.back().count; }
 
   /// On the first `most` samples, or the few more that complete a batch.
   Score score(const Graph& model, int64_t most = std::numeric_limits<int64_t>::max());
+  /// On all the samples, unless it becomes unlikely on the way that the model beats `rival` by `margin_db`.
+  Score race(const Graph& model, const Score& rival, double margin_db);
 
  private:
   /// Central moments of one output, over all the samples.
@@ -35,7 +47,15 @@ class Judge {
     double mean = 0, second = 0, fourth = 0;
   };
 
+  struct Task {
+    const Graph* float_model = nullptr;
+    std::vector<tasks::Metric> metrics;
+    /// The model's own outputs, as far as they are judged.
+    std::vector<std::string> outputs;
+  };
+
   void open(Graph model);
+  Score score_until(const Graph& model, const std::function<bool(const Score&)>& is_enough);
   double loss_of(const data::Batch& batch, int64_t sample, const NamedTensors& actual,
                  const NamedTensors& expected) const;
 
@@ -47,6 +67,8 @@ class Judge {
   std::vector<data::Batch> batches_;
   std::vector<NamedTensors> expected_;
   std::map<std::string, Scale> scales_;
+  std::optional<Task> task_;
+  std::optional<DetectionLoss> detection_loss_;
 };
 
 /// The model with these tensors as its outputs, and all its inputs still there.

@@ -79,15 +79,19 @@ std::optional<Target> stored_target(const Graph& model) {
   return std::nullopt;
 }
 
-uint64_t model_hash(const Graph& model) {
-  uint64_t hash = 0;
-  for (const auto& [name, tensor] : model.constants)
-    hash = hash_bytes(tensor.bytes(), hash_bytes(as_bytes(name), hash));
+uint64_t structure_hash(const Graph& model, uint64_t hash) {
   for (const Node& node : model.nodes) {
     hash = hash_bytes(as_bytes(node.op), hash);
     for (const std::string& input : node.inputs) hash = hash_bytes(as_bytes(input), hash);
   }
   return hash;
+}
+
+uint64_t model_hash(const Graph& model) {
+  uint64_t hash = 0;
+  for (const auto& [name, tensor] : model.constants)
+    hash = hash_bytes(tensor.bytes(), hash_bytes(as_bytes(name), hash));
+  return structure_hash(model, hash);
 }
 
 }  // namespace octavo::quantization

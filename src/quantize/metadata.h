@@ -40,5 +40,7 @@ std::optional<Target> stored_target(const Graph& model);
 /// Of the operators, wiring and constants of the model as imported. It is stored in files, so it may never
 /// change.
 uint64_t model_hash(const Graph& model);
+/// Of the nodes alone, and not of the constants' values. It goes on from `hash`.
+uint64_t structure_hash(const Graph& model, uint64_t hash = 0);
 
 }  // namespace octavo::quantization

@@ -11,6 +11,11 @@ std::string SiteSetting::name() const {
   return text;
 }
 
+void Recipe::set(size_t site, const SiteSetting& setting) {
+  refined[site] = setting;
+  if (setting == sites) refined.erase(site);
+}
+
 std::string Recipe::name() const {
   std::string text = sites.name();
   if (bias_correction) text += ", bias correction";

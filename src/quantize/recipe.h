@@ -47,6 +47,8 @@ struct Recipe {
   const SiteSetting& setting_of(size_t site) const {
     return refined.contains(site) ? refined.at(site) : sites;
   }
+  void set(size_t site, const SiteSetting& setting);
+  bool operator==(const Recipe&) const = default;
   std::string name() const;
 };
 

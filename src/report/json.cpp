@@ -197,13 +197,25 @@ std::string to_json(const QuantizeResult& result) {
   json["float_layers"] = list_of(result.float_layers, [](const FloatLayer& layer) {
     return Json{{"name", layer.name}, {"reason", layer.reason}, {"macs", layer.macs}};
   });
+  if (const auto& estimate = result.estimate) {
+    json["estimate"] = {{"device", estimate->device},
+                        {"shapes", estimate->shapes},
+                        {"ms", estimate->ms},
+                        {"plain_ms", estimate->plain_ms},
+                        {"slowdown", estimate->slowdown()}};
+  }
   json["warnings"] = result.warnings;
   json["failures"] = result.failures;
   json["blamed_layers"] = result.blamed_layers;
   json["most_harmful"] = result.most_harmful;
   json["advice"] = result.advice;
   json["trials"] = list_of(result.trials, [](const RecipeTrial& trial) {
-    Json entry{{"recipe", trial.recipe}, {"sqnr_db", trial.sqnr_db}, {"accepted", trial.accepted}};
+    Json entry{{"recipe", trial.recipe},
+               {"sqnr_db", trial.sqnr_db},
+               {"accepted", trial.accepted},
+               {"estimated_ms", trial.estimated_ms},
+               {"samples", trial.samples}};
+    put(entry, "detections_kept", trial.detections_kept);
     put(entry, "agreement", trial.agreement);
     return entry;
   });

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "octavo/report.h"
@@ -84,11 +85,15 @@ std::string trials_table(const std::vector<RecipeTrial>& trials, const Evaluatio
     return output.second.agreement && !is_embedding(verdict, output.first);
   });
   constexpr size_t kMostShown = 8;
-  const bool whole = trials.size() <= kMostShown;
-  Table table({"recipe", ">SQNR", ">agreement"});
+  const bool whole =
+      trials.size() <= kMostShown && std::ranges::all_of(trials, [&](const RecipeTrial& trial) {
+        return trial.samples == trials[0].samples;
+      });
+  Table table({"recipe", ">SQNR", ">agreement", ">detections kept", ">estimated ms"});
   for (const RecipeTrial& trial : trials) {
     if (whole || trial.accepted)
-      table.add({trial.recipe, figure(trial.sqnr_db, " dB"), classifies ? figure(trial.agreement, "%") : ""});
+      table.add({trial.recipe, figure(trial.sqnr_db, " dB"), classifies ? figure(trial.agreement, "%") : "",
+                 figure(trial.detections_kept, "%"), fmt::format("{:#.4g}", trial.estimated_ms)});
   }
   return fmt::format("{} recipes were tried on samples kept for selection{}:\n{}\n", trials.size(),
                      whole ? "" : ", and these were kept", table.text("  "));
@@ -112,6 +117,15 @@ std::string float_layers_text(const std::vector<FloatLayer>& layers) {
   if (listed < layers.size())
     text += fmt::format("  and {} more; see `octavo inspect`.\n", layers.size() - listed);
   return text;
+}
+
+std::string estimate_text(const TimeEstimate& estimate) {
+  const double percent = std::round(10 * estimate.slowdown()) / 10;
+  return fmt::format("Estimated time: {:#.4g} ms, {} a plain all-INT8 file, for {} on {}.\n", estimate.ms,
+                     percent == 0
+                         ? "the same as"
+                         : fmt::format("{:.1f}% {} than", std::abs(percent), percent > 0 ? "more" : "less"),
+                     format_named_shapes(estimate.shapes), estimate.device);
 }
 
 std::string verdict_text(const QuantizeResult& result) {
@@ -171,6 +185,7 @@ std::string to_text(const QuantizeResult& result) {
   }
   text += share_text(result.int8_mac_share) + ".\n";
   text += float_layers_text(result.float_layers);
+  if (result.estimate) text += estimate_text(*result.estimate);
   for (const std::string& failure : result.failures) text += fmt::format("FAILED: {}.\n", failure);
   if (!result.blamed_layers.empty())
     text += fmt::format("  Most harmful layers: {}\n", join(result.blamed_layers, ", "));

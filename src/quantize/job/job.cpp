@@ -38,22 +38,22 @@ class QuantizeJob {
       : options_(options),
         settings_(settings),
         problem_(options, settings, result_.warnings),
-        ranges_(gather_ranges(problem_, result_.warnings)) {}
+        ranges_(gather_ranges(problem_, result_.warnings)),
+        quantizer_(problem_.model, problem_.placement, ranges_.calibration, ranges_.cache, settings_.target) {
+  }
 
   QuantizeResult run() && {
     result_.fitted_samples = static_cast<int64_t>(ranges_.calibration.statistics.samples);
     if (!options_.save_statistics.empty())
       write_file(options_.save_statistics, calibrate::serialize_statistics(ranges_.calibration.statistics));
-    Quantizer quantizer(problem_.model, problem_.placement, ranges_.calibration, ranges_.cache,
-                        settings_.target);
-    const Recipe recipe = choose_recipe(quantizer);
-    if (!options_.output.empty()) write(meet_targets(quantizer, recipe));
+    const Recipe recipe = choose_recipe();
+    if (!options_.output.empty()) write(meet_targets(recipe));
     if (!options_.save_cache.empty()) save_cache(recipe.sites.method);
     return std::move(result_);
   }
 
  private:
-  Recipe choose_recipe(Quantizer& quantizer) {
+  Recipe choose_recipe() {
     if (!settings_.chooses) return problem_.start;
     if (!problem_.split.selection) {
       if (!options_.output.empty())
@@ -63,9 +63,9 @@ class QuantizeJob {
       return settings_.methods.empty() ? default_recipe(problem_.start, settings_.steps) : problem_.start;
     }
     announce_phase(fmt::format("Trying recipes on {} samples", judge().size()));
-    Search search(quantizer, judge(), problem_.start);
+    Search search(quantizer_, judge(), pricer(), problem_.start);
     if (settings_.methods.empty()) {
-      search.run(settings_.steps);
+      search.run(settings_.steps, settings_.budget);
     } else {
       search.compare_methods(settings_.methods);
     }
@@ -73,9 +73,8 @@ class QuantizeJob {
     return search.best();
   }
 
-  Draft meet_targets(Quantizer& quantizer, const Recipe& chosen) {
-    Draft draft = draft_of(
-        quantizer, settings_.has_accuracy_target() ? mix_precisions(quantizer, chosen, judge()) : chosen);
+  Draft meet_targets(const Recipe& chosen) {
+    Draft draft = draft_of(settings_.has_accuracy_target() ? mix_precisions(chosen, judge()) : chosen);
     const Requirements& required = settings_.requirements;
     if (draft.recipe.in_float != chosen.in_float) {
       if (options_.max_drop) {
@@ -95,24 +94,24 @@ class QuantizeJob {
       // It starts afresh, since the layer that harms these samples may be the one that the others left in
       // INT8.
       Judge by_missed = judge_on(missed);
-      const Recipe further = mix_precisions(quantizer, chosen, by_missed);
+      const Recipe further = mix_precisions(chosen, by_missed);
       if (further.in_float == draft.recipe.in_float ||
           !required.meets_sqnr_targets(
-              evaluate_against_float(problem_, quantizer.apply(further).graph, missed, nullptr))) {
+              evaluate_against_float(problem_, quantizer_.apply(further).graph, missed, nullptr))) {
         problem_.selected_on.pop_back();
         break;
       }
       log_notice("the verdict missed the target, so the layers in float were chosen again: {} in place of {}",
                  further.in_float.size(), draft.recipe.in_float.size());
-      draft = draft_of(quantizer, further);
+      draft = draft_of(further);
     }
     return draft;
   }
 
-  Recipe mix_precisions(Quantizer& quantizer, const Recipe& recipe, Judge& of_harm) {
+  Recipe mix_precisions(const Recipe& recipe, Judge& of_harm) {
     const Requirements& required = settings_.requirements;
     announce_phase("Choosing the layers that the accuracy target needs in float");
-    return keep_cheapest_in_float(quantizer, of_harm, recipe, [&](const Graph& candidate) {
+    return keep_cheapest_in_float(quantizer_, of_harm, pricer(), recipe, [&](const Graph& candidate) {
       const auto promises = [&](const Evaluation& evaluation) {
         return required.promises_sqnr_targets(evaluation, problem_.verdict_samples()->size());
       };
@@ -125,8 +124,8 @@ class QuantizeJob {
     });
   }
 
-  Draft draft_of(Quantizer& quantizer, const Recipe& recipe) {
-    Candidate candidate = quantizer.apply(recipe);
+  Draft draft_of(const Recipe& recipe) {
+    Candidate candidate = quantizer_.apply(recipe);
     Draft draft{recipe, ranges_.cache.empty() ? recipe.name() : "the ranges of a calibration cache"};
     if (!settings_.target.allows_zero_points) spell_attention_for_tensorrt(candidate.graph);
     if (settings_.writes_fp16)
@@ -160,6 +159,7 @@ class QuantizeJob {
     }
     inspect_plan(draft.read_back);
     warn_of_unjudged(draft.recipe);
+    warn_of_time(draft.recipe);
     if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
       warn(result_.warnings,
            "TensorRT 11 has no FP16 flag, so what is not INT8 will run in FP32; "
@@ -171,6 +171,8 @@ class QuantizeJob {
   void describe(const Draft& draft) {
     result_.recipe = draft.name;
     result_.evaluation = draft.evaluation;
+    result_.estimate = {pricer().device_label(), pricer().shapes(), pricer().ms(draft.recipe),
+                        pricer().plain_ms()};
     result_.float_layers = problem_.placement.declined;
     for (const auto& [id, reason] : draft.recipe.in_float)
       result_.float_layers.push_back(
@@ -197,6 +199,23 @@ class QuantizeJob {
                      join_some(names)));
   }
 
+  void warn_of_time(const Recipe& recipe) {
+    const std::optional<Budget>& budget = settings_.budget;
+    const bool has_searched = settings_.methods.empty() && !result_.trials.empty();
+    if (!budget || !(has_searched || settings_.has_accuracy_target())) return;
+    if (pricer().ms(recipe) <= budget->most_ms(pricer().ms(problem_.start))) return;
+    const std::string excess = fmt::format(
+        "the file is estimated to take {:.0f}% longer than a plain one, which is over the budget of {:g}%",
+        100 * (pricer().ms(recipe) / pricer().ms(problem_.start) - 1), budget->percent);
+    if (budget->is_firm) {
+      warn(result_.warnings, excess + ", because the accuracy target needs it");
+    } else {
+      log_notice(
+          "{}, because no faster recipe was nearly as accurate. --max-slowdown {:g} would enforce the budget",
+          excess, budget->percent);
+    }
+  }
+
   void save_cache(const calibrate::RangeMethod& method) {
     if (settings_.target.is_strongly_typed)
       warn(result_.warnings,
@@ -219,7 +238,16 @@ class QuantizeJob {
   }
 
   Judge judge_on(const Samples& samples) const {
-    return {samples, problem_.model, problem_.placement.judged, problem_.device, options_.data.batch};
+    Judge judge(samples, problem_.model, problem_.placement.judged, problem_.device, options_.data.batch);
+    // A user who sets an SQNR has said what to aim at.
+    if (options_.min_sqnr_db.empty()) judge.aim_at_task(problem_.model, settings_.metrics);
+    return judge;
+  }
+
+  Pricer& pricer() {
+    if (!pricer_)
+      pricer_.emplace(quantizer_, *problem_.priced_device, problem_.shapes, problem_.is_batch_open);
+    return *pricer_;
   }
 
   const QuantizeOptions& options_;
@@ -227,7 +255,9 @@ class QuantizeJob {
   QuantizeResult result_;
   Problem problem_;
   const Ranges ranges_;
+  Quantizer quantizer_;
   std::optional<Judge> judge_;
+  std::optional<Pricer> pricer_;
   /// Of the first verdict's samples.
   std::optional<DataSurvey> seen_;
 };

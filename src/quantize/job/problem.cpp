@@ -14,9 +14,19 @@
 #include "tasks/batch_axis.h"
 
 namespace octavo::quantization {
+namespace {
+
+bool has_open_batch(const Port& port) {
+  return port.shape && !port.shape->empty() && port.shape->front() == kDynamic;
+}
+
+}  // namespace
 
 Problem::Problem(const QuantizeOptions& given, const Settings& parsed, std::vector<std::string>& warnings)
     : options(given), settings(parsed), device(engine::open_device(options.device)) {
+  priced_device = options.planned_for.empty() ? std::make_shared<engine::Device>(device->primary.backend)
+                                              : engine::open_planning_device(options.planned_for);
+  priced_device->float_type = device->float_type;
   // The float model is the truth, and must not overflow itself.
   if (settings.writes_fp16) device->float_type = engine::FloatType::Auto;
   load_model(warnings);
@@ -91,6 +101,7 @@ void Problem::place_qdq(const HasRange& has_range) {
         shapes[port.name].front() = port.shape->front();
     }
   }
+  is_batch_open = !holds_calls && std::ranges::all_of(model.inputs, has_open_batch);
   with_context(options.model, [&] {
     shapes = engine::complete_shapes(model.inputs, shapes, 1);
     const Shape& first = shapes.at(model.inputs[0].name);

@@ -24,6 +24,8 @@ class Problem {
   const QuantizeOptions& options;
   const Settings& settings;
   std::shared_ptr<engine::Device> device;
+  /// What recipes are priced for.
+  std::shared_ptr<engine::Device> priced_device;
   Graph model;
   /// Of the model as it was imported.
   uint64_t hash = 0;
@@ -35,6 +37,8 @@ class Problem {
   std::vector<Samples> selected_on;
   /// Those of the first sample.
   NamedShapes shapes;
+  /// Whether every input takes any number of samples.
+  bool is_batch_open = false;
   Placement placement;
   /// The recipe that holds only the user's own choices.
   Recipe start;

@@ -40,6 +40,14 @@ Settings::Settings(const QuantizeOptions& options)
       writes_fp16(engine::parse_float_type(options.device.float_type) == engine::FloatType::Fp16),
       records_half_ranges(engine::parse_float_type(options.device.float_type) == engine::FloatType::Auto) {
   check_outputs(options);
+  if (options.max_slowdown) {
+    if (!(*options.max_slowdown >= 0 && std::isfinite(*options.max_slowdown)))
+      fail_input("--max-slowdown takes a percentage of 0 or more, not {}", *options.max_slowdown);
+    budget = {*options.max_slowdown, true};
+  } else if (!has_accuracy_target()) {
+    budget.emplace();
+  }
+  if (has_accuracy_target()) steps.float_layers = false;
   if (writes_fp16 && target.newest_opset > 0 && target.newest_opset < passes::kHalfQdqOpset) {
     fail_input("--float-type fp16 needs opset {}, and target {} reads up to {}", passes::kHalfQdqOpset,
                target.name, target.newest_opset);

@@ -17,6 +17,8 @@ struct Settings {
   /// Empty for "auto".
   std::vector<calibrate::RangeMethod> methods;
   Steps steps;
+  /// None where an accuracy target says what is good enough, unless the user set both.
+  std::optional<Budget> budget;
   Target target;
   Requirements requirements;
   std::vector<tasks::Metric> metrics;

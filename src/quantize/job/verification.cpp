@@ -28,6 +28,8 @@ void advise(const Problem& problem, QuantizeResult& result) {
   if (!result.warnings.empty()) advice.emplace_back("putting right what the warnings name");
   if (!settings.methods.empty() || !problem.options.cache.empty())
     advice.emplace_back("--method auto with --data, which searches for a better recipe");
+  if (problem.options.max_slowdown && settings.methods.empty())
+    advice.emplace_back("a larger --max-slowdown, or none");
   if (!settings.has_accuracy_target())
     advice.emplace_back(
         "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");

@@ -6,38 +6,76 @@
 #include "base/progress.h"
 
 namespace octavo::quantization {
+namespace {
+
+// Counted in work, not in seconds, so that the same inputs give the same file.
+constexpr double kHarmMacs = 1e12;
+// One picture may well show no object, or only easy ones.
+constexpr double kFewestForDetections = 4;
+
+double affordable_passes(const Placement& placement) {
+  return kHarmMacs / static_cast<double>(placement.macs + 1);
+}
+
+}  // namespace
+
+HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge, int64_t most_runs)
+    : quantizer_(quantizer),
+      judge_(judge),
+      runs_(most_runs),
+      samples_(static_cast<int64_t>(
+          std::clamp(affordable_passes(quantizer.placement()) / static_cast<double>(most_runs),
+                     judge.weighs_detections() ? kFewestForDetections : 1.0, 16.0))) {}
+
+HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge)
+    : HarmMeter(quantizer, judge,
+                static_cast<int64_t>(std::clamp(affordable_passes(quantizer.placement()) / 4, 40.0, 64.0))) {}
 
 // One group in INT8 at a time, for the reasons that compare/blame.cpp gives.
-std::vector<Harm> measure_harm(Quantizer& quantizer, Judge& judge, const Recipe& recipe) {
-  constexpr int64_t kMostGroups = 64;
-  constexpr double kMacBudget = 1e12;
-  const Placement& placement = quantizer.placement();
-  std::vector<size_t> quantized;
-  Recipe all_float = recipe;
-  for (size_t id = 0; id < placement.products.size(); ++id) {
-    if (all_float.in_float.emplace(id, "").second) quantized.push_back(id);
-  }
-  const int64_t count = std::ssize(quantized), groups = std::min(count, kMostGroups);
-  const auto samples = static_cast<int64_t>(
-      std::clamp(kMacBudget / static_cast<double>(groups * placement.macs + 1), 1.0, 32.0));
+double HarmMeter::loss_of(const Recipe& recipe, std::span<const size_t> products) const {
+  const std::vector<Product>& all = quantizer_.placement().products;
+  Recipe alone = recipe;
+  for (size_t id = 0; id < all.size(); ++id) alone.in_float.emplace(id, "");
+  for (const size_t id : products) alone.in_float.erase(id);
+  const double loss = judge_.score(quantizer_.apply(alone).graph, samples_).loss();
+  log_verbose("{:6.1f} dB with only {}{} in INT8", tasks::decibels(1, loss), all[products.front()].name,
+              products.size() > 1 ? " to " + all[products.back()].name : "");
+  return loss;
+}
 
-  std::vector<Harm> harms(groups);
-  Progress progress("Finding the harmful layers", groups);
-  for (int64_t group = 0; group < groups; ++group, progress.advance()) {
-    Harm& harm = harms[group];
-    harm.products.assign(quantized.begin() + group * count / groups,
-                         quantized.begin() + (group + 1) * count / groups);
-    Recipe alone = all_float;
-    for (const size_t id : harm.products) {
-      alone.in_float.erase(id);
-      harm.macs += placement.products[id].macs;
-    }
-    harm.loss = judge.score(quantizer.apply(alone).graph, samples).loss();
-    log_verbose("{:6.1f} dB with only {} in INT8", tasks::decibels(1, harm.loss),
-                placement.products[harm.products[0]].name);
+// Where the runs do not reach to every product, they go into dividing the stretches that do most harm.
+std::vector<Harm> HarmMeter::survey(const Recipe& recipe) const {
+  constexpr size_t kLaterParts = 3;
+  std::vector<size_t> quantized;
+  for (size_t id = 0; id < quantizer_.placement().products.size(); ++id) {
+    if (!recipe.in_float.contains(id)) quantized.push_back(id);
   }
-  std::ranges::stable_sort(harms, std::greater<>(), &Harm::loss);
+  const auto runs = std::min(static_cast<size_t>(runs_), quantized.size());
+  Progress progress("Finding the harmful layers", static_cast<int64_t>(runs));
+  std::vector<Harm> harms;
+  size_t spent = 0;
+  const auto divide = [&](std::span<const size_t> products, size_t parts) {
+    for (size_t part = 0; part < parts; ++part, ++spent, progress.advance()) {
+      const size_t first = part * products.size() / parts, last = (part + 1) * products.size() / parts;
+      const auto some = products.subspan(first, last - first);
+      harms.push_back({{some.begin(), some.end()}, loss_of(recipe, some)});
+    }
+    std::ranges::stable_sort(harms, std::greater<>(), &Harm::loss);
+  };
+  divide(quantized, runs == quantized.size() ? runs : runs * 2 / 5);
+  while (spent + 2 <= runs) {
+    const auto worst = std::ranges::find_if(harms, [](const Harm& harm) { return harm.products.size() > 1; });
+    if (worst == harms.end()) break;
+    const std::vector<size_t> products = std::move(worst->products);
+    harms.erase(worst);
+    divide(products, std::min({kLaterParts, products.size(), runs - spent}));
+  }
   return harms;
+}
+
+Recipe with_in_float(Recipe recipe, std::span<const size_t> products, const std::string& reason) {
+  for (const size_t id : products) recipe.in_float.emplace(id, reason);
+  return recipe;
 }
 
 }  // namespace octavo::quantization

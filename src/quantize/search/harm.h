@@ -8,15 +8,33 @@ namespace octavo::quantization {
 using comparison::Judge;
 
 struct Harm {
-  /// Neighbouring products; one alone unless the model has very many.
+  /// Neighbouring products; one alone unless the model has very many and these do little harm.
   std::vector<size_t> products;
   /// The loss at the outputs when only these are in INT8.
   double loss = 0;
-  int64_t macs = 0;
 };
 
-/// The harm that each of the recipe's INT8 products does, the worst first. It looks at a few samples only.
-/// Unlike comparison::blame_layers it covers them all, since a search may need any.
-std::vector<Harm> measure_harm(Quantizer& quantizer, Judge& judge, const Recipe& recipe);
+/// Measures what some products cost the outputs, by running the model with only those in INT8 on a few
+/// samples. Such losses roughly add up to that of the whole model.
+class HarmMeter {
+ public:
+  /// `most_runs` bounds survey().
+  HarmMeter(Quantizer& quantizer, Judge& judge, int64_t most_runs);
+  /// With as many runs as the model's size allows.
+  HarmMeter(Quantizer& quantizer, Judge& judge);
+
+  double loss_of(const Recipe& recipe, std::span<const size_t> products) const;
+  /// The harm that each of the recipe's INT8 products does, the worst first. Unlike comparison::blame_layers
+  /// it covers them all, since a search may need any.
+  std::vector<Harm> survey(const Recipe& recipe) const;
+
+ private:
+  Quantizer& quantizer_;
+  Judge& judge_;
+  int64_t runs_, samples_;
+};
+
+/// The recipe with these products in float too.
+Recipe with_in_float(Recipe recipe, std::span<const size_t> products, const std::string& reason);
 
 }  // namespace octavo::quantization

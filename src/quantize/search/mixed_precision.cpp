@@ -29,6 +29,24 @@ std::vector<std::string> split_at_commas(const Graph& model, std::span<const std
   return patterns;
 }
 
+struct PricedHarm : Harm {
+  /// What the group adds to the time if it is in float; above 0.
+  double ms = 0;
+};
+
+std::vector<PricedHarm> priced_harms(Quantizer& quantizer, Judge& judge, Pricer& pricer,
+                                     const Recipe& recipe) {
+  // A target may need most layers in float, so even the mild ones are told apart.
+  constexpr int64_t kRuns = 80;
+  // Of layers that are no slower in float, the most harmful come first.
+  const double least_ms = 0.001 * pricer.plain_ms(), before = pricer.ms(recipe);
+  std::vector<PricedHarm> priced;
+  for (const Harm& harm : HarmMeter(quantizer, judge, kRuns).survey(recipe))
+    priced.push_back(
+        {harm, std::max(pricer.ms(with_in_float(recipe, harm.products, "")) - before, least_ms)});
+  return priced;
+}
+
 }  // namespace
 
 std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Placement& placement,
@@ -57,22 +75,21 @@ std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Pl
   return kept;
 }
 
-Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, const Recipe& recipe,
+Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, Pricer& pricer, const Recipe& recipe,
                               const std::function<bool(const Graph&)>& meets_target) {
   if (meets_target(quantizer.apply(recipe).graph)) return recipe;
-  std::vector<Harm> harms = measure_harm(quantizer, judge, recipe);
+  std::vector<PricedHarm> harms = priced_harms(quantizer, judge, pricer, recipe);
   if (harms.size() < 2) return recipe;
   std::ranges::stable_sort(harms, std::greater<>(),
-                           [](const Harm& harm) { return harm.loss / static_cast<double>(harm.macs + 1); });
-  const auto with_in_float = [&](std::span<const Harm> groups) {
-    Recipe mixed = recipe;
-    for (const Harm& harm : groups) {
-      for (const size_t id : harm.products) mixed.in_float[id] = "the accuracy target needs it";
-    }
-    return mixed;
+                           [](const PricedHarm& harm) { return harm.loss / harm.ms; });
+  const auto mixed = [&](std::span<const PricedHarm> groups) {
+    Recipe result = recipe;
+    for (const PricedHarm& harm : groups)
+      result = with_in_float(std::move(result), harm.products, "the accuracy target needs it");
+    return result;
   };
-  const auto suffices = [&](std::span<const Harm> groups) {
-    return meets_target(quantizer.apply(with_in_float(groups)).graph);
+  const auto suffices = [&](std::span<const PricedHarm> groups) {
+    return meets_target(quantizer.apply(mixed(groups)).graph);
   };
 
   size_t too_few = 0, enough = harms.size() - 1;
@@ -81,17 +98,17 @@ Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, const Recipe& 
     (suffices(std::span(harms).first(middle)) ? enough : too_few) = middle;
   }
   if (enough == harms.size() - 1 && !suffices(std::span(harms).first(enough))) {
-    // The last group does least harm for its work, but a small one may do less in all.
+    // The last group does least harm for its time, but a small one may do less in all.
     harms.erase(std::ranges::min_element(harms, {}, &Harm::loss));
-    if (!suffices(harms)) return with_in_float(harms);
+    if (!suffices(harms)) return mixed(harms);
   }
   harms.resize(enough);
 
   // Cheap layers were taken on the way to the ones that mattered. The costliest are the best to have back.
   constexpr size_t kMostReturns = 16;
-  std::ranges::stable_sort(harms, std::greater<>(), &Harm::macs);
+  std::ranges::stable_sort(harms, std::greater<>(), &PricedHarm::ms);
   for (size_t next = 0, tries = 0; next < harms.size() && harms.size() > 1 && tries < kMostReturns; ++tries) {
-    std::vector<Harm> fewer = harms;
+    std::vector<PricedHarm> fewer = harms;
     fewer.erase(fewer.begin() + static_cast<int64_t>(next));
     if (suffices(fewer)) {
       harms = std::move(fewer);
@@ -99,7 +116,7 @@ Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, const Recipe& 
       ++next;
     }
   }
-  return with_in_float(harms);
+  return mixed(harms);
 }
 
 }  // namespace octavo::quantization

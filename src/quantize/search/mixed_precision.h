@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "quantize/search/harm.h"
+#include "quantize/search/pricer.h"
 
 namespace octavo::quantization {
 
@@ -11,10 +12,10 @@ namespace octavo::quantization {
 std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Placement& placement,
                                                     std::span<const std::string> patterns);
 
-/// Moves products to float, those that do most harm for their work first, until `meets_target`; then moves
-/// back any that turn out not to be needed. At least one group always stays in INT8, so the target may still
-/// be missed.
-Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, const Recipe& recipe,
+/// Moves products to float, those that do most harm for their estimated time first, until `meets_target`;
+/// then moves back any that turn out not to be needed. At least one group always stays in INT8, so the target
+/// may still be missed.
+Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, Pricer& pricer, const Recipe& recipe,
                               const std::function<bool(const Graph&)>& meets_target);
 
 }  // namespace octavo::quantization

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/search/harm.h"
+#include "quantize/search/budget.h"
 
 namespace octavo::quantization {
 
@@ -15,43 +15,43 @@ struct Steps {
   bool weight_clipping = true;
   bool compensated_rounding = true;
   bool refinement = true;
+  bool float_layers = true;
 };
 
-/// A greedy search over recipes, judged at the model's outputs.
+/// A greedy search over recipes, judged at the model's outputs and priced by the compiler's estimates.
 class Search {
  public:
-  Search(Quantizer& quantizer, Judge& judge, Recipe start);
+  Search(Quantizer& quantizer, Judge& judge, Pricer& pricer, Recipe start);
 
   /// Keeps whichever is best, however narrowly.
   void compare_methods(std::span<const calibrate::RangeMethod> methods);
-  /// Tries whole-model recipes, and then other settings for the most harmful tensors.
-  void run(const Steps& steps);
+  /// Tries whole-model recipes, then other settings for the most harmful tensors, and then shares out the
+  /// budget, if there is one.
+  void run(const Steps& steps, const std::optional<Budget>& budget);
 
-  const Recipe& best() const { return best_; }
-  const std::vector<RecipeTrial>& trials() const { return trials_; }
+  const Recipe& best() const { return trials_.best().recipe; }
+  const std::vector<RecipeTrial>& trials() const { return trials_.log(); }
 
  private:
-  enum class Bar { Any, WholeModel, OneTensor };
-
-  double margin_for(int64_t added_nodes, Bar bar) const;
-  /// Keeps the recipe if it is better. Returns its loss either way.
-  double attempt(const Recipe& recipe, Bar bar, const std::string& name = "");
   double attempt_for(size_t site, const SiteSetting& setting);
   void try_sites(std::span<const SiteSetting> settings);
   void try_methods();
   void try_maps(const Steps& steps);
+  void try_change(bool is_allowed, void (*change)(Recipe&));
+  void try_weights(const Steps& steps);
   void refine_map(size_t site, const Steps& steps);
   void refine(const Steps& steps);
+  const std::vector<Harm>& current_harms();
 
   Quantizer& quantizer_;
   Judge& judge_;
-  Recipe best_;
-  comparison::Score best_score_;
-  int64_t best_extra_nodes_ = 0;
-  /// By the hash of each model judged.
-  std::map<uint64_t, double> losses_;
+  Pricer& pricer_;
+  Trials trials_;
+  HarmMeter meter_;
+  std::vector<Harm> harms_;
+  /// The recipe whose harms those are.
+  std::optional<Recipe> surveyed_;
   size_t last_trial_ = 0;
-  std::vector<RecipeTrial> trials_;
 };
 
 /// What to use when there are too few samples to choose with: the steps that seldom do harm.

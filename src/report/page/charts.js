@@ -1,4 +1,4 @@
-// Histograms, and the layers side by side in the order in which they run.
+// Histograms, the recipes that were tried, and the layers side by side in the order in which they run.
 
 /** Counts are on a log scale, or the tails that decide a range could not be seen. */
 function histogram({ low, high, counts }, range) {
@@ -31,6 +31,51 @@ function histogram({ low, high, counts }, range) {
   });
   const axis = svg("path", { class: "axis", d: `M0 ${height}H${width}` });
   return svg("svg", { class: "chart", viewBox: `0 0 ${width} ${height + 17}`, role: "img" }, band, bars, axis, labels);
+}
+
+/** A dot for each recipe that was tried. A line joins those that were kept, and ends at the result. */
+function trialChart(title, valueOf, textOf) {
+  const [width, height, left, right, top, bottom] = [420, 220, 52, 22, 10, 20];
+  const trials = quantize.trials.filter((trial) => known(valueOf(trial)));
+  const plain = quantize.estimate?.plain_ms ?? trials[0].estimated_ms;
+  const axis = (values, leastSpan, from, to) => {
+    const low = Math.min(...values);
+    const span = Math.max(Math.max(...values) - low, leastSpan);
+    const place = (value) => from + ((value - low) / span) * (to - from);
+    return [place, [low, low + span / 2, low + span]];
+  };
+  const [x, times] = axis([plain, ...trials.map((trial) => trial.estimated_ms)], plain / 10 || 1, left + 8, width - right);
+  const [y, values] = axis(trials.map(valueOf), 1, height - bottom - 8, top);
+  const kept = trials.filter((trial) => trial.accepted);
+  const dot = (trial) =>
+    svg(
+      "circle",
+      {
+        class: trial.accepted ? "trial kept" : "trial",
+        cx: x(trial.estimated_ms),
+        cy: y(valueOf(trial)),
+        r: trial === kept.at(-1) ? 5 : 3,
+      },
+      svg("title", {}, `${trial.recipe}\n${textOf(valueOf(trial))} on ${plural(trial.samples, "sample")}, ${digits(trial.estimated_ms)} ms`),
+    );
+  const path = kept.map((trial) => `${x(trial.estimated_ms)},${y(valueOf(trial))}`).join(" ");
+  return html(
+    "figure",
+    { class: "card" },
+    html("figcaption", {}, html("b", {}, title), html("span", { class: "muted" }, "large dot: the result · dashes: plain INT8")),
+    svg(
+      "svg",
+      { class: "chart wide", viewBox: `0 0 ${width} ${height}`, role: "img" },
+      values.map((value) => [
+        svg("path", { class: "axis", d: `M${left} ${y(value)}H${width - right}` }),
+        svg("text", { x: left - 6, y: y(value) + 3, "text-anchor": "end" }, textOf(value)),
+      ]),
+      times.map((ms) => svg("text", { x: x(ms), y: height - 4, "text-anchor": "middle" }, `${digits(ms)} ms`)),
+      svg("path", { class: "bound", d: `M${x(plain)} ${top}V${height - bottom}` }),
+      svg("polyline", { points: path }),
+      [...trials.filter((trial) => !trial.accepted), ...kept].map(dot),
+    ),
+  );
 }
 
 /** `barOf` gives a row's height from 0 to 1, its colour and its label; `lineOf` a second height. */

@@ -103,17 +103,30 @@ const outputsView = () =>
 function recipesView() {
   if (!quantize?.trials.length) return null;
   const best = largest(quantize.trials.map((trial) => trial.sqnr_db));
+  const most = largest(quantize.trials.map((trial) => trial.samples));
+  const detects = quantize.trials.some((trial) => known(trial.detections_kept));
   const line = (trial) => [
     trial.recipe,
-    trial.accepted && chip("kept", "good"),
+    trial.accepted ? chip("kept", "good") : trial.samples < most && html("span", { class: "muted" }, `ended after ${trial.samples}`),
     meter(decibels(trial.sqnr_db), trial.sqnr_db / best, trial.accepted ? "good" : "other"),
     ...(classifies ? [points(trial.agreement)] : []),
+    ...(detects ? [points(trial.detections_kept)] : []),
+    milliseconds(trial.estimated_ms),
   ];
-  return html(
-    "div",
-    { class: "card flush" },
-    plainTable(["Recipe", "", ">SQNR", ...(classifies ? [">Agreement"] : [])], quantize.trials.map(line)),
-  );
+  const measures = [">SQNR", ...(classifies ? [">Agreement"] : []), ...(detects ? [">Detections kept"] : [])];
+  return [
+    html(
+      "div",
+      { class: "grid halves above" },
+      trialChart("SQNR against time", (trial) => trial.sqnr_db, decibels),
+      detects && trialChart("Detections kept against time", (trial) => trial.detections_kept, points),
+    ),
+    html(
+      "div",
+      { class: "card flush" },
+      plainTable(["Recipe", "", ...measures, ">Estimated ms"], quantize.trials.map(line)),
+    ),
+  ];
 }
 
 function timingView() {

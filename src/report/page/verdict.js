@@ -83,6 +83,11 @@ function tiles() {
       `of ${scaled(sum(rows.map((row) => row.macs)))} MACs`,
     ],
     [
+      "Estimated time",
+      quantize?.estimate && `${digits(quantize.estimate.ms)} ms`,
+      `plain INT8 ${digits(quantize?.estimate?.plain_ms)} ms`,
+    ],
+    [
       "Latency",
       bench ? `${digits(bench.latency_ms.p50)} ms` : totalMs && `${digits(totalMs)} ms`,
       bench ? `p99 ${digits(bench.latency_ms.p99)} ms` : "sum of the profile",

@@ -1,0 +1,90 @@
+#include "quantize/search/budget.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tasks/kept_answers.h"
+
+namespace octavo::quantization {
+namespace {
+
+// What the default budget may cost a model that stays good, and one that does not.
+constexpr double kGoodSlackDb = 3, kShortSlackDb = 1;
+
+double power_ratio(double decibels) { return std::pow(10, decibels / 10); }
+
+}  // namespace
+
+Spending::Spending(Trials& trials, Pricer& pricer, const Budget& budget, double base_ms, bool may_float)
+    : trials_(trials),
+      pricer_(pricer),
+      searched_(trials.best()),
+      base_ms_(base_ms),
+      most_ms_(budget.most_ms(base_ms)),
+      is_firm_(budget.is_firm),
+      may_float_(may_float && !searched_.is_good()) {}
+
+bool Spending::is_due() const { return may_float_ || !fits(searched_.ms); }
+
+// It gives up as little of the searched setting as will leave half of the budget to share out.
+SiteSetting Spending::lean_setting(const SiteSetting& unmapped) const {
+  const SiteSetting& won = searched_.recipe.sites;
+  Recipe recipe = searched_.recipe;
+  recipe.refined.clear();
+  for (const SiteSetting& setting : {won, SiteSetting{won.method, won.smoothing, unmapped.centring},
+                                     SiteSetting{unmapped.method, 0, won.centring}, unmapped}) {
+    recipe.sites = setting;
+    if (pricer_.ms(recipe) <= (base_ms_ + most_ms_) / 2) return setting;
+  }
+  return {unmapped.method};
+}
+
+// It aims a little beyond good, since the gains are foreseen only roughly.
+double Spending::good_share() const {
+  constexpr double kMarginDb = 0.5;
+  if (!may_float_) return INFINITY;
+  return searched_.keeps_answers() ? power_ratio(searched_.sqnr_db() - tasks::kGoodSqnrDb - kMarginDb) : 0;
+}
+
+// The first trial has no maps, so one always fits.
+Trial Spending::best_that_fits(Trial allocated) const {
+  for (const Trial& trial : trials_.kept()) {
+    if (fits(trial.ms) && (!fits(allocated.ms) || trial.score.loss() < allocated.score.loss()))
+      allocated = trial;
+  }
+  return allocated;
+}
+
+bool Spending::is_nearly_as_accurate(const Trial& trial) const {
+  if (searched_.is_good() && !trial.is_good()) return false;
+  return trial.score.loss() <=
+         searched_.score.loss() * power_ratio(trial.is_good() ? kGoodSlackDb : kShortSlackDb);
+}
+
+void Spending::run(const Placement& placement, const HarmMeter& meter, std::span<const Harm> harms,
+                   const SiteSetting& unmapped) {
+  const bool is_over = !fits(searched_.ms);
+  Allocation allocation(placement, pricer_, meter, searched_.recipe, harms,
+                        {is_over ? std::optional(lean_setting(unmapped)) : std::nullopt, good_share()});
+  const Recipe allocated = allocation.spend(most_ms_);
+  const auto name = [&](const Recipe& recipe, const char* text) {
+    const size_t count = recipe.in_float.size() - searched_.recipe.in_float.size();
+    return count > 0 ? fmt::format("{}, with {} in float", text, count) : text;
+  };
+  if (!is_over) {
+    if (allocated.in_float == searched_.recipe.in_float) return;
+    Trial trial = trials_.measure(allocated, name(allocated, "the same"));
+    if (trial.score.beats(searched_.score)) trials_.keep(std::move(trial));
+    return;
+  }
+
+  Trial within = best_that_fits(trials_.measure(allocated, name(allocated, "fewer maps")));
+  if (is_firm_ || is_nearly_as_accurate(within)) return trials_.keep(std::move(within));
+  // A slow model is better than a poor one, so the budget gives way, but only as far as it has to.
+  const Recipe further = allocation.spend(searched_.ms, power_ratio(kShortSlackDb / 2));
+  if (further == allocated || pricer_.ms(further) >= searched_.ms) return;
+  Trial beyond = trials_.measure(further, name(further, "fewer maps, beyond the budget"));
+  if (is_nearly_as_accurate(beyond)) trials_.keep(std::move(beyond));
+}
+
+}  // namespace octavo::quantization

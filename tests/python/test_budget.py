@@ -1,0 +1,97 @@
+"""How the search prices its recipes, and what it spends on accuracy."""
+
+import numpy as np
+import pytest
+from models import Net, literal, residual_classifier, samples, sqnr
+from test_planning import needs_cuda
+
+import octavo as package
+
+QUANTIZE = ("quantize", "float.onnx", "--data", "x.npy", "-o", "int8.onnx")
+
+
+def wide_range(net, x, channels, name, gain):
+    """The layer reads values of very different sizes in every channel, and the small ones matter: no map helps."""
+    weights = np.eye(channels).reshape(channels, channels, 1, 1)
+    spread = net.op("Exp", net.op("Mul", net.op("Tanh", x), gain))
+    return net.op("Log", net.op("Conv", spread, weights, np.full(channels, 0.05), name=name))
+
+
+def trunk(net, x, inputs):
+    for layer in range(3):
+        x = net.op("Relu", net.conv(x, 32 if layer else inputs, 32, name=f"trunk{layer}"))
+    return net.conv(x, 32, 3, 1, name="last")
+
+
+def one_cheap_culprit(tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", trunk(net, wide_range(net, "x", 3, "culprit", 3.5), 3))
+    samples(tmp_path / "x.npy")
+
+
+def float_names(record):
+    return [layer["name"] for layer in record["float_layers"]]
+
+
+def test_a_cheap_harmful_layer_goes_to_float_unasked_and_the_output_says_so(octavo, tmp_path):
+    one_cheap_culprit(tmp_path)
+    all_int8 = octavo.json(*QUANTIZE, "--skip", "float-layers")
+    record = octavo.json(*QUANTIZE)
+    assert (float_names(all_int8), float_names(record)) == ([], ["culprit"])
+    assert (all_int8["verdict"], record["verdict"]) == ("degraded", "good")
+    x = samples(tmp_path / "fresh.npy", 32, seed=9)
+    assert sqnr(literal(tmp_path / "float.onnx", x), literal(tmp_path / "int8.onnx", x)) > all_int8["sqnr_db"] + 5
+
+    estimate = record["estimate"]
+    assert estimate["slowdown"] == pytest.approx(100 * (estimate["ms"] / estimate["plain_ms"] - 1))
+    assert estimate["slowdown"] <= 10
+    assert [trial for trial in record["trials"] if trial["accepted"]][-1]["estimated_ms"] == estimate["ms"]
+    shown = octavo(*QUANTIZE).stdout
+    assert "In float: culprit: the outputs were short of good" in shown and "a plain all-INT8 file" in shown
+    assert float_names(octavo.json(*QUANTIZE, "--method", "mse", "--force", status=None)) == []
+
+
+def test_a_good_model_stays_in_int8_whatever_the_budget(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy")
+    record = octavo.json(*QUANTIZE, "--max-slowdown", 1000)
+    assert (record["int8_mac_share"], record["float_layers"]) == (1, [])
+    assert record["trials"][0]["estimated_ms"] == record["estimate"]["plain_ms"]
+
+
+def test_trials_that_cannot_win_end_early_and_those_kept_do_not(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy", 256)
+    trials = octavo.json(*QUANTIZE)["trials"]
+    assert {trial["samples"] for trial in trials if trial["accepted"]} == {64}
+    assert np.mean([trial["samples"] for trial in trials]) < 48
+    assert {trial["samples"] for trial in octavo.json(*QUANTIZE, "--method", "max,percentile:90")["trials"]} == {64}
+
+
+@pytest.mark.parametrize(("name", "batch"), [("cpu", 1), pytest.param("t4", 32, marks=needs_cuda)])
+def test_the_estimate_is_that_of_inspect(octavo, tmp_path, name, batch):
+    one_cheap_culprit(tmp_path)
+    for options in (("--method", "max"), ("--keep-float", "trunk1")):
+        estimate = octavo.json(*QUANTIZE, "--for", name, "--force", *options, status=None)["estimate"]
+        assert estimate["shapes"] == {"x": [batch, 3, 16, 16]}
+        planned = octavo.json("inspect", "int8.onnx", "--for", name, "--shapes", f"{batch}x3x16x16", "--threads", 1)
+        assert (estimate["device"], estimate["ms"]) == (planned["device"], pytest.approx(planned["estimated_ms"]))
+
+
+@needs_cuda
+def test_a_batch_that_only_seems_open_is_priced_as_it_runs(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", net.op("Reshape", net.conv("x", 3, 4), [1, 4, 256]))
+    samples(tmp_path / "x.npy", 32)
+    record = octavo.json(*QUANTIZE, "--method", "max", "--batch", 1, "--for", "t4")
+    assert record["estimate"]["shapes"] == {"x": [1, 3, 16, 16]}
+
+
+def test_bad_budgets_and_devices_are_refused(octavo, tmp_path):
+    one_cheap_culprit(tmp_path)
+    assert "0 or more" in octavo(*QUANTIZE, "--max-slowdown=-1", status=2).stderr
+    assert "not a device to plan for" in octavo(*QUANTIZE, "--for", "t5", status=2).stderr
+    arguments = (tmp_path / "float.onnx", tmp_path / "x.npy", tmp_path / "int8.onnx")
+    with pytest.raises(package.InputError, match="0 or more"):
+        package.quantize(*arguments, max_slowdown=float("nan"))
+    assert package.quantize(*arguments, max_slowdown=50, for_="cpu").estimate.slowdown <= 50
