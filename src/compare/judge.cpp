@@ -183,8 +183,8 @@ Score Judge::race(const Graph& model, const Score& rival, double margin_db) {
     const double share = std::min(static_cast<double>(count) / static_cast<double>(all),
                                   sum_of(rival, count) / sum_of(rival, all));
     const Gain plain = gain_over(rival, so_far, 0), net = gain_over(rival, so_far, margin_db);
-    return share >= kLeastShare && (plain.mean < (2 * share - 1) * plain.standard_error ||
-                                    net.mean < (2 * share - 2) * net.standard_error);
+    return share >= kLeastShare && (plain.mean < (3 * share - 2) * plain.standard_error ||
+                                    net.mean < (3 * share - 3) * net.standard_error);
   });
 }
 

@@ -32,7 +32,6 @@ class Judge {
   /// From now on a score says how much of the answers is kept, and a detector's loss is largely that of its
   /// detections. `float_model` must outlive the judge, and `metrics` settle what its outputs mean.
   void aim_at_task(const Graph& float_model, std::vector<tasks::Metric> metrics);
-  bool weighs_detections() const { return detection_loss_.has_value(); }
 
   int64_t size() const { return batches_.back().first + batches_.back().count; }
 

@@ -14,7 +14,7 @@ constexpr const char* kBoughtReason =
 constexpr double kNoticeableTime = 0.001;
 // A float layer makes the file larger, and may cost other runtimes more than it costs Octavo. So it must
 // remove this share of the loss, and as large a share as it adds to the time.
-constexpr double kLeastFloatGain = 0.01;
+constexpr double kLeastFloatGain = 0.005;
 
 }  // namespace
 
@@ -33,7 +33,7 @@ Allocation::Allocation(const Placement& placement, Pricer& pricer, const HarmMet
     if (choices.lean) {
       const Recipe lean = with_sites(searched_, harm.products, lean_);
       if (const double ms = pricer_.ms(lean) - searched_ms; ms < -kNoticeableTime * pricer_.plain_ms())
-        options.push_back({Level::Lean, meter.loss_of(lean, harm.products), ms});
+        options.push_back({Level::Lean, meter.score_of(lean, harm.products).loss(), ms});
     }
     options.push_back({Level::Mapped, harm.loss, 0});
     // The bar falls with the loss, which a few float layers seldom cut to under a half.

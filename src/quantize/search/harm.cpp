@@ -10,47 +10,43 @@ namespace {
 
 // Counted in work, not in seconds, so that the same inputs give the same file.
 constexpr double kHarmMacs = 1e12;
-// One picture may well show no object, or only easy ones.
-constexpr double kFewestForDetections = 4;
-
-double affordable_passes(const Placement& placement) {
-  return kHarmMacs / static_cast<double>(placement.macs + 1);
-}
 
 }  // namespace
 
-HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge, int64_t most_runs)
+// With fewer than four samples, nothing tells a gain from chance, and a detector may see no object.
+HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge)
     : quantizer_(quantizer),
       judge_(judge),
-      runs_(most_runs),
       samples_(static_cast<int64_t>(
-          std::clamp(affordable_passes(quantizer.placement()) / static_cast<double>(most_runs),
-                     judge.weighs_detections() ? kFewestForDetections : 1.0, 16.0))) {}
+          std::clamp(kHarmMacs / 64 / static_cast<double>(quantizer.placement().macs + 1), 4.0, 16.0))) {}
 
-HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge)
-    : HarmMeter(quantizer, judge,
-                static_cast<int64_t>(std::clamp(affordable_passes(quantizer.placement()) / 4, 40.0, 64.0))) {}
+int64_t HarmMeter::affordable_runs(int64_t fewest, int64_t most) const {
+  return std::clamp(static_cast<int64_t>(kHarmMacs) / (quantizer_.placement().macs * samples_ + 1), fewest,
+                    most);
+}
 
 // One group in INT8 at a time, for the reasons that compare/blame.cpp gives.
-double HarmMeter::loss_of(const Recipe& recipe, std::span<const size_t> products) const {
+comparison::Score HarmMeter::score_of(const Recipe& recipe, std::span<const size_t> products,
+                                      std::string_view note) const {
   const std::vector<Product>& all = quantizer_.placement().products;
   Recipe alone = recipe;
   for (size_t id = 0; id < all.size(); ++id) alone.in_float.emplace(id, "");
   for (const size_t id : products) alone.in_float.erase(id);
-  const double loss = judge_.score(quantizer_.apply(alone).graph, samples_).loss();
-  log_verbose("{:6.1f} dB with only {}{} in INT8", tasks::decibels(1, loss), all[products.front()].name,
-              products.size() > 1 ? " to " + all[products.back()].name : "");
-  return loss;
+  comparison::Score score = judge_.score(quantizer_.apply(alone).graph, samples_);
+  log_verbose("{:6.1f} dB with only {}{} in INT8{}{}", tasks::decibels(1, score.loss()),
+              all[products.front()].name, products.size() > 1 ? " to " + all[products.back()].name : "",
+              note.empty() ? "" : ": ", note);
+  return score;
 }
 
 // Where the runs do not reach to every product, they go into dividing the stretches that do most harm.
-std::vector<Harm> HarmMeter::survey(const Recipe& recipe) const {
+std::vector<Harm> HarmMeter::survey(const Recipe& recipe, int64_t most_runs) const {
   constexpr size_t kLaterParts = 3;
   std::vector<size_t> quantized;
   for (size_t id = 0; id < quantizer_.placement().products.size(); ++id) {
     if (!recipe.in_float.contains(id)) quantized.push_back(id);
   }
-  const auto runs = std::min(static_cast<size_t>(runs_), quantized.size());
+  const auto runs = std::min(static_cast<size_t>(most_runs), quantized.size());
   Progress progress("Finding the harmful layers", static_cast<int64_t>(runs));
   std::vector<Harm> harms;
   size_t spent = 0;
@@ -58,7 +54,7 @@ std::vector<Harm> HarmMeter::survey(const Recipe& recipe) const {
     for (size_t part = 0; part < parts; ++part, ++spent, progress.advance()) {
       const size_t first = part * products.size() / parts, last = (part + 1) * products.size() / parts;
       const auto some = products.subspan(first, last - first);
-      harms.push_back({{some.begin(), some.end()}, loss_of(recipe, some)});
+      harms.push_back({{some.begin(), some.end()}, score_of(recipe, some).loss()});
     }
     std::ranges::stable_sort(harms, std::greater<>(), &Harm::loss);
   };

@@ -18,20 +18,21 @@ struct Harm {
 /// samples. Such losses roughly add up to that of the whole model.
 class HarmMeter {
  public:
-  /// `most_runs` bounds survey().
-  HarmMeter(Quantizer& quantizer, Judge& judge, int64_t most_runs);
-  /// With as many runs as the model's size allows.
   HarmMeter(Quantizer& quantizer, Judge& judge);
 
-  double loss_of(const Recipe& recipe, std::span<const size_t> products) const;
+  /// As many runs, within these bounds, as a fixed amount of work allows.
+  int64_t affordable_runs(int64_t fewest, int64_t most) const;
+  /// `note` is for the log.
+  comparison::Score score_of(const Recipe& recipe, std::span<const size_t> products,
+                             std::string_view note = "") const;
   /// The harm that each of the recipe's INT8 products does, the worst first. Unlike comparison::blame_layers
   /// it covers them all, since a search may need any.
-  std::vector<Harm> survey(const Recipe& recipe) const;
+  std::vector<Harm> survey(const Recipe& recipe, int64_t most_runs) const;
 
  private:
   Quantizer& quantizer_;
   Judge& judge_;
-  int64_t runs_, samples_;
+  int64_t samples_;
 };
 
 /// The recipe with these products in float too.

@@ -41,7 +41,7 @@ std::vector<PricedHarm> priced_harms(Quantizer& quantizer, Judge& judge, Pricer&
   // Of layers that are no slower in float, the most harmful come first.
   const double least_ms = 0.001 * pricer.plain_ms(), before = pricer.ms(recipe);
   std::vector<PricedHarm> priced;
-  for (const Harm& harm : HarmMeter(quantizer, judge, kRuns).survey(recipe))
+  for (const Harm& harm : HarmMeter(quantizer, judge).survey(recipe, kRuns))
     priced.push_back(
         {harm, std::max(pricer.ms(with_in_float(recipe, harm.products, "")) - before, least_ms)});
   return priced;

@@ -20,13 +20,13 @@ Trials::Trials(Quantizer& quantizer, Judge& judge, Pricer& pricer, Recipe start)
 
 // Time must buy real accuracy, and more of it where the model is good already. The bar has a top, since the
 // budget later takes back the maps that gain least.
-double Trials::margin_for(const Trial& trial, Bar bar) const {
+double Trials::margin_for(const Trial& from, const Trial& to, Bar bar) const {
   constexpr double kDbAPercent = 0.1, kDbANode = 0.05;
   const double most = best_.is_good() ? 3 : 1;
-  const double percent = 100 * (trial.ms - best_.ms) / pricer_.plain_ms();
+  const double percent = 100 * (to.ms - from.ms) / pricer_.plain_ms();
   const double for_time = most * std::clamp(kDbAPercent * percent, 0.0, 1.0);
   // The estimates are those of Octavo's engine, which fuses nodes that may cost TensorRT a kernel.
-  const int64_t nodes = trial.extra_nodes - best_.extra_nodes;
+  const int64_t nodes = to.extra_nodes - from.extra_nodes;
   if (nodes <= 0 || quantizer_.target().allows_zero_points) return for_time;
   return std::max(
       for_time, bar == Bar::WholeModel ? std::clamp(kDbANode * static_cast<double>(nodes), 1.0, most) : 0.5);
@@ -57,6 +57,11 @@ void Trials::keep(Trial trial) {
   kept_.push_back(best_);
 }
 
+Trial Trials::priced(const Recipe& recipe) {
+  const Candidate candidate = quantizer_.apply(recipe);
+  return {recipe, {}, pricer_.ms(recipe, candidate.graph), candidate.extra_nodes};
+}
+
 Trial Trials::measure(const Recipe& recipe, const std::string& name) {
   const Candidate candidate = quantizer_.apply(recipe);
   Trial trial{recipe, judge_.score(candidate.graph), pricer_.ms(recipe, candidate.graph),
@@ -73,7 +78,7 @@ double Trials::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   Trial trial{recipe, {}, pricer_.ms(recipe, candidate.graph), candidate.extra_nodes};
   if (trial.ms > most_ms_) return known->second = INFINITY;
   const bool is_open = kept_.empty() || bar == Bar::Any;
-  const double margin_db = is_open ? 0 : margin_for(trial, bar);
+  const double margin_db = is_open ? 0 : margin_for(best_, trial, bar);
   trial.score =
       is_open ? judge_.score(candidate.graph) : judge_.race(candidate.graph, best_.score, margin_db);
   known->second = kept_.empty() ? trial.score.loss() : trial.score.loss_beside(best_.score);

@@ -41,6 +41,10 @@ class Trials {
   /// Runs it on all the samples, and leaves the choice to the caller.
   Trial measure(const Recipe& recipe, const std::string& name);
   void keep(Trial trial);
+  /// With no score, for margin_for.
+  Trial priced(const Recipe& recipe);
+  /// In dB, for a change from one recipe to another.
+  double margin_for(const Trial& from, const Trial& to, Bar bar) const;
   /// Later attempts that would take longer are not made.
   void limit_to(double ms) { most_ms_ = ms; }
 
@@ -50,7 +54,6 @@ class Trials {
   const std::vector<RecipeTrial>& log() const { return log_; }
 
  private:
-  double margin_for(const Trial& trial, Bar bar) const;
   void record(Trial& trial, const std::string& name);
 
   Quantizer& quantizer_;
