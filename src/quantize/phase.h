@@ -1,15 +1,14 @@
 #pragma once
 
-#include <unistd.h>
-
-#include "base/log.h"
+#include <string_view>
 
 namespace octavo::quantization {
 
-/// Says what the job does next. A terminal has progress bars for that, and a pipe would show nothing for
-/// minutes.
-inline void announce_phase(std::string_view text) {
-  if (verbosity() >= Verbosity::Normal && !isatty(STDERR_FILENO)) log_line("", text);
-}
+/// In the order in which a job goes through them.
+enum class Phase { Calibrating, Trying, Surveying, Refining, Spending, Mixing, Checking, Blaming, Count };
+
+/// Tells the job's forecast what comes next. `text` says so in a pipe, which has no progress bars and would
+/// show nothing for minutes.
+void begin_phase(Phase phase, std::string_view text = "");
 
 }  // namespace octavo::quantization

@@ -261,5 +261,5 @@ def test_a_pipe_gets_a_line_for_each_phase(octavo, tmp_path):
     residual_classifier(tmp_path / "float.onnx")
     samples(tmp_path / "x.npy")
     phases = [line.split()[0] for line in octavo(*QUANTIZE, "--min-sqnr", 20).stderr.splitlines()]
-    assert phases == ["Calibrating", "Trying", "Refining", "Choosing", "Checking", "Finding"]
+    assert phases == ["Calibrating", "Trying", "Measuring", "Refining", "Choosing", "Checking", "Finding"]
     assert octavo(*QUANTIZE, "--quiet").stderr == ""

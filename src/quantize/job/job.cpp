@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/forecast.h"
+#include "base/scoped.h"
 #include "base/text.h"
 #include "base/warn.h"
 #include "calibrate/statistics_file.h"
@@ -13,6 +15,7 @@
 #include "quantize/encoding/half_remainder.h"
 #include "quantize/encoding/stored_ranges.h"
 #include "quantize/job/verification.h"
+#include "quantize/job/workload.h"
 #include "quantize/metadata.h"
 #include "quantize/phase.h"
 #include "quantize/search/mixed_precision.h"
@@ -38,6 +41,8 @@ class QuantizeJob {
       : options_(options),
         settings_(settings),
         problem_(options, settings, result_.warnings),
+        forecast_(workload_of(problem_)),
+        forecast_scope_(&forecast_),
         ranges_(gather_ranges(problem_, result_.warnings)),
         quantizer_(problem_.model, problem_.placement, ranges_.calibration, ranges_.cache, settings_.target) {
   }
@@ -62,7 +67,7 @@ class QuantizeJob {
                          kFewestToSplit));
       return settings_.methods.empty() ? default_recipe(problem_.start, settings_.steps) : problem_.start;
     }
-    announce_phase(fmt::format("Trying recipes on {} samples", judge().size()));
+    begin_phase(Phase::Trying, fmt::format("Trying recipes on {} samples", judge().size()));
     Search search(quantizer_, judge(), pricer(), problem_.start);
     if (settings_.methods.empty()) {
       search.run(settings_.steps, settings_.budget);
@@ -110,7 +115,7 @@ class QuantizeJob {
 
   Recipe mix_precisions(const Recipe& recipe, Judge& of_harm) {
     const Requirements& required = settings_.requirements;
-    announce_phase("Choosing the layers that the accuracy target needs in float");
+    begin_phase(Phase::Mixing, "Choosing the layers that the accuracy target needs in float");
     return keep_cheapest_in_float(quantizer_, of_harm, pricer(), recipe, [&](const Graph& candidate) {
       const auto promises = [&](const Evaluation& evaluation) {
         return required.promises_sqnr_targets(evaluation, problem_.verdict_samples()->size());
@@ -137,7 +142,7 @@ class QuantizeJob {
     judge_.reset();
     draft.read_back = onnx::as_written(draft.graph);
     if (const Samples& samples = problem_.verdict_samples()) {
-      announce_phase(fmt::format("Checking the result on {} samples", samples->size()));
+      begin_phase(Phase::Checking, fmt::format("Checking the result on {} samples", samples->size()));
       draft.evaluation =
           evaluate_against_float(problem_, draft.read_back, samples, seen_ ? nullptr : &seen_.emplace());
     }
@@ -254,6 +259,8 @@ class QuantizeJob {
   const Settings& settings_;
   QuantizeResult result_;
   Problem problem_;
+  Forecast forecast_;
+  const Scoped<Forecast*> forecast_scope_;
   const Ranges ranges_;
   Quantizer quantizer_;
   std::optional<Judge> judge_;

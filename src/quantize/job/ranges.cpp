@@ -34,7 +34,7 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
     const CalibrationRequest request{
         detail, settings.methods.empty() && settings.steps.compensated_rounding && problem.split.selection,
         others, options.data.batch};
-    announce_phase(fmt::format("Calibrating on {} samples", problem.split.fitting->size()));
+    begin_phase(Phase::Calibrating, fmt::format("Calibrating on {} samples", problem.split.fitting->size()));
     tasks::DetectorWatch detector;
     ranges.calibration = calibrate_on(problem.split.fitting, problem.model, problem.placement, problem.device,
                                       request, [&](const data::Batch& batch, const NamedTensors& outputs) {

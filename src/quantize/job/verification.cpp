@@ -106,7 +106,7 @@ void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {
   constexpr size_t kMostBlamed = 5;
   if (!is_worth_blaming(problem, result)) return;
-  announce_phase("Finding the harmful layers");
+  begin_phase(Phase::Blaming, "Finding the harmful layers");
   const std::vector<comparison::Blame> blamed = comparison::blame_layers(
       comparison::with_outputs(problem.model, problem.placement.judged),
       compiler::prepare(comparison::with_outputs(quantized, problem.placement.judged)),

@@ -8,22 +8,18 @@
 namespace octavo::quantization {
 namespace {
 
-// Counted in work, not in seconds, so that the same inputs give the same file.
-constexpr double kHarmMacs = 1e12;
+constexpr int64_t kHarmMacs = 1'000'000'000'000, kMostSurveyRuns = 64;
 
 }  // namespace
 
 // With fewer than four samples, nothing tells a gain from chance, and a detector may see no object.
-HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge)
-    : quantizer_(quantizer),
-      judge_(judge),
-      samples_(static_cast<int64_t>(
-          std::clamp(kHarmMacs / 64 / static_cast<double>(quantizer.placement().macs + 1), 4.0, 16.0))) {}
+HarmEffort::HarmEffort(int64_t macs)
+    : samples(std::clamp<int64_t>(kHarmMacs / kMostSurveyRuns / (macs + 1), 4, 16)),
+      survey_runs(std::clamp<int64_t>(kHarmMacs / samples / (macs + 1), 40, kMostSurveyRuns)),
+      refinement_runs(std::clamp<int64_t>(kHarmMacs / samples / (macs + 1), 16, 96)) {}
 
-int64_t HarmMeter::affordable_runs(int64_t fewest, int64_t most) const {
-  return std::clamp(static_cast<int64_t>(kHarmMacs) / (quantizer_.placement().macs * samples_ + 1), fewest,
-                    most);
-}
+HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge)
+    : quantizer_(quantizer), judge_(judge), effort_(quantizer.placement().macs) {}
 
 // One group in INT8 at a time, for the reasons that compare/blame.cpp gives.
 comparison::Score HarmMeter::score_of(const Recipe& recipe, std::span<const size_t> products,
@@ -32,7 +28,7 @@ comparison::Score HarmMeter::score_of(const Recipe& recipe, std::span<const size
   Recipe alone = recipe;
   for (size_t id = 0; id < all.size(); ++id) alone.in_float.emplace(id, "");
   for (const size_t id : products) alone.in_float.erase(id);
-  comparison::Score score = judge_.score(quantizer_.apply(alone).graph, samples_);
+  comparison::Score score = judge_.score(quantizer_.apply(alone).graph, effort_.samples);
   log_verbose("{:6.1f} dB with only {}{} in INT8{}{}", tasks::decibels(1, score.loss()),
               all[products.front()].name, products.size() > 1 ? " to " + all[products.back()].name : "",
               note.empty() ? "" : ": ", note);

@@ -14,14 +14,23 @@ struct Harm {
   double loss = 0;
 };
 
+/// How much measuring a model of that size can afford. It is counted in work, not in seconds, so that the
+/// same inputs give the same file.
+struct HarmEffort {
+  explicit HarmEffort(int64_t macs);
+
+  /// In each run.
+  int64_t samples;
+  int64_t survey_runs, refinement_runs;
+};
+
 /// Measures what some products cost the outputs, by running the model with only those in INT8 on a few
 /// samples. Such losses roughly add up to that of the whole model.
 class HarmMeter {
  public:
   HarmMeter(Quantizer& quantizer, Judge& judge);
 
-  /// As many runs, within these bounds, as a fixed amount of work allows.
-  int64_t affordable_runs(int64_t fewest, int64_t most) const;
+  const HarmEffort& effort() const { return effort_; }
   /// `note` is for the log.
   comparison::Score score_of(const Recipe& recipe, std::span<const size_t> products,
                              std::string_view note = "") const;
@@ -32,7 +41,7 @@ class HarmMeter {
  private:
   Quantizer& quantizer_;
   Judge& judge_;
-  int64_t samples_;
+  HarmEffort effort_;
 };
 
 /// The recipe with these products in float too.

@@ -13,7 +13,7 @@ Refinement::Refinement(const Placement& placement, Trials& trials, const HarmMet
       meter_(meter),
       steps_(steps),
       pending_(trials.best()),
-      runs_left_(meter.affordable_runs(16, 96)) {}
+      runs_left_(meter.effort().refinement_runs) {}
 
 double Refinement::try_setting(Subject& subject, const SiteSetting& setting) {
   if (setting == pending_.recipe.setting_of(subject.site)) return subject.score.loss();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/progress.h"
 #include "quantize/phase.h"
 #include "quantize/search/refinement.h"
 
@@ -38,20 +37,21 @@ Search::Search(Quantizer& quantizer, Judge& judge, Pricer& pricer, Recipe start)
       meter_(quantizer, judge) {}
 
 void Search::compare_methods(std::span<const RangeMethod> methods) {
+  Progress progress("Trying recipes", std::ssize(methods));
   for (const RangeMethod& method : methods) {
     Recipe recipe = best();
     recipe.sites.method = method;
     trials_.attempt(recipe, Bar::Any);
+    progress.advance();
   }
 }
 
 void Search::try_sites(std::span<const SiteSetting> settings) {
-  Progress progress("Trying recipes", std::ssize(settings));
   for (const SiteSetting& setting : settings) {
     Recipe recipe = best();
     recipe.sites = setting;
     trials_.attempt(recipe, Bar::WholeModel);
-    progress.advance();
+    if (progress_) progress_->advance();
   }
 }
 
@@ -85,7 +85,10 @@ void Search::try_maps(const Steps& steps) {
 
 // Refinement changes a few sites, and only their readers are measured again.
 const std::vector<Harm>& Search::current_harms() {
-  if (!surveyed_) harms_ = meter_.survey(surveyed_.emplace(best()), meter_.affordable_runs(40, 64));
+  if (!surveyed_) {
+    begin_phase(Phase::Surveying, "Measuring the harm of each layer");
+    harms_ = meter_.survey(surveyed_.emplace(best()), meter_.effort().survey_runs);
+  }
   const auto has_changed = [&](size_t product) {
     const size_t site = quantizer_.placement().products[product].site;
     return surveyed_->setting_of(site) != best().setting_of(site);
@@ -112,6 +115,8 @@ void Search::try_weights(const Steps& steps) {
 }
 
 void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
+  // The methods twice, and up to nine maps twice.
+  progress_.emplace("Trying recipes", 2 * (std::ssize(kSearchedMethods) + 9));
   try_methods();
   const double base_ms = trials_.kept().front().ms;
   try_change(steps.bias_correction, correct_bias);
@@ -125,17 +130,20 @@ void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
   const Recipe before_weights = best();
   try_weights(steps);
   if (best() != before_weights) try_maps(steps);
+  progress_.reset();
   if (steps.refinement) {
-    announce_phase("Refining the most harmful tensors");
-    Refinement(quantizer_.placement(), trials_, meter_, steps).run(current_harms());
+    const std::vector<Harm>& harms = current_harms();
+    begin_phase(Phase::Refining, "Refining the most harmful tensors");
+    Refinement(quantizer_.placement(), trials_, meter_, steps).run(harms);
   }
   if (!budget) return;
 
   Spending spending(trials_, pricer_, *budget, base_ms, steps.float_layers);
   if (!spending.is_due()) return;
-  announce_phase("Sharing out the time that accuracy may cost");
+  const std::vector<Harm>& harms = current_harms();
+  begin_phase(Phase::Spending, "Sharing out the time that accuracy may cost");
   const size_t in_float = best().in_float.size();
-  spending.run(quantizer_.placement(), meter_, current_harms(), unmapped);
+  spending.run(quantizer_.placement(), meter_, harms, unmapped);
   // The layers that are now in float hid the errors of the others.
   trials_.limit_to(std::max(budget->most_ms(base_ms), trials_.best().ms));
   if (best().in_float.size() > in_float) try_weights(steps);

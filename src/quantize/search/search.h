@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/progress.h"
 #include "quantize/search/budget.h"
 #include "quantize/search/steps.h"
 
@@ -34,6 +35,8 @@ class Search {
   std::vector<Harm> harms_;
   /// The recipe whose harms those are.
   std::optional<Recipe> surveyed_;
+  /// Of the whole-model recipes.
+  std::optional<Progress> progress_;
 };
 
 /// What to use when there are too few samples to choose with: the steps that seldom do harm.
