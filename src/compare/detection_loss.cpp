@@ -1,6 +1,7 @@
 #include "compare/detection_loss.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "tasks/batching.h"
@@ -8,21 +9,21 @@
 namespace octavo::comparison {
 namespace {
 
-// Each object that is shown costs the square of its score if `others` lack it. Otherwise it costs that of the
-// change in its score, and a share for its box that is whole at an overlap of a half, as in mAP.
+// An object that is shown costs its score if `others` lack it. Otherwise it costs the change in its score,
+// and a share for its box that is whole at an overlap of a half, as in mAP. Confident objects weigh more.
 double error_of_missing(const tasks::Detections& objects, const tasks::Detections& others) {
   constexpr double kLeastOverlap = 0.5;
   double total = 0;
   for (const tasks::Detection& object : objects) {
     if (object.score <= tasks::kShownScore) continue;
-    double least = object.score * object.score;
+    double least = object.score;
     for (const tasks::Detection& other : others) {
       if (other.category != object.category) continue;
       const double doubt = object.score - other.score;
       const double shift = object.score * (1 - overlap_of(object.box, other.box)) / (1 - kLeastOverlap);
-      least = std::min(least, doubt * doubt + shift * shift);
+      least = std::min(least, std::hypot(doubt, shift));
     }
-    total += least;
+    total += object.score * least;
   }
   return total;
 }

@@ -33,7 +33,7 @@ struct Gain {
 // On the samples of `score`, with its losses raised by the margin.
 Gain gain_over(const Score& rival, const Score& score, double margin_db) {
   const size_t samples = score.losses.size();
-  const double count = static_cast<double>(samples), factor = std::pow(10, margin_db / 10);
+  const double count = static_cast<double>(samples), factor = std::pow(10, margin_db / 10 / score.power);
   const double mean = (sum_of(rival, samples) - factor * sum_of(score, samples)) / count;
   double squares = 0;
   for (size_t i = 0; i < samples; ++i)
@@ -44,7 +44,7 @@ Gain gain_over(const Score& rival, const Score& score, double margin_db) {
 }  // namespace
 
 double Score::loss() const {
-  return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
+  return std::pow(sum_of(*this, losses.size()) / static_cast<double>(losses.size()), power);
 }
 
 bool Score::beats(const Score& other, double margin_db) const {
@@ -55,7 +55,7 @@ bool Score::beats(const Score& other, double margin_db) const {
 
 double Score::loss_beside(const Score& other) const {
   const double theirs = sum_of(other, losses.size());
-  return theirs > 0 ? other.loss() * (sum_of(*this, losses.size()) / theirs) : loss();
+  return theirs > 0 ? other.loss() * std::pow(sum_of(*this, losses.size()) / theirs, power) : loss();
 }
 
 Graph with_outputs(Graph model, std::span<const std::string> tensors) {
@@ -141,15 +141,13 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
 }
 
 Score Judge::score_until(const Graph& model, const std::function<bool(const Score&)>& is_enough) {
-  // Detections then outweigh the rest of the outputs where many are lost, and not where nearly all are kept.
-  constexpr double kDetectionWeight = 0.25;
   std::unique_ptr<engine::Context> previous = std::move(context_);
   open(model);
   tasks::EvaluationMeter meter(context_->engine().graph().outputs, *samples_);
   std::optional<tasks::KeptAnswersMeter> kept;
   if (task_ && !task_->outputs.empty())
     kept.emplace(*task_->float_model, task_->outputs, task_->outputs, task_->metrics, *samples_);
-  Score score;
+  Score score{.power = detection_loss_ ? 2 : 1};
   for (size_t i = 0; i < batches_.size() && !is_enough(score); ++i) {
     const data::Batch& batch = batches_[i];
     const NamedTensors actual = context_->run(batch.inputs);
@@ -158,8 +156,10 @@ Score Judge::score_until(const Graph& model, const std::function<bool(const Scor
     if (kept) kept->add(batch, actual, expected_[i]);
     for (int64_t sample = 0; sample < batch.count; ++sample) {
       double& loss = score.losses.emplace_back(loss_of(batch, sample, actual, expected_[i]));
+      // The least noise tips some doubtful object over. In a sum of squares, that one would decide
+      // everything.
       if (detection_loss_)
-        loss += kDetectionWeight * detection_loss_->of(batch, sample, actual, expected_[i]);
+        loss = (std::sqrt(loss) + detection_loss_->of(batch, sample, actual, expected_[i])) / 2;
     }
   }
   score.evaluation = meter.result();

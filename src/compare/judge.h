@@ -10,9 +10,11 @@ namespace octavo::comparison {
 
 struct Score {
   Evaluation evaluation;
-  /// Each sample's error at the outputs, relative to their variance; and that of its detections, if they
-  /// are weighed.
+  /// Each sample's squared error at the outputs, relative to their variance.
   std::vector<double> losses;
+  /// 2 where `losses` are sizes of errors in place of their squares, so that it is their mean that is
+  /// squared.
+  int power = 1;
 
   double loss() const;
   /// Whether the loss is below `other`'s by more than the standard error of their difference, and by
