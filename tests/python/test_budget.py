@@ -59,6 +59,44 @@ def test_a_good_model_stays_in_int8_whatever_the_budget(octavo, tmp_path):
     assert record["trials"][0]["estimated_ms"] == record["estimate"]["plain_ms"]
 
 
+def gated_uneven_channels(tmp_path, spread):
+    """Smoothing evens out the channels, but then the tensor that is pooled and gated must stay in float."""
+    net = Net()
+    gain = np.geomspace(1, spread, 16)
+    hidden = net.op("HardSwish", net.conv("x", 3, 16, 1, gain=gain))
+    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", hidden), 16, 16, 1, gain=1 / spread))
+    weights = net.rng.standard_normal((3, 16, 1, 1)) / gain[:, None, None]
+    net.save(tmp_path / "float.onnx", net.op("Conv", net.op("Mul", hidden, gate), weights), ("batch", 3, 32, 32))
+    samples(tmp_path / "x.npy", shape=(3, 32, 32))
+
+
+def test_the_default_budget_gives_way_to_accuracy_and_the_users_does_not(octavo, tmp_path):
+    gated_uneven_channels(tmp_path, 100)
+    default = octavo.json(*QUANTIZE)
+    assert default["verdict"] == "good" and default["estimate"]["slowdown"] > 10
+    assert "--max-slowdown 10 would enforce" in octavo(*QUANTIZE).stderr
+    firm = octavo.json(*QUANTIZE, "--max-slowdown", 10, status=None)
+    assert firm["estimate"]["slowdown"] <= 10 and firm["verdict"] in ("degraded", "rejected")
+    assert [trial for trial in firm["trials"] if trial["accepted"]][-1]["estimated_ms"] == firm["estimate"]["ms"]
+    target = octavo.json(*QUANTIZE, "--max-slowdown", 0, "--min-sqnr", 25)
+    assert target["sqnr_db"] >= 25 and any("over the budget of 0%" in warning for warning in target["warnings"])
+
+
+def test_a_detector_is_searched_by_its_detections(octavo, tmp_path):
+    """The scores are the same small numbers at any precision, beside boxes in pixels: SQNR cannot see them."""
+    net = Net()
+    features = trunk(net, "x", 3)
+    boxes = net.op("Add", net.op("Mul", net.op("Sigmoid", net.conv(features, 3, 4, 1, gain=0.1)), 4.0), 6.0)
+    logits = net.conv(wide_range(net, "x", 3, "culprit", 4.0), 3, 3, 1, gain=1.5, bias=-9)
+    rows = net.op("Concat", boxes, net.op("Sigmoid", logits), axis=1)
+    net.save(tmp_path / "float.onnx", net.op("Reshape", rows, [0, 7, 256]))
+    samples(tmp_path / "x.npy", 128)
+    all_int8, record = octavo.json(*QUANTIZE, "--skip", "float-layers"), octavo.json(*QUANTIZE)
+    assert all_int8["sqnr_db"] > 25 and all_int8["verdict"] == "degraded"
+    assert "culprit" in float_names(record) and record["kept"][0]["value"] >= 95
+    assert all("detections_kept" in trial for trial in record["trials"])
+
+
 def test_trials_that_cannot_win_end_early_and_those_kept_do_not(octavo, tmp_path):
     residual_classifier(tmp_path / "float.onnx")
     samples(tmp_path / "x.npy", 256)

@@ -89,6 +89,8 @@ def test_the_page_of_each_command(octavo, tmp_path, browser):
     assert {"recipes", "ranges", "layers"} <= set(open_cleanly(browser, tmp_path / "quantize.html"))
     assert browser.evaluate("document.querySelector('h2').textContent").startswith("Passed")
     assert "Most harmful" in browser.evaluate("document.querySelector('#verdict').textContent")
+    dots, rows = (f"document.querySelectorAll('#recipes {part}').length" for part in ("circle", "tbody tr"))
+    assert browser.evaluate(dots) == browser.evaluate(rows) > 0
 
     samples(tmp_path / "x.npy")
     net = Net()

@@ -73,7 +73,7 @@ void Spending::run(const Placement& placement, const HarmMeter& meter, std::span
   };
   if (!is_over) {
     if (allocated.in_float == searched_.recipe.in_float) return;
-    Trial trial = trials_.measure(allocated, name(allocated, "the same"));
+    Trial trial = trials_.measure(allocated, name(allocated, "the same settings"));
     if (trial.score.beats(searched_.score)) trials_.keep(std::move(trial));
     return;
   }

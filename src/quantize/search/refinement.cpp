@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/progress.h"
 
@@ -12,7 +13,6 @@ Refinement::Refinement(const Placement& placement, Trials& trials, const HarmMet
       trials_(trials),
       meter_(meter),
       steps_(steps),
-      pending_(trials.best()),
       runs_left_(meter.effort().refinement_runs) {}
 
 double Refinement::try_setting(Subject& subject, const SiteSetting& setting) {
@@ -85,16 +85,32 @@ void Refinement::confirm() {
       fmt::format("{} for {}", pending_.recipe.setting_of(first).name(), placement_.sites[first].tensor);
   if (changed_.size() > 1) name = fmt::format("other settings for {} tensors", changed_.size());
   trials_.attempt(pending_.recipe, Trials::Bar::Any, name);
-  if (trials_.best().recipe == pending_.recipe) loss_ -= gain_;
+  if (const Recipe& best = trials_.best().recipe; best == pending_.recipe) {
+    loss_ -= gain_;
+  } else {
+    for (const size_t site : changed_)
+      unconfirmed_[site] = {best.setting_of(site), pending_.recipe.setting_of(site)};
+  }
   pending_ = trials_.best();
   changed_.clear();
   gain_ = 0;
+}
+
+void Refinement::retry() {
+  pending_ = trials_.best();
+  for (const auto& [site, change] : std::exchange(unconfirmed_, {})) {
+    if (pending_.recipe.setting_of(site) != change.first) continue;
+    pending_.recipe.set(site, change.second);
+    changed_.push_back(site);
+  }
+  confirm();
 }
 
 void Refinement::run(std::span<const Harm> harms) {
   // A smaller share of the loss would not show in the whole model.
   constexpr double kVisibleGain = 0.08;
   for (const Harm& harm : harms) loss_ += harm.loss;
+  pending_ = trials_.best();
   Progress progress("Refining tensors", runs_left_);
   std::set<size_t> seen;
   for (const Harm& harm : harms) {

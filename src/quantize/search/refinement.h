@@ -14,6 +14,8 @@ class Refinement {
 
   /// `harms` are those of the best recipe, the worst first.
   void run(std::span<const Harm> harms);
+  /// Tries the changes that were not confirmed once more, for when the largest errors have gone.
+  void retry();
 
  private:
   /// The site in hand, the INT8 products that follow its setting, and their score alone.
@@ -36,6 +38,8 @@ class Refinement {
   /// The best recipe, with the changes that are yet to be confirmed.
   Trial pending_;
   std::vector<size_t> changed_;
+  /// By site, the setting that was to be replaced and its replacement.
+  std::map<size_t, std::pair<SiteSetting, SiteSetting>> unconfirmed_;
   /// The sum of all harms, and what the pending changes take from it.
   double loss_ = 0, gain_ = 0;
   int64_t runs_left_;

@@ -131,10 +131,11 @@ void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
   try_weights(steps);
   if (best() != before_weights) try_maps(steps);
   progress_.reset();
+  Refinement refinement(quantizer_.placement(), trials_, meter_, steps);
   if (steps.refinement) {
     const std::vector<Harm>& harms = current_harms();
     begin_phase(Phase::Refining, "Refining the most harmful tensors");
-    Refinement(quantizer_.placement(), trials_, meter_, steps).run(harms);
+    refinement.run(harms);
   }
   if (!budget) return;
 
@@ -144,9 +145,11 @@ void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
   begin_phase(Phase::Spending, "Sharing out the time that accuracy may cost");
   const size_t in_float = best().in_float.size();
   spending.run(quantizer_.placement(), meter_, harms, unmapped);
+  if (best().in_float.size() == in_float) return;
   // The layers that are now in float hid the errors of the others.
   trials_.limit_to(std::max(budget->most_ms(base_ms), trials_.best().ms));
-  if (best().in_float.size() > in_float) try_weights(steps);
+  refinement.retry();
+  try_weights(steps);
 }
 
 }  // namespace octavo::quantization
