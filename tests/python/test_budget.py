@@ -83,11 +83,12 @@ def test_the_default_budget_gives_way_to_accuracy_and_the_users_does_not(octavo,
 
 
 def test_a_detector_is_searched_by_its_detections(octavo, tmp_path):
-    """The scores are the same small numbers at any precision, beside boxes in pixels: SQNR cannot see them."""
+    """A few scores beside many boxes in pixels: the SQNR is good even where every object is lost."""
     net = Net()
     features = trunk(net, "x", 3)
     boxes = net.op("Add", net.op("Mul", net.op("Sigmoid", net.conv(features, 3, 4, 1, gain=0.1)), 4.0), 6.0)
-    logits = net.conv(wide_range(net, "x", 3, "culprit", 4.0), 3, 3, 1, gain=1.5, bias=-9)
+    distance = net.op("Abs", net.op("Add", wide_range(net, "x", 3, "culprit", 4.0), 2.0))
+    logits = net.op("Sub", 3.0, net.op("Mul", distance, 100.0))
     rows = net.op("Concat", boxes, net.op("Sigmoid", logits), axis=1)
     net.save(tmp_path / "float.onnx", net.op("Reshape", rows, [0, 7, 256]))
     samples(tmp_path / "x.npy", 128)
