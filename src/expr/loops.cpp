@@ -240,6 +240,29 @@ Region with_simple_loops(Region region) {
   return region;
 }
 
+Region with_choices_unrolled(Region region) {
+  constexpr int64_t kMostPositions = 4;
+  const int id = static_cast<int>(region.outer.size()) - 1;
+  if (id < 1 || !region.inner.empty() || region.outer[id] > kMostPositions) return region;
+  const auto is_tested_by = [&](Opcode op) {
+    return std::ranges::any_of(region.terms(op),
+                               [&](const Expr& term) { return term->axes == only_axis(id); });
+  };
+  if (!is_tested_by(Opcode::Less) && !is_tested_by(Opcode::Equal)) return region;
+
+  std::vector<Store> stores;
+  for (int64_t position = 0; position < region.outer[id]; ++position) {
+    Region one = region;
+    one.rewrite(Rewriter::substituting({{id, position}}));
+    for (size_t i = 0; i < one.stores.size(); ++i) {
+      if (position == 0 || (region.stores[i].offset->axes & only_axis(id))) stores.push_back(one.stores[i]);
+    }
+  }
+  region.outer.pop_back();
+  region.stores = std::move(stores);
+  return with_simple_loops(std::move(region));
+}
+
 std::vector<Region> split_at_seams(const Region& region, size_t most_pieces) {
   std::vector<Region> pieces{region};
   for (int id = 0; id < std::ssize(region.outer); ++id) {

@@ -13,6 +13,10 @@ void split_divided_axes(Region& region, Axes axes);
 /// and the outer and the inner ones each ordered as they lie in memory, the contiguous one last.
 Region with_simple_loops(Region region);
 
+/// Where a condition depends on a very short outer axis, as when a rotary embedding swaps the two of a pair,
+/// gives each of its positions stores of their own. It takes simple loops, and gives them.
+Region with_choices_unrolled(Region region);
+
 /// Cuts the outer axes wherever a condition on one of them changes, as at the seams of a Concat or the edge
 /// of a Pad, so that no piece tests it. There are at most `most_pieces`.
 std::vector<Region> split_at_seams(const Region& region, size_t most_pieces);

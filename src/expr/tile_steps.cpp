@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "expr/tile_moves.h"
 #include "expr/tiles.h"
 #include "tensor/dtype.h"
 
@@ -18,31 +19,6 @@ using Step = TileProgram::Step;
 template <class T>
 using Held = std::conditional_t<std::is_integral_v<T> && (sizeof(T) > 2), int64_t, float>;
 
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<From, To>) {
-    return value;
-  } else if constexpr (std::is_same_v<From, Half>) {
-    return float_of_half_bits(value.bits);
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return {half_bits_of(value)};
-  } else if constexpr (std::is_same_v<From, float> && std::is_integral_v<To>) {
-    return static_cast<To>(static_cast<int32_t>(value));
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
-template <class To, class From>
-void convert_run(const From* __restrict from, int64_t from_step, To* __restrict to, int64_t to_step,
-                 int64_t count) {
-  if (from_step == 1 && to_step == 1) {
-    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
-  } else {
-    for (int64_t i = 0; i < count; ++i) to[i * to_step] = convert<To>(from[i * from_step]);
-  }
-}
-
 template <Opcode kOp, class T>
 T combined(T a, T b) {
   if constexpr (std::is_integral_v<T>) return compute(kOp, a, b, b);
@@ -52,20 +28,34 @@ T combined(T a, T b) {
   return kOp == Opcode::Add ? a + b : a * b;
 }
 
+// Four floats, the vector that every CPU has. The compiler makes no vectors of Min and Max by itself.
+using Quad = float __attribute__((vector_size(16)));
+
+template <Opcode kOp>
+Quad combined(Quad a, Quad b) {
+  if constexpr (kOp == Opcode::Max) return (a > b) | (a != a) ? a : b;
+  if constexpr (kOp == Opcode::Min) return (a < b) | (a != a) ? a : b;
+  return kOp == Opcode::Add ? a + b : a * b;
+}
+
 template <Opcode kOp, class T>
 T reduce_run(const T* terms, int64_t count) {
-  constexpr int64_t kChains = 8;
   T total = terms[0];
   int64_t done = 1;
-  if (count >= 2 * kChains) {
-    std::array<T, kChains> totals;
-    std::copy_n(terms, kChains, totals.begin());
-    for (done = kChains; done + kChains <= count; done += kChains) {
-#pragma GCC unroll 1
-      for (int64_t i = 0; i < kChains; ++i) totals[i] = combined<kOp>(totals[i], terms[done + i]);
+  if constexpr (std::is_same_v<T, float>) {
+    if (count >= 8) {
+      const auto quad = [terms](int64_t at) {
+        Quad four;
+        std::memcpy(&four, terms + at, sizeof four);
+        return four;
+      };
+      Quad even = quad(0), odd = quad(4);
+      for (done = 8; done + 8 <= count; done += 8)
+        even = combined<kOp>(even, quad(done)), odd = combined<kOp>(odd, quad(done + 4));
+      even = combined<kOp>(even, odd);
+      even = combined<kOp>(even, __builtin_shufflevector(even, even, 2, 3, 0, 1));
+      total = combined<kOp>(even, __builtin_shufflevector(even, even, 1, 0, 3, 2))[0];
     }
-    total = totals[0];
-    for (int64_t i = 1; i < kChains; ++i) total = combined<kOp>(total, totals[i]);
   }
   for (; done < count; ++done) total = combined<kOp>(total, terms[done]);
   return total;
@@ -227,7 +217,8 @@ class TileRunner {
   void compute_float(const Step& step) {
     const int64_t count = size(step.result.span);
     if (step.op == Opcode::ToFloat)
-      return convert_run(read<int64_t>(step.operands[0]), 1, write<float>(step.result), 1, count);
+      return gather_rows<1, float, int64_t>({read<int64_t>(step.operands[0])}, {write<float>(step.result)}, 1,
+                                            count);
     std::array<FloatOperand, 3> operands;
     for (size_t i = 0; i < operands.size(); ++i)
       operands[i] = {read<float>(step.operands[i]), step.operands[i].span == Span::Scalar};
@@ -285,52 +276,83 @@ class TileRunner {
     return line;
   }
 
-  // Whether the tile's elements lie in memory as they do in a slot.
-  bool is_dense(const TileProgram::Access& access, Span span) const {
-    return !access.row_offsets && !access.element_offsets && !access.wanted &&
-           (columns(span) == 1 || access.column_stride == 1) &&
-           (rows(span) == 1 || access.row_stride == columns(span));
+  static bool is_regular(const TileProgram::Access& access) {
+    return !access.row_offsets && !access.element_offsets && !access.wanted;
+  }
+
+  template <class T>
+  Grid<T> grid_of(const TileProgram::Access& access) const {
+    return {elements_of<T>(access.memory) + line_of(access, 0).start, access.row_stride,
+            access.column_stride};
   }
 
   template <class To, class From>
   static void move_line(const From* from, const Line& source, To* to, const Line& target, int64_t count) {
     if (source.is_wanted && source.is_regular() && target.is_regular())
-      return convert_run(from + source.start, source.step, to + target.start, target.step, count);
+      return move_grid<To, From>({from + source.start, 0, source.step}, {to + target.start, 0, target.step},
+                                 1, count);
     for (int64_t i = 0; i < count; ++i)
       to[target.at(i)] = source.is_wanted && source.has(i) ? convert<To>(from[source.at(i)]) : To{};
+  }
+
+  // Goes along whichever axis of the tile is evenly spaced.
+  template <class T>
+  void gather(const TileProgram::Access& access, Held<T>* to, int64_t height, int64_t width) const {
+    const T* from = elements_of<T>(access.memory);
+    const Line first = line_of(access, 0);
+    const bool rows_are_alike =
+        !access.row_offsets && !((access.element_offsets.span | access.wanted.span) & Span::Rows);
+    if (first.is_regular() && first.step == 1 && !access.wanted) {
+      const int64_t* offsets = read<int64_t>(access.row_offsets);
+      for (int64_t row = 0; row < height; ++row) {
+        const int64_t start = first.start + row * access.row_stride + (offsets[row] - offsets[0]);
+        gather_rows<1, Held<T>, T>({from + start}, {to + row * width}, 1, width);
+      }
+    } else if (rows_are_alike && !first.is_regular() && height >= 8) {
+      std::fill_n(to, height * width, Held<T>{});
+      for (int64_t i = 0; i < width; ++i) {
+        if (first.is_wanted && first.has(i))
+          move_elements<Held<T>, T>({from + first.at(i), 0, access.row_stride}, {to + i, 0, width}, 1,
+                                    height);
+      }
+    } else {
+      for (int64_t row = 0; row < height; ++row)
+        move_line(from, line_of(access, row), to, {row * width, 1}, width);
+    }
   }
 
   template <class T>
   void load(const Step& step) {
     const Span span = step.result.span;
-    const T* from = elements_of<T>(step.from.memory);
+    const int64_t height = rows(span), width = columns(span);
     Held<T>* to = write<Held<T>>(step.result);
-    if (!is_dense(step.from, span)) {
-      for (int64_t row = 0; row < rows(span); ++row)
-        move_line(from, line_of(step.from, row), to, {row * columns(span), 1}, columns(span));
-    } else if (std::is_same_v<T, float> && step.may_borrow && span != Span::Scalar) {
-      values_[step.result.slot] = from + line_of(step.from, 0).start;
+    if (!is_regular(step.from)) return gather<T>(step.from, to, height, width);
+    const Grid<const T> from = grid_of<const T>(step.from);
+    if (std::is_same_v<T, float> && step.may_borrow && span != Span::Scalar && from.is_dense(height, width)) {
+      values_[step.result.slot] = from.first;
     } else {
-      convert_run(from + line_of(step.from, 0).start, 1, to, 1, size(span));
+      move_grid<Held<T>>(from, {to, width, 1}, height, width);
     }
   }
 
   template <class T>
   void store(const Step& step) {
-    const Span span = step.result.span;
+    const int64_t height = rows(step.result.span), width = columns(step.result.span);
     const Held<T>* from = read<Held<T>>(step.operands[0]);
-    T* to = elements_of<T>(step.to.memory);
-    if (is_dense(step.to, span)) return convert_run(from, 1, to + line_of(step.to, 0).start, 1, size(span));
-    for (int64_t row = 0; row < rows(span); ++row)
-      move_line(from, {row * columns(span), 1}, to, line_of(step.to, row), columns(span));
+    if (is_regular(step.to))
+      return move_grid<T, Held<T>>({from, width, 1}, grid_of<T>(step.to), height, width);
+    for (int64_t row = 0; row < height; ++row)
+      move_line(from, {row * width, 1}, elements_of<T>(step.to.memory), line_of(step.to, row), width);
   }
 
   template <class T>
   void copy(const Step& step) {
-    const Span span = step.result.span;
-    for (int64_t row = 0; row < rows(span); ++row) {
+    const int64_t height = rows(step.result.span), width = columns(step.result.span);
+    if (is_regular(step.from) && is_regular(step.to))
+      return move_grid(grid_of<const T>(step.from), grid_of<T>(step.to), height, width);
+    for (int64_t row = 0; row < height; ++row) {
       move_line(elements_of<T>(step.from.memory), line_of(step.from, row), elements_of<T>(step.to.memory),
-                line_of(step.to, row), columns(span));
+                line_of(step.to, row), width);
     }
   }
 

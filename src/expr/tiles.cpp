@@ -54,7 +54,10 @@ Tile choose_tile(const Region& region) {
   if (tile.column_axis == kNoAxis) return tile;
   const int source_axis = load ? axes_by_stride(region, (*load)[0])[0] : nearest;
   const bool transposes = source_axis != tile.column_axis && source_axis != nearest;
-  tile.row_axis = transposes ? source_axis : take(nearest == tile.column_axis ? 4 : 2);
+  // A small tile would spend its time between the steps.
+  const int64_t wanted_rows =
+      std::max<int64_t>(TileProgram::kTileElements / 2 / region.extent(tile.column_axis), 4);
+  tile.row_axis = transposes ? source_axis : take(wanted_rows);
   if (tile.row_axis == kNoAxis) {
     tile.columns = even_share(region.extent(tile.column_axis), TileProgram::kTileElements, kMostLanes);
     return tile;
@@ -311,7 +314,7 @@ TilePlan::TilePlan(const Region& region) {
   constexpr int64_t kWantedTiles = 32, kLeastPiece = 1 << 16;
   if (region.stores.empty()) return;
   for (Region& piece : split_at_seams(region, kMostPieces)) {
-    piece = with_simple_loops(std::move(piece));
+    piece = with_choices_unrolled(with_simple_loops(std::move(piece)));
     TileProgram whole(piece);
     const int64_t pieces = std::min(kWantedTiles / whole.tile_count(), whole.tile_elements() / kLeastPiece);
     if (piece.inner.empty() || pieces < 4) {

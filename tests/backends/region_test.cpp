@@ -50,6 +50,37 @@ TEST_P(EachBackend, LongRowsAreReducedAlongEitherAxis) {
   }
 }
 
+// The last axis of each of these regions has only a few positions, and decides where an element comes from.
+TEST_P(EachBackend, InterleavedChannels) {
+  for (const int64_t ways : {2, 3, 4}) {
+    CaseBuilder g;
+    const int64_t rows = 70, channels = 29 * ways;
+    const auto interleaved = [&](const std::string& x) {
+      const std::string groups = g.op("Reshape", {x, g.integers({rows, ways, 29})});
+      return g.op("Reshape",
+                  {g.op("Transpose", {groups}, {{"perm", Shape{0, 2, 1}}}), g.integers({rows, -1})});
+    };
+    const auto slice = [&](const std::string& x, int64_t first, int64_t end, int64_t step) {
+      return g.op("Slice", {x, g.integers({first}), g.integers({end}), g.integers({1}), g.integers({step})});
+    };
+    const auto joined = [&](const std::string& x) {
+      return g.op("Concat", {slice(x, 0, 31, 1), g.floats({rows, channels - 31})}, {{"axis", int64_t{1}}});
+    };
+    const std::string x = g.floats({rows, channels});
+    std::vector<std::string> turned;
+    for (int64_t way = ways; way-- > 0;) {
+      const std::string part = g.op("Unsqueeze", {slice(x, way, channels, ways), g.integers({2})});
+      turned.push_back(way == 1 ? g.op("Neg", {part}) : part);
+    }
+    const std::string rotated =
+        g.op("Reshape", {g.op("Concat", turned, {{"axis", int64_t{2}}}), g.integers({rows, -1})});
+    EXPECT_TRUE(matches_plain(
+        backend, g.finish_case({interleaved(joined(interleaved(joined(x)))),
+                                g.op("Add", {x, g.op("Mul", {rotated, g.floats({channels})})})})))
+        << ways << " ways";
+  }
+}
+
 // Odd extents allow no vectors, and leave a GPU's tiles hanging over the edges.
 TEST_P(EachBackend, TranspositionsOfOddExtents) {
   for (const Shape& shape : {Shape{2, 3, 67, 131}, Shape{12, 5, 9, 197}, Shape{3, 7, 45, 72}}) {

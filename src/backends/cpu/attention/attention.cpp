@@ -3,8 +3,8 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
-#include "backends/cpu/region/transpose.h"
 #include "base/parallel.h"
+#include "base/transpose.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-namespace octavo::cpu {
+namespace octavo {
 
 /// Transposes squares whose rows are 16 bytes, the vector that every CPU has.
 template <class T>
@@ -39,4 +39,4 @@ class Transposer {
   }
 };
 
-}  // namespace octavo::cpu
+}  // namespace octavo
