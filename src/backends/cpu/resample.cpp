@@ -39,12 +39,14 @@ class ResampleKernel final : public Kernel {
                       .width = width.tap_count,
                       .column_step = pixel_step,
                       .channel_count = block.channel_count};
-    for (int64_t i = 0; i < block.row_count; ++i) {
-      const int64_t line = (block.first_row + i) / width.output, x = (block.first_row + i) % width.output;
+    for (int64_t i = 0; i < block.row_count;) {
+      const int64_t line = (block.first_row + i) / width.output;
+      const ResampleTap* rows = height.taps_of(line % height.output).data();
       window.first =
           input + line / height.output * height.input * window.row_step + block.first_channel * size;
-      routines_.window_blend(window, height.taps_of(line % height.output).data(), width.taps_of(x).data(),
-                             &sums[i * kBlockChannels]);
+      for (int64_t x = (block.first_row + i) % width.output; x < width.output && i < block.row_count;
+           ++x, ++i)
+        routines_.window_blend(window, rows, width.taps_of(x).data(), &sums[i * kBlockChannels]);
     }
     block.sums = sums.data();
     block.element = Element::Float32;

@@ -33,26 +33,55 @@ inline void window_max(const PoolWindow& window, void* largest) {
   window_max_of<Floats>(window, -__builtin_inff(), to);
 }
 
+/// Calls body.operator()<vectors>(first channel) to cover the channels. Several vectors share a window's
+/// loops.
+template <class Body>
+OCTAVO_INLINE void for_each_channel_run(int64_t channels, const Body& body) {
+  int64_t channel = 0;
+  for (; channel + 3 * kLanes < channels; channel += 4 * kLanes) body.template operator()<4>(channel);
+  for (; channel < channels; channel += kLanes) body.template operator()<1>(channel);
+}
+
 /// Sums short runs in the type that `load_tap` gives, which is exact for bytes, and those sums as doubles.
 template <class LoadTap>
 void window_average_of(const PoolWindow& window, float divisor, float* average, int64_t element_bytes,
                        LoadTap load_tap) {
   using Doubles = double __attribute__((vector_size(2 * kVectorBytes)));
+  using Run = decltype(load_tap(nullptr));
   constexpr int64_t kLongestRun = 256;
-  for (int64_t channel = 0; channel < window.channel_count; channel += kLanes) {
-    Doubles total{};
-    for (int64_t y = 0; y < window.height; ++y) {
-      const uint8_t* tap =
-          static_cast<const uint8_t*>(window.first) + y * window.row_step + channel * element_bytes;
-      for (int64_t x = 0; x < window.width;) {
-        decltype(load_tap(tap)) run{};
-        for (const int64_t end = min(x + kLongestRun, window.width); x < end; ++x, tap += window.column_step)
-          run += load_tap(tap);
-        total += __builtin_convertvector(run, Doubles);
+  const bool is_one_run = window.height * window.width <= kLongestRun;
+  for_each_channel_run(window.channel_count, [&]<int N>(int64_t channel) {
+    const uint8_t* first = static_cast<const uint8_t*>(window.first) + channel * element_bytes;
+    const auto add_taps = [&](Run(&run)[N], int64_t y, int64_t x,
+                              int64_t end) __attribute__((always_inline)) {
+      for (const uint8_t* tap = first + y * window.row_step + x * window.column_step; x < end;
+           ++x, tap += window.column_step) {
+        OCTAVO_UNROLL
+        for (int i = 0; i < N; ++i) run[i] += load_tap(tap + i * kLanes * element_bytes);
       }
+    };
+    Floats sums[N];
+    if (is_one_run) {
+      Run run[N]{};
+      for (int64_t y = 0; y < window.height; ++y) add_taps(run, y, 0, window.width);
+      OCTAVO_UNROLL
+      for (int i = 0; i < N; ++i) sums[i] = __builtin_convertvector(run[i], Floats);
+    } else {
+      Doubles totals[N]{};
+      for (int64_t y = 0; y < window.height; ++y) {
+        for (int64_t x = 0; x < window.width; x += kLongestRun) {
+          Run run[N]{};
+          add_taps(run, y, x, min(x + kLongestRun, window.width));
+          OCTAVO_UNROLL
+          for (int i = 0; i < N; ++i) totals[i] += __builtin_convertvector(run[i], Doubles);
+        }
+      }
+      OCTAVO_UNROLL
+      for (int i = 0; i < N; ++i) sums[i] = __builtin_convertvector(totals[i], Floats);
     }
-    store(average + channel, __builtin_convertvector(total, Floats) / divisor);
-  }
+    OCTAVO_UNROLL
+    for (int i = 0; i < N; ++i) store(average + channel + i * kLanes, sums[i] / divisor);
+  });
 }
 
 /// Calls body(the bytes of an element, a function that loads a vector of them less the zero point).
@@ -60,9 +89,9 @@ template <class Body>
 void with_tap_loader(const PoolWindow& window, Body body) {
   const int32_t zero = window.zero_point;
   if (window.element == ir::Element::Int8)
-    return body(1, [&](const void* tap) { return load_signed(tap) - zero; });
+    return body(1, [=](const void* tap) { return load_signed(tap) - zero; });
   if (window.element == ir::Element::UInt8)
-    return body(1, [&](const void* tap) { return load_unsigned(tap) - zero; });
+    return body(1, [=](const void* tap) { return load_unsigned(tap) - zero; });
   body(4, [](const void* tap) { return load<Floats>(tap); });
 }
 
@@ -75,18 +104,23 @@ inline void window_average(const PoolWindow& window, float divisor, float* avera
 inline void window_blend(const PoolWindow& window, const ir::ResampleTap* rows,
                          const ir::ResampleTap* columns, float* sums) {
   with_tap_loader(window, [&](int64_t element_bytes, auto load_tap) {
-    for (int64_t channel = 0; channel < window.channel_count; channel += kLanes) {
-      Floats sum{};
+    for_each_channel_run(window.channel_count, [&]<int N>(int64_t channel) {
+      Floats sum[N]{};
       for (int64_t y = 0; y < window.height; ++y) {
         const uint8_t* line = static_cast<const uint8_t*>(window.first) + rows[y].source * window.row_step +
                               channel * element_bytes;
         for (int64_t x = 0; x < window.width; ++x) {
-          sum = fma(__builtin_convertvector(load_tap(line + columns[x].source * window.column_step), Floats),
-                    splat<Floats>(rows[y].weight * columns[x].weight), sum);
+          const uint8_t* tap = line + columns[x].source * window.column_step;
+          const auto weight = splat<Floats>(rows[y].weight * columns[x].weight);
+          OCTAVO_UNROLL
+          for (int i = 0; i < N; ++i)
+            sum[i] = fma(__builtin_convertvector(load_tap(tap + i * kLanes * element_bytes), Floats), weight,
+                         sum[i]);
         }
       }
-      store(sums + channel, sum);
-    }
+      OCTAVO_UNROLL
+      for (int i = 0; i < N; ++i) store(sums + channel + i * kLanes, sum[i]);
+    });
   });
 }
 
