@@ -110,7 +110,7 @@ Program program_of(const Case& test, int64_t batch) {
 
   Program program;
   Value input = channel_value("input", DType::Int8, {batch, test.inputs, test.height, test.width}, 1);
-  input.non_negative = !(test.traits & kFullRange);
+  if (!(test.traits & kFullRange)) input.lowest = 0;
   const auto add_result = [&](DType type) {
     return program.add(channel_value(
         "result", type, {batch, test.outputs, geometry.height.output, geometry.width.output}, 1));

@@ -42,7 +42,7 @@ std::string describe(const RegionLayer& layer) { return "region " + join(layer.o
 std::string describe(const NodeLayer& layer) { return layer.node.op; }
 
 std::string describe(const Value& value) {
-  return fmt::format(" {}{}:{}@{}/{}", name_of(value.type), value.non_negative ? "+" : "",
+  return fmt::format(" {}{}:{}@{}/{}", name_of(value.type), value.is_non_negative() ? "+" : "",
                      format_shape(value.shape), value.channel_axis, value.pitch);
 }
 

@@ -1,6 +1,7 @@
 #include "ir/value.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -66,6 +67,10 @@ Shape Value::strides() const {
 }
 
 bool Value::is_plain() const { return pitch == channels() && (inner_size() == 1 || channels() == 1); }
+
+double lowest_real(const Value& value, double scale) {
+  return scale > 0 ? std::min(double{value.lowest} - value.quantization.zero_point, 0.0) * scale : -INFINITY;
+}
 
 Value plain_value(std::string name, DType type, Shape shape) {
   Value value{.name = std::move(name), .type = type, .shape = std::move(shape)};

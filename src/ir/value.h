@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 
 #include "octavo/tensor.h"
@@ -35,8 +36,8 @@ struct Value {
   int64_t pitch = 1;
 
   Quantization quantization;
-  /// No stored element is below 0, as after a ReLU: signed bytes can then be read as unsigned ones under 128.
-  bool non_negative = false;
+  /// No stored element is below it. Most activations have a floor, and so leave half of the bytes unused.
+  float lowest = -std::numeric_limits<float>::infinity();
 
   /// For a view, the value that owns the memory, and the byte at which the view starts.
   ValueId base = kNoValue;
@@ -46,6 +47,8 @@ struct Value {
 
   int64_t channels() const { return shape.empty() ? 1 : shape[channel_axis]; }
   int64_t rows() const;
+  /// As after a ReLU. Signed bytes can then be read as unsigned ones under 128.
+  bool is_non_negative() const { return lowest >= 0; }
   /// The product of the dimensions after the channel axis: for NHWC, the rows of one image.
   int64_t inner_size() const;
   /// From one position of each axis to the next, in elements.
@@ -54,6 +57,10 @@ struct Value {
   /// Whether the bytes are those of the ONNX tensor.
   bool is_plain() const;
 };
+
+/// A number that no element is below, once it is centred and multiplied by `scale`. It is at most 0, because
+/// a layer may add padding.
+double lowest_real(const Value& value, double scale);
 
 /// A value in ONNX's order.
 Value plain_value(std::string name, DType type, Shape shape);

@@ -62,11 +62,14 @@ TEST(CpuBackend, ARecordingLearnsWhichWeightsComeNext) {
 // Small weights make the longest runs of 16-bit sums. Two rows take each channel to the ends of its span.
 TEST_P(EachInstructionSet, InputsThatFollowTheSignsOfTheWeightsAreExact) {
   constexpr int64_t kDepth = 1100, kChannels = 24;
-  for (const auto& [type, low, high] :
-       {std::tuple{DType::Int8, 0, 127}, {DType::Int8, -128, 127}, {DType::UInt8, 0, 255}}) {
+  for (const auto& [type, low, high] : {std::tuple{DType::Int8, 0, 127},
+                                        {DType::Int8, -12, 127},
+                                        {DType::Int8, -128, 127},
+                                        {DType::UInt8, 0, 255}}) {
     for (const double spread : {0.2, 4.0, 26.0, 60.0}) {
       ProgramMaker maker(static_cast<uint64_t>(spread));
       const ValueId x = maker.input(type, {1, kDepth, 1, 2 * kChannels}, 0, low == 0);
+      maker.program.values[x].lowest = static_cast<float>(low);
       maker.conv(x, square_conv(kChannels, 1), kRawSums);
       const auto weights =
           std::get<ir::ConvLayer>(maker.program.layers[0].work).weights.tensor.values<int8_t>();
@@ -79,6 +82,24 @@ TEST_P(EachInstructionSet, InputsThatFollowTheSignsOfTheWeightsAreExact) {
       }
       EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << low << " to " << high << ", spread " << spread;
     }
+  }
+}
+
+// The sample that decides sees only small weights, so the runs must cope with the largest ones after them.
+TEST_P(EachInstructionSet, RunsHoldWhereTheirSampleMisleads) {
+  constexpr int64_t kDepth = 700, kSampled = 512;
+  for (const bool has_small_weights : {false, true}) {
+    ProgramMaker maker(1);
+    maker.conv(maker.input(DType::Int8, {1, kDepth, 3, 5}), square_conv(40, 1), kRawSums);
+    const auto weights =
+        std::get<ir::ConvLayer>(maker.program.layers[0].work).weights.tensor.values<int8_t>();
+    for (int64_t i = 0; i < std::ssize(weights); ++i) {
+      const int64_t most = has_small_weights && i % kDepth < kSampled ? 9 : 127;
+      weights[i] = static_cast<int8_t>(maker.random.integer(-most - 1, most));
+    }
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+    EXPECT_EQ(backend->tactics(maker.program, 0).front().name,
+              GetParam() == "avx2" && !has_small_weights ? "direct int16" : "direct");
   }
 }
 

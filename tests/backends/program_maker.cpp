@@ -36,8 +36,10 @@ std::vector<float> ProgramMaker::uniform(int64_t count, double low, double high)
 
 ValueId ProgramMaker::input(Value value) {
   Tensor tensor = random_tensor(random, value.shape, value.type);
-  if (value.non_negative && value.type == DType::Int8) {
-    for (int8_t& element : tensor.values<int8_t>()) element &= 0x7f;
+  if (value.lowest > -128 && value.type == DType::Int8) {
+    for (int8_t& element : tensor.values<int8_t>()) {
+      if (static_cast<float>(element) < value.lowest) element &= 0x7f;
+    }
   }
   const ValueId id = program.add(std::move(value));
   program.inputs.push_back(id);
@@ -48,7 +50,7 @@ ValueId ProgramMaker::input(Value value) {
 ValueId ProgramMaker::input(DType type, Shape shape, int32_t zero_point, bool non_negative) {
   Value value = channel_value("input", type, std::move(shape), 1);
   value.quantization.zero_point = zero_point;
-  value.non_negative = non_negative && type == DType::Int8;
+  if (non_negative && type == DType::Int8) value.lowest = 0;
   return input(std::move(value));
 }
 
@@ -88,8 +90,9 @@ Epilogue ProgramMaker::epilogue(const EpilogueForm& form, const Shape& shape, in
       output.channel_scale = uniform(channels, output.scale / 2, output.scale);
       output.channel_offset = uniform(channels, -9, 9);
     }
-    value.non_negative = folded && !form.per_channel_output && form.combine <= Combine::Add &&
-                         form.activation.kind == ActivationKind::Clamp && form.activation.alpha >= 0;
+    if (folded && !form.per_channel_output && form.combine <= Combine::Add &&
+        form.activation.kind == ActivationKind::Clamp && form.activation.alpha >= 0)
+      value.lowest = 0;
     output.value = program.add(std::move(value));
     result.outputs.push_back(std::move(output));
   };
@@ -214,7 +217,7 @@ void ProgramMaker::make_last_a_copy() {
   epilogue = {
       .multiplier = std::vector(channels, 1.0f), .bias = std::vector(channels, 0.0f), .outputs = {{output}}};
   program.values[output].quantization = program[layer.reads()[0]].quantization;
-  program.values[output].non_negative = program[layer.reads()[0]].non_negative;
+  program.values[output].lowest = program[layer.reads()[0]].lowest;
 }
 
 EpilogueForm ProgramMaker::random_epilogue() {

@@ -10,7 +10,7 @@ namespace octavo::test {
 /// A GraphBuilder that also makes up weights.
 class NetBuilder : public GraphBuilder {
  public:
-  explicit NetBuilder(uint64_t seed) : random(seed) {}
+  explicit NetBuilder(uint64_t seed, int64_t opset = 13) : GraphBuilder(opset), random(seed) {}
 
   /// An INT8 convolution of an input that is behind Q/DQ already. Results stay near 1 for inputs near 1.
   std::string conv(const std::string& x, int64_t inputs, int64_t outputs, int64_t kernel, int64_t pad);

@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include "compiler/compiled_model.h"
 #include "tensor/convert.h"
@@ -19,8 +20,38 @@ TEST(Fusion, AResidualNetworkIsOneLayerAConvolution) {
   const ir::Program& program = model.plan().program;
   const ir::Epilogue::Output& output = program.layers[1].epilogue()->outputs.at(0);
   EXPECT_EQ(program[output.value].type, DType::Int8);
-  EXPECT_TRUE(program[output.value].non_negative);
+  EXPECT_TRUE(program[output.value].is_non_negative());
   EXPECT_EQ(output.scale, 1);
+}
+
+TEST(Fusion, AnActivationsFloorReachesTheNextConvolution) {
+  // The least of each function, in steps of NetBuilder::qdq.
+  for (const auto& [kind, least] : {std::pair{"Relu", 0.0f},
+                                    {"HardSwish", -11.83f},
+                                    {"Silu", -8.79f},
+                                    {"Gelu", -5.37f},
+                                    {"Mish", -9.75f},
+                                    {"LeakyRelu", -INFINITY}}) {
+    NetBuilder g(1, 20);
+    const auto activated = [&, op = std::string(kind)](const std::string& x, int64_t inputs) {
+      const auto y = g.conv(x, inputs, 16, 1, 0);
+      return op == "Silu" ? g.op("Mul", {y, g.op("Sigmoid", {y})}) : g.op(op, {y});
+    };
+    const auto first = g.qdq(activated(g.qdq(g.input("x", {1, 8, 6, 6})), 8));
+    const auto sum = g.op("Add", {activated(first, 16), first});
+    const auto joined = g.qdq(g.op("Concat", {sum, activated(first, 16)}, {{"axis", int64_t{1}}}));
+    const CompiledModel model(g.finish({g.conv(joined, 32, 8, 1, 0)}));
+    const ir::Program& program = model.plan().program;
+    std::vector<float> floors;
+    for (const ir::Layer& layer : program.layers) {
+      if (const auto* conv = layer.as<ir::ConvLayer>()) floors.push_back(program[conv->input].lowest);
+    }
+    ASSERT_EQ(floors.size(), 4) << kind;
+    EXPECT_EQ(floors[0], -INFINITY) << kind;
+    EXPECT_EQ(floors[1], std::floor(least)) << kind;
+    EXPECT_LE(floors[3], 2 * std::floor(least)) << kind;
+    EXPECT_GE(floors[3], 2 * std::floor(least) - 1) << kind;
+  }
 }
 
 TEST(Fusion, AKeptTensorIsStoredBesideItsQuantizedCopy) {

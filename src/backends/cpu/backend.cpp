@@ -81,7 +81,9 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
     if (const auto* conv = layer.as<ir::ConvLayer>()) {
       if (conv->geometry.macs() == 0 || conv->geometry.output_rows() == 0) return {};
       if (conv->weights.tensor.type() == DType::Int8) {
-        auto tactics = only("direct", make_int8_conv, conv);
+        auto tactics = suits_widening(*set_.routines, program, *conv)
+                           ? only("direct int16", make_widening_conv, conv)
+                           : only("direct", make_int8_conv, conv);
         if (suits_winograd(*set_.routines, program, *conv))
           tactics.insert(tactics.begin(), only("winograd", make_winograd_conv, conv).front());
         return tactics;

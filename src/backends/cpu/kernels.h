@@ -18,6 +18,9 @@ using KernelPointer = std::unique_ptr<runtime::Kernel>;
 
 KernelPointer make_float_conv(const Setting& setting, const ir::ConvLayer& layer);
 KernelPointer make_int8_conv(const Setting& setting, const ir::ConvLayer& layer);
+/// Whether products of 16 bits would be faster than make_int8_conv's.
+bool suits_widening(const Routines& routines, const ir::Program& program, const ir::ConvLayer& layer);
+KernelPointer make_widening_conv(const Setting& setting, const ir::ConvLayer& layer);
 /// Whether it would be exact, and faster than make_int8_conv's.
 bool suits_winograd(const Routines& routines, const ir::Program& program, const ir::ConvLayer& layer);
 KernelPointer make_winograd_conv(const Setting& setting, const ir::ConvLayer& layer);

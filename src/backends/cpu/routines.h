@@ -106,7 +106,7 @@ struct Multiplier {
   /// 32-bit sums in a vector, and vectors across a panel.
   int32_t lanes;
   int32_t panel_vectors;
-  /// Neighbouring bytes of a pixel that one step multiplies.
+  /// Neighbouring bytes of a pixel that one step multiplies, counted before any widening.
   int32_t step_bytes;
   /// Pixels that must be evenly spaced in memory, and pixels to multiply before each epilogue.
   int32_t tile_rows;
@@ -114,6 +114,10 @@ struct Multiplier {
   bool takes_signed_input;
   /// Whether it sums in 16 bits, in runs too short to overflow; see runs.h.
   bool sums_in_runs;
+  /// If set, its input is 16 bits wide. This is then how pixels are staged: as by Routines::copy_pixels, into
+  /// twice the room.
+  void (*widen_pixels)(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
+                       int64_t bytes, bool is_signed);
 
   void (*multiply)(const Product& product);
   /// If set, whether it can apply an epilogue itself.
@@ -180,14 +184,16 @@ struct ShortAttention {
 
 struct Routines {
   Multiplier dense;
+  /// Where `dense` sums in runs, the one for weights whose runs would be short.
+  const Multiplier* widening;
   /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
   Multiplier depthwise;
   /// Both are null where products of 16 bits are too slow for them to gain.
   const Winograd* winograd;
   const ShortAttention* short_attention;
-  /// Copies `bytes` of each pixel, exclusive-or `flip`. It may spoil kChannelGroup bytes after the last.
+  /// Copies `bytes` of each pixel, plus `lift`, modulo 256. It may spoil kChannelGroup bytes after the last.
   void (*copy_pixels)(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
-                      int64_t bytes, uint8_t flip);
+                      int64_t bytes, uint8_t lift);
 
   /// Applies the epilogue. The sums may lie in an output, each in its own place.
   void (*finish)(const ir::EpilogueArgs& epilogue, const Block& block);

@@ -101,7 +101,7 @@ bool tile_suits_groups(const ir::ConvGeometry& geometry, int columns) {
 
 ByteInput byte_input(const ir::Value& value, const std::byte* address) {
   return {reinterpret_cast<const uint8_t*>(address), static_cast<int>(value.pitch),
-          value.type == DType::Int8 && !value.non_negative};
+          value.type == DType::Int8 && !value.is_non_negative()};
 }
 
 }  // namespace octavo::cuda

@@ -18,13 +18,54 @@ bool keeps_sign(const Affine& affine) {
 
 std::vector<float> as_floats(const std::vector<double>& values) { return {values.begin(), values.end()}; }
 
-bool is_non_negative(const EpilogueMatch& chain, const Accumulator& accumulator) {
-  if (chain.combine > Combine::Add) return false;
-  const Activation& activation = chain.activation.activation;
-  if (activation.kind == ActivationKind::Identity)
-    return chain.combine == Combine::None && accumulator.non_negative && keeps_sign(accumulator.affine);
-  return (activation.kind == ActivationKind::Clamp && activation.alpha >= 0) ||
-         activation.kind == ActivationKind::Sigmoid || activation.kind == ActivationKind::HardSigmoid;
+// Each of these gives a number that no result is below, if no input is below `lowest`.
+double lowest_after(const Affine& affine, double lowest) {
+  double least = INFINITY;
+  for (size_t c = 0; c < affine.scale.size(); ++c)
+    least = std::min(least, affine.scale[c] > 0 ? lowest * affine.scale[c] + affine.offset[c] : -INFINITY);
+  return least;
+}
+
+// The minima are rounded down by far more than a kernel's error.
+double lowest_after(const Activation& activation, double lowest) {
+  using enum ActivationKind;
+  const double alpha = activation.alpha, beta = activation.beta;
+  switch (activation.kind) {
+    case Identity:
+      return lowest;
+    case Clamp:
+      return std::min(alpha, beta);
+    case HardSigmoid:
+    case Sigmoid:
+      return 0;
+    case HardSwish:
+      return alpha > 0 ? -1.001 * beta * beta / (4 * alpha) : -INFINITY;
+    case Silu:
+      return -0.279;
+    case Gelu:
+    case GeluTanh:
+      return -0.171;
+    case Mish:
+      return -0.31;
+    default:
+      return -INFINITY;
+  }
+}
+
+double lowest_result(const ProgramBuilder& builder, const Epilogue& epilogue, double operand_scale,
+                     const Accumulator& accumulator) {
+  const double operand =
+      epilogue.combine == Combine::None ? 0 : lowest_real(builder[epilogue.operand], operand_scale);
+  const double before = lowest_after(accumulator.affine, accumulator.lowest);
+  if (epilogue.combine == Combine::Add) return lowest_after(epilogue.activation, before + operand);
+  if (epilogue.combine == Combine::MultiplyAfterActivation) return -INFINITY;
+  return lowest_after(epilogue.activation, before) + operand;
+}
+
+float lowest_stored(const Value& value, double lowest) {
+  if (!is_8_bit(value.type)) return static_cast<float>(lowest);
+  // NaN is stored as 0 is.
+  return static_cast<float>(std::min(std::floor(lowest), 0.0) + value.quantization.zero_point);
 }
 
 // A clamp's bound after the map, in steps of an 8-bit output, if that is the same for every channel. It often
@@ -82,12 +123,11 @@ void fold_output(Epilogue& epilogue, const Value& output, Affine& before, Affine
 }  // namespace
 
 Accumulator accumulator_of(const Value& input, float scale, int64_t axis) {
-  return {Affine(input.shape[axis], scale), input.non_negative && input.quantization.zero_point == 0};
+  return {Affine(input.shape[axis], scale), lowest_real(input, 1)};
 }
 
 Epilogue build_epilogue(ProgramBuilder& builder, const EpilogueMatch& chain, Accumulator accumulator) {
   accumulator.affine.then(chain.affine);
-  const bool non_negative = is_non_negative(chain, accumulator);
   Epilogue epilogue{
       .combine = chain.combine, .activation = chain.activation.activation, .slope = chain.activation.slope};
   double operand_scale = 1;
@@ -96,6 +136,7 @@ Epilogue build_epilogue(ProgramBuilder& builder, const EpilogueMatch& chain, Acc
     epilogue.operand = operand.value;
     operand_scale = operand.scale;
   }
+  const double lowest = lowest_result(builder, epilogue, operand_scale, accumulator);
 
   for (const EpilogueMatch::Branch& branch : chain.outputs) {
     Affine after = branch.affine;
@@ -107,7 +148,7 @@ Epilogue build_epilogue(ProgramBuilder& builder, const EpilogueMatch& chain, Acc
         for (double& term : *terms) term /= value.quantization.scale;
       }
     }
-    value.non_negative = non_negative && keeps_sign(after) && value.quantization.zero_point >= 0;
+    value.lowest = lowest_stored(value, lowest_after(after, lowest));
     if (chain.outputs.size() == 1) fold_output(epilogue, value, accumulator.affine, after, operand_scale);
 
     Epilogue::Output output{builder.define(std::move(value)), static_cast<float>(after.scale[0])};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <unordered_set>
 
 #include "compiler/fuse/pointwise_steps.h"
@@ -46,7 +47,7 @@ std::optional<EpilogueMatch> match_pointwise(const GraphFacts& facts, const Node
 /// What a layer's accumulator means: real = affine(accumulator).
 struct Accumulator {
   Affine affine;
-  bool non_negative = false;
+  double lowest = -INFINITY;
 };
 
 /// The accumulator of a layer that only gathers elements of `input`, with channels on `axis`.

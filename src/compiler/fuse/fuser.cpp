@@ -148,7 +148,7 @@ class Fuser {
   }
 
   void add_result(Value value, const Index& at, const Expr& element) {
-    value.non_negative = is_never_negative(builder_.program(), element);
+    value.lowest = lowest_of(builder_.program(), element);
     if (!value.name.empty()) value.quantization = builder_.quantization_of(value.name);
     stores_.push_back({{.type = value.type}, ir::offset_of(value, at), element});
     results_.push_back(std::move(value));

@@ -48,7 +48,7 @@ void emit_byte_pool(const Node& node, PoolLayer pool, ProgramBuilder& builder, L
   pool.input = builder.with_channels(node.inputs[0], 1);
   Value output = builder.channel_layout(node.outputs[0], 1);
   output.quantization = builder[pool.input].quantization;
-  output.non_negative = builder[pool.input].non_negative;
+  output.lowest = builder[pool.input].lowest;
   const size_t channels = output.channels();
   pool.epilogue = {.multiplier = std::vector(channels, 1.0f),
                    .bias = std::vector(channels, 0.0f),

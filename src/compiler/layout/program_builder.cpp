@@ -69,7 +69,7 @@ ValueId ProgramBuilder::define_view(Value value, ValueId source) {
   value.base = program_.owner(source);
   value.offset += program_[source].offset;
   value.quantization = program_[source].quantization;
-  value.non_negative = program_[source].non_negative;
+  value.lowest = program_[source].lowest;
   const ValueId id = define(std::move(value));
   if (follows) parts_of_[program_[id].base].push_back(id);
   return id;
@@ -83,8 +83,9 @@ ValueId ProgramBuilder::define_joined(Value value) {
 }
 
 void ProgramBuilder::complete_joined(ValueId whole) {
-  program_.values[whole].non_negative =
-      std::ranges::all_of(parts_of_[whole], [&](ValueId part) { return program_[part].non_negative; });
+  float lowest = 0;
+  for (const ValueId part : parts_of_[whole]) lowest = std::min(lowest, program_[part].lowest);
+  program_.values[whole].lowest = lowest;
 }
 
 ValueId ProgramBuilder::slice(ValueId whole, int64_t first, int64_t channels) {
@@ -179,7 +180,7 @@ void ProgramBuilder::add_copy(const Operand& from, ValueId to, const std::string
   Value& target = program_.values[to];
   const Value& source = program_[from.value];
   if (is_8_bit(target.type)) target.quantization = source.quantization;
-  target.non_negative = source.non_negative && (is_8_bit(target.type) || source.quantization.zero_point == 0);
+  target.lowest = is_8_bit(target.type) ? source.lowest : static_cast<float>(lowest_real(source, from.scale));
   const size_t channels = target.channels();
   Epilogue copy{.multiplier = std::vector(channels, from.scale),
                 .bias = std::vector(channels, 0.0f),

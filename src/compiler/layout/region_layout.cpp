@@ -1,6 +1,7 @@
 #include "compiler/layout/region_layout.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "tensor/dtype.h"
@@ -93,28 +94,41 @@ bool is_one_to_one(const Expr& position, const Shape& shape) {
   return linear.constant == 0 && covered == element_count(shape);
 }
 
-bool is_never_negative(const ir::Program& program, const Expr& element) {
-  expr::ExprMap<bool> known;
-  expr::for_each_term({&element, 1}, [&](const Expr& term) {
-    const auto holds_for = [&](size_t operand) { return known.at(term[operand]); };
-    bool& holds = known[term] = false;
-    if (term->type == expr::Type::Integer) {
-      holds = term->range.low >= 0;
-    } else if (term.is_constant()) {
-      holds = term->number >= 0;
-    } else if (term->op == Opcode::Load && term->memory.kind != expr::Memory::Kind::Table) {
-      holds = program[static_cast<ValueId>(term->memory.id)].non_negative;
-    } else if (term->op == Opcode::Max) {
-      holds = holds_for(0) || holds_for(1);
-    } else if (term->op == Opcode::Add || term->op == Opcode::Mul || term->op == Opcode::Min) {
-      holds = holds_for(0) && holds_for(1);
-    } else if (term->op == Opcode::Select) {
-      holds = holds_for(1) && holds_for(2);
-    } else if (term->op == Opcode::Saturate) {
-      holds = holds_for(0) && holds_for(2);
-    } else {
-      holds = term->op == Opcode::Sigmoid || term->op == Opcode::Exp || term->op == Opcode::Abs;
+// Rounding keeps order, so a bound holds if it is rounded as the elements are.
+float lowest_of(const ir::Program& program, const Expr& element) {
+  expr::ExprMap<float> known;
+  const auto bound = [&](const Expr& term) -> float {
+    const auto of = [&](size_t operand) { return known.at(term[operand]); };
+    if (term->type == expr::Type::Integer) return term->range.low >= 0 ? 0 : -INFINITY;
+    if (term.is_constant()) return term->number;
+    switch (term->op) {
+      case Opcode::Load:
+        if (term->memory.kind == expr::Memory::Kind::Table) return -INFINITY;
+        // A load that is not wanted gives 0.
+        return std::min(program[static_cast<ValueId>(term->memory.id)].lowest, 0.0f);
+      case Opcode::Max:
+        return std::max(of(0), of(1));
+      case Opcode::Min:
+        return std::min(of(0), of(1));
+      case Opcode::Add:
+        return of(0) + of(1);
+      case Opcode::Mul:
+        if (of(0) >= 0 && of(1) >= 0) return 0;
+        return (term[0].is_constant() && of(0) > 0) || (term[1].is_constant() && of(1) > 0) ? of(0) * of(1)
+                                                                                            : -INFINITY;
+      case Opcode::Select:
+        return std::min(of(1), of(2));
+      case Opcode::Saturate:
+        // It makes 0 of NaN.
+        return std::floor(std::min({of(0), of(2), 0.0f}));
+      default:
+        return term->op == Opcode::Sigmoid || term->op == Opcode::Exp || term->op == Opcode::Abs ? 0
+                                                                                                 : -INFINITY;
     }
+  };
+  expr::for_each_term({&element, 1}, [&](const Expr& term) {
+    const float lowest = bound(term);
+    known[term] = std::isnan(lowest) ? -INFINITY : lowest;
   });
   return known.at(element);
 }

@@ -20,7 +20,7 @@ std::optional<Value> as_view(const ir::Program& program, const expr::Expr& eleme
 
 /// Whether `position` takes each value from 0 up to the size of `shape` once.
 bool is_one_to_one(const expr::Expr& position, const Shape& shape);
-/// Whether it is known never to be below 0.
-bool is_never_negative(const ir::Program& program, const expr::Expr& element);
+/// A number that it is known never to be below.
+float lowest_of(const ir::Program& program, const expr::Expr& element);
 
 }  // namespace octavo::compiler

@@ -12,7 +12,9 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
-// Of FP32, FP16 and bytes, each signed and then rectified: kernels may rely on a value being non_negative.
+constexpr int kLargestNoise = 24;
+
+// Of FP32, FP16 and bytes, each signed and then rectified: kernels may rely on Value::lowest.
 std::vector<Tensor> make_noise() {
   constexpr int64_t kBytes = int64_t{1} << 20;
   Random random(1);
@@ -20,7 +22,8 @@ std::vector<Tensor> make_noise() {
   for (float& value : floats.values<float>()) value = static_cast<float>(random.uniform(-2, 2));
   // Small, as real activations are: full-range bytes would saturate every result, and a check would prove
   // little.
-  for (int8_t& value : bytes.values<int8_t>()) value = static_cast<int8_t>(random.integer(-24, 24));
+  for (int8_t& value : bytes.values<int8_t>())
+    value = static_cast<int8_t>(random.integer(-kLargestNoise, kLargestNoise));
   const auto rectified = []<class T>(const Tensor& noise, T zero) {
     Tensor result(noise.type(), noise.shape());
     std::ranges::transform(noise.values<T>(), result.values<T>().begin(),
@@ -55,7 +58,7 @@ void TrialBench::fill(ValueId owner) {
     return stream_->synchronize();
   }
   const size_t kind = value.type == DType::Float16 ? 1 : is_float(value.type) ? 0 : 2;
-  const Bytes noise = noise_[2 * kind + value.non_negative].bytes();
+  const Bytes noise = noise_[2 * kind + (value.lowest > -kLargestNoise)].bytes();
   for (size_t done = 0; done < value.byte_size(); done += noise.size()) {
     stream_->upload(addresses_[owner] + done, noise.first(std::min(noise.size(), value.byte_size() - done)));
   }

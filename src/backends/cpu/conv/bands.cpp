@@ -10,12 +10,13 @@ Bands::Bands(const ConvForm& form, const ir::Value& input, const Routines& routi
       routines_(routines),
       is_matrix_(form.geometry.is_matrix_product()),
       needs_stops_(has_borders || form.geometry.transposed || form.multiplier.tile_rows > 1),
+      is_signed_(input.type == DType::Int8),
       input_pitch_(input.pitch) {
   const ir::ConvGeometry& g = form.geometry;
   line_rows_ = is_matrix_ ? form.multiplier.block_rows / 2 : form.width.stops;
   line_count_ = is_matrix_ ? ceil_div(g.output_rows(), line_rows_) : g.batch * form.height.stops;
   const int64_t extent = is_matrix_ ? line_rows_ : form.width.extent(form.width.stops);
-  line_bytes_ = extent * form.staged_pitch;
+  line_bytes_ = extent * form.staged_pixel_bytes();
   const auto first_at_or_after = [&](int64_t x) {
     return std::min(ceil_div(std::max<int64_t>(x - form.width.first, 0), form.width.pick), extent);
   };
@@ -37,7 +38,7 @@ size_t Bands::scratch_bytes(int64_t lines) const {
   const int64_t copied = is_matrix_ ? lines : (lines - images) * height.step + images * height.reach;
   // The last tile may start on the last pixel, and its last step on the last byte.
   const int64_t slack =
-      form_.multiplier.tile_rows * form_.width.step * form_.staged_pitch + 2 * kChannelGroup;
+      form_.multiplier.tile_rows * form_.width.step * form_.staged_pixel_bytes() + 2 * kChannelGroup;
   return table_bytes(lines) +
          round_up(std::max(copied, height.extent(lines)) * line_bytes_ + slack, ir::kBufferAlignment);
 }
@@ -45,7 +46,7 @@ size_t Bands::scratch_bytes(int64_t lines) const {
 Band Bands::stage(const uint8_t* input, int64_t first_line, int64_t end_line, std::byte* scratch) const {
   const int64_t lines = end_line - first_line;
   Band band{.sources = reinterpret_cast<const uint8_t**>(scratch),
-            .source_step = form_.width.step * form_.staged_pitch,
+            .source_step = form_.width.step * form_.staged_pixel_bytes(),
             .first_row = first_line * line_rows_};
   auto* copy = reinterpret_cast<uint8_t*>(scratch + table_bytes(lines));
   if (is_matrix_) {
@@ -61,9 +62,8 @@ void Bands::stage_matrix(const uint8_t* input, int64_t end_line, uint8_t* copy, 
   band.row_count = std::min(end_line * line_rows_, form_.geometry.output_rows()) - band.first_row;
   const uint8_t* rows = input + band.first_row * input_pitch_;
   // A ragged last tile would read past the end of the input.
-  if (form_.flip != 0 || band.row_count % form_.multiplier.tile_rows != 0) {
-    routines_.copy_pixels(copy, form_.staged_pitch, rows, input_pitch_, band.row_count, form_.staged_pitch,
-                          form_.flip);
+  if (form_.converts_input() || band.row_count % form_.multiplier.tile_rows != 0) {
+    copy_pixels(copy, rows, input_pitch_, band.row_count);
     band.later_input = {rows + band.row_count * input_pitch_, input_pitch_, input_pitch_};
     rows = copy;
   } else {
@@ -96,18 +96,26 @@ void Bands::stage_windows(const uint8_t* input, int64_t first_line, int64_t end_
   }
 }
 
+void Bands::copy_pixels(uint8_t* to, const uint8_t* from, int64_t from_step, int64_t pixels) const {
+  const int64_t step = form_.staged_pixel_bytes();
+  if (const auto widen = form_.multiplier.widen_pixels)
+    return widen(to, step, from, from_step, pixels, form_.staged_pitch, is_signed_);
+  routines_.copy_pixels(to, step, from, from_step, pixels, form_.staged_pitch,
+                        static_cast<uint8_t>(form_.lift));
+}
+
 void Bands::copy_line(const uint8_t* image, int64_t y, uint8_t* to) const {
   const ir::ConvGeometry& g = form_.geometry;
-  const int64_t pitch = form_.staged_pitch;
+  const int64_t pitch = form_.staged_pixel_bytes();
   if (y < 0 || y >= g.height.input || first_inside_ == end_inside_) {
-    std::memset(to, form_.flip, line_bytes_);
+    std::memset(to, form_.lift, line_bytes_);
     return;
   }
-  std::memset(to, form_.flip, first_inside_ * pitch);
-  routines_.copy_pixels(to + first_inside_ * pitch, pitch,
-                        image + (y * g.width.input + form_.width.source(first_inside_)) * input_pitch_,
-                        form_.width.pick * input_pitch_, end_inside_ - first_inside_, pitch, form_.flip);
-  std::memset(to + end_inside_ * pitch, form_.flip, line_bytes_ - end_inside_ * pitch);
+  std::memset(to, form_.lift, first_inside_ * pitch);
+  copy_pixels(to + first_inside_ * pitch,
+              image + (y * g.width.input + form_.width.source(first_inside_)) * input_pitch_,
+              form_.width.pick * input_pitch_, end_inside_ - first_inside_);
+  std::memset(to + end_inside_ * pitch, form_.lift, line_bytes_ - end_inside_ * pitch);
 }
 
 void Bands::add_line(const uint8_t* source, Band::Stop stop, Band& band) const {

@@ -23,7 +23,7 @@ struct Band {
 
 /// Cuts a convolution's pixels into bands of whole lines, and stages the input of one: a copy, small enough
 /// for the cache, in which padding is real and so every window has the same shape. A pixel is copied once,
-/// not once for each tap, and a matrix product that needs no flip reads its input in place.
+/// not once for each tap, and a matrix product that needs no conversion reads its input in place.
 class Bands {
  public:
   Bands(const ConvForm& form, const ir::Value& input, const Routines& routines, bool has_borders);
@@ -33,7 +33,7 @@ class Bands {
   int64_t line_rows() const { return line_rows_; }
   /// The distance in the copy from the start of a window to one of its steps.
   int64_t offset(const Footprint::Step& step) const {
-    return step.y * line_bytes_ + step.x * form_.staged_pitch + step.byte;
+    return step.y * line_bytes_ + (step.x * form_.staged_pitch + step.byte) * form_.staged_size;
   }
 
   /// The most rows that a band of so many lines has, and the scratch memory that it needs.
@@ -46,12 +46,13 @@ class Bands {
   void stage_matrix(const uint8_t* input, int64_t end_line, uint8_t* copy, Band& band) const;
   void stage_windows(const uint8_t* input, int64_t first_line, int64_t end_line, uint8_t* copy,
                      Band& band) const;
+  void copy_pixels(uint8_t* to, const uint8_t* from, int64_t from_step, int64_t pixels) const;
   void copy_line(const uint8_t* image, int64_t y, uint8_t* to) const;
   void add_line(const uint8_t* source, Band::Stop stop, Band& band) const;
 
   const ConvForm& form_;
   const Routines& routines_;
-  bool is_matrix_, needs_stops_;
+  bool is_matrix_, needs_stops_, is_signed_;
   int64_t input_pitch_;
   int64_t line_rows_, line_count_, line_bytes_;
   /// The positions in a line of the copy that are not padding.

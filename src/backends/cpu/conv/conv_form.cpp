@@ -18,7 +18,7 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
   const ir::ConvGeometry& g = form.geometry;
   const int64_t lanes = form.multiplier.lanes, widest = lanes * form.multiplier.panel_vectors;
   const int64_t columns = form.height.phase_count() * form.width.phase_count() * g.output_channels;
-  const int64_t section = form.is_depthwise ? columns : g.group_outputs();
+  const int64_t section = is_depthwise(g) ? columns : g.group_outputs();
   std::vector<int64_t> widths;
   for (int64_t column = 0; column < columns; column += widths.back()) {
     widths.push_back(section < lanes ? std::min(lanes / section * section, columns - column)
@@ -72,11 +72,11 @@ Footprint depthwise_footprint(const ConvForm& form) {
 void add_panels(ConvForm& form) {
   const ir::ConvGeometry& g = form.geometry;
   std::map<std::tuple<Offsets, Offsets, int64_t>, size_t> known;
-  if (form.is_depthwise) form.footprints.push_back(depthwise_footprint(form));
+  if (is_depthwise(g)) form.footprints.push_back(depthwise_footprint(form));
   int64_t end = 0;
   for (const int64_t columns : panel_widths(form)) {
     const int64_t first = std::exchange(end, end + columns);
-    if (form.is_depthwise) {
+    if (is_depthwise(g)) {
       form.panels.push_back({first, columns, form.multiplier.panel_vectors, first, 0});
       continue;
     }
@@ -101,9 +101,17 @@ void add_panels(ConvForm& form) {
 
 // With under four channels, neighbouring taps can share a step if the copy leaves no gaps between pixels.
 int64_t pitch_of_copy(const ir::ConvGeometry& g, const Multiplier& multiplier) {
-  const bool is_dense = g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_bytes == 4;
+  const bool is_dense = g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_bytes <= 4;
   const bool saves_steps = ceil_div(g.width.kernel * g.input_channels, 4) < g.width.kernel;
   return is_dense && saves_steps ? g.input_channels : round_up(g.input_channels, 4);
+}
+
+int32_t lift_for(const ir::Value& input, const Multiplier& multiplier) {
+  if (multiplier.widen_pixels) return 0;
+  if (multiplier.takes_signed_input) return input.type == DType::Int8 ? 0 : -128;
+  // Only runs gain by a small lift. The others' packed weights then serve whatever the input's scale is.
+  const int32_t depth = depth_below_zero(input);
+  return multiplier.sums_in_runs || depth == 0 ? depth : 128;
 }
 
 void add_strips(ConvForm& form) {
@@ -119,16 +127,29 @@ void add_strips(ConvForm& form) {
 
 }  // namespace
 
-ConvForm::ConvForm(const ir::ConvGeometry& g, const ir::Value& input, const Routines& routines)
+bool is_depthwise(const ir::ConvGeometry& g) {
+  return g.groups > 1 && g.group_inputs() == 1 && g.group_outputs() == 1 && !g.transposed;
+}
+
+int32_t depth_below_zero(const ir::Value& input) {
+  if (input.type != DType::Int8) return 0;
+  // Coarse, so that the weights need not be packed again for each scale that a search tries.
+  return round_up(static_cast<int32_t>(std::clamp(-input.lowest, 0.0f, 128.0f)), 4);
+}
+
+int32_t highest_lifted_input(const ir::Value& input) {
+  return input.type == DType::Int8 ? 127 + depth_below_zero(input) : 255;
+}
+
+ConvForm::ConvForm(const ir::ConvGeometry& g, const ir::Value& input, const Multiplier& chosen)
     : geometry(g),
-      is_depthwise(g.groups > 1 && g.group_inputs() == 1 && g.group_outputs() == 1 && !g.transposed),
-      multiplier(is_depthwise ? routines.depthwise : routines.dense),
+      multiplier(chosen),
       height(g.height, g.transposed),
       width(g.width, g.transposed),
-      staged_pitch(pitch_of_copy(g, multiplier)) {
-  const bool is_signed = input.type == DType::Int8, seven_bits = is_signed && input.non_negative;
-  flip = is_signed != multiplier.takes_signed_input && !seven_bits ? 0x80 : 0;
-  highest_input = seven_bits ? 127 : 255;
+      lift(lift_for(input, multiplier)),
+      highest_input(multiplier.sums_in_runs ? highest_lifted_input(input) : 0),
+      staged_pitch(pitch_of_copy(g, multiplier)),
+      staged_size(multiplier.widen_pixels ? 2 : 1) {
   add_panels(*this);
   add_strips(*this);
 }
@@ -137,7 +158,7 @@ std::string ConvForm::format() const {
   const Multiplier& m = multiplier;
   std::string text =
       fmt::format("cpu int8 3: {}x{}x{} {} {} {} {}", m.lanes, m.panel_vectors, m.step_bytes,
-                  m.takes_signed_input, flip, m.sums_in_runs ? highest_input : 0, geometry.transposed);
+                  m.takes_signed_input, static_cast<uint8_t>(lift), highest_input, geometry.transposed);
   for (const ir::Window* window : {&geometry.height, &geometry.width})
     text += fmt::format(", {} {} {}", window->stride, window->dilation,
                         geometry.transposed ? window->pad_begin : 0);

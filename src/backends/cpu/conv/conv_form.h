@@ -41,27 +41,37 @@ struct Strip {
   int64_t first_column, end_column;
 };
 
+/// Whether each channel has a filter of its own, which Routines::depthwise then multiplies.
+bool is_depthwise(const ir::ConvGeometry& geometry);
+
+/// How far below 0 its bytes can be: from 0 to 128.
+int32_t depth_below_zero(const ir::Value& input);
+/// The largest byte that a multiplier meets once the input is lifted by that much.
+int32_t highest_lifted_input(const ir::Value& input);
+
 /// Any INT8 convolution as a product of pixels and panels of weights. A panel reads only the taps of its
 /// phases and the channels of its groups. Phases or groups that would leave most of a vector empty share a
 /// panel.
 struct ConvForm {
-  ConvForm(const ir::ConvGeometry& geometry, const ir::Value& input, const Routines& routines);
+  ConvForm(const ir::ConvGeometry& geometry, const ir::Value& input, const Multiplier& multiplier);
 
   /// All that packed weights depend on, besides the weights.
   std::string format() const;
+  int64_t staged_pixel_bytes() const { return staged_pitch * staged_size; }
+  /// Whether even a matrix product must copy its input.
+  bool converts_input() const { return lift != 0 || staged_size > 1; }
 
   const ir::ConvGeometry& geometry;
-  bool is_depthwise;
   const Multiplier& multiplier;
   SlidingWindow height, width;
 
-  /// 0x80 if the input is signed and the multiplier is not, or the reverse: an exclusive-or with it moves
-  /// each byte by 128, which the initial sums make up for.
-  uint8_t flip;
-  /// The largest input that an unsigned multiplier meets.
+  /// What is added to each byte of the input to bring it into the multiplier's range. The initial sums make
+  /// up for it.
+  int32_t lift;
+  /// For a multiplier that sums in runs, the largest input that it meets, and otherwise 0.
   int32_t highest_input;
-  /// Bytes from one pixel of the padded copy to the next.
-  int64_t staged_pitch;
+  /// Elements from one pixel of the padded copy to the next, and the bytes of one.
+  int64_t staged_pitch, staged_size;
 
   std::vector<Footprint> footprints;
   std::vector<Panel> panels;

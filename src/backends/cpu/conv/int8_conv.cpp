@@ -5,6 +5,7 @@
 #include "backends/cpu/conv/bands.h"
 #include "backends/cpu/conv/fetch_plan.h"
 #include "backends/cpu/conv/packed_weights.h"
+#include "backends/cpu/conv/runs.h"
 #include "backends/cpu/conv/work_split.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
@@ -27,19 +28,19 @@ bool has_small_results(const Epilogue& epilogue) {
 
 class Int8ConvKernel final : public Kernel, WeightReader {
  public:
-  Int8ConvKernel(const Setting& setting, const ConvLayer& layer)
+  Int8ConvKernel(const Setting& setting, const ConvLayer& layer, const Multiplier& multiplier)
       : routines_(setting.routines),
         input_(layer.input),
-        form_(layer.geometry, setting.program[input_], routines_),
+        form_(layer.geometry, setting.program[input_], multiplier),
         bands_(form_, setting.program[input_], routines_, !layer.epilogue.row_class.empty()),
         weights_(form_, layer.weights, setting.cache),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         workers_(thread_count()),
-        split_(split_work(
-            {bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
-             form_.staged_pitch * form_.height.step * form_.width.step, static_cast<int64_t>(weights_.size()),
-             !layer.geometry.is_matrix_product() || form_.flip != 0},
-            workers_)),
+        split_(split_work({bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
+                           form_.staged_pixel_bytes() * form_.height.step * form_.width.step,
+                           static_cast<int64_t>(weights_.size()),
+                           !layer.geometry.is_matrix_product() || form_.converts_input()},
+                          workers_)),
         band_lines_(ceil_div(bands_.line_count(), split_.bands)) {
     const bool is_small = has_small_results(layer.epilogue);
     for (size_t i = 0; i < form_.panels.size(); ++i)
@@ -116,7 +117,7 @@ class Int8ConvKernel final : public Kernel, WeightReader {
     if (!same) {
       std::vector<int32_t>& table = tables_.emplace_back();
       for (const Footprint::Step& step : steps) {
-        const int64_t offset = panel.first_input + bands_.offset(step);
+        const int64_t offset = panel.first_input * form_.staged_size + bands_.offset(step);
         if (offset > INT32_MAX) fail_input("a convolution's window spans more than 2 GiB of its input");
         table.push_back(static_cast<int32_t>(offset));
       }
@@ -235,7 +236,18 @@ class Int8ConvKernel final : public Kernel, WeightReader {
 }  // namespace
 
 KernelPointer make_int8_conv(const Setting& setting, const ConvLayer& layer) {
-  return std::make_unique<Int8ConvKernel>(setting, layer);
+  const Routines& routines = setting.routines;
+  return std::make_unique<Int8ConvKernel>(setting, layer,
+                                          is_depthwise(layer.geometry) ? routines.depthwise : routines.dense);
+}
+
+bool suits_widening(const Routines& routines, const Program& program, const ConvLayer& layer) {
+  return routines.widening && !is_depthwise(layer.geometry) &&
+         !runs_pay(layer, highest_lifted_input(program[layer.input]));
+}
+
+KernelPointer make_widening_conv(const Setting& setting, const ConvLayer& layer) {
+  return std::make_unique<Int8ConvKernel>(setting, layer, *setting.routines.widening);
 }
 
 }  // namespace octavo::cpu

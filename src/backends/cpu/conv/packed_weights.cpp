@@ -26,12 +26,6 @@ struct PackedPanel {
   Runs parts;
 };
 
-// What a flipped input adds to a sum for each unit of weight, negated.
-int32_t flip_correction(const ConvForm& form) {
-  if (form.flip == 0) return 0;
-  return form.multiplier.takes_signed_input ? 128 : -128;
-}
-
 // Copies one column's weights for one tap, from `depth` on, into [depth / 4][column][4].
 void place_channels(const int8_t* from, int64_t from_step, int64_t count, int8_t* column, int64_t quad_step,
                     int64_t depth) {
@@ -51,7 +45,7 @@ std::vector<int8_t> dense_weights(const ConvForm& form, const Panel& panel, cons
   const Footprint& footprint = form.footprints[panel.footprint];
   const int64_t width = panel.vectors * form.multiplier.lanes;
   const int8_t* model = weights.tensor.values<int8_t>().data();
-  std::vector<int8_t> packed(footprint.steps.size() * form.multiplier.step_bytes * width);
+  std::vector<int8_t> packed(round_up(std::ssize(footprint.steps) * form.multiplier.step_bytes, 4) * width);
   for (int64_t n = 0; n < panel.columns; ++n) {
     const int64_t phase = (panel.first_column + n) / g.output_channels;
     const int64_t channel = (panel.first_column + n) % g.output_channels, group = channel / g.group_outputs();
@@ -70,10 +64,22 @@ std::vector<int8_t> dense_weights(const ConvForm& form, const Panel& panel, cons
   return packed;
 }
 
+// From [depth / 4][column][4] to [depth / 2][column][2].
+void split_quads(std::span<int8_t> weights, size_t width) {
+  std::array<std::array<int16_t, 2>, kChannelGroup> quads;
+  for (int8_t* row = weights.data(); row != weights.data() + weights.size(); row += 4 * width) {
+    std::memcpy(quads.data(), row, 4 * width);
+    for (size_t n = 0; n < width; ++n) {
+      std::memcpy(row + 2 * n, &quads[n][0], 2);
+      std::memcpy(row + 2 * (width + n), &quads[n][1], 2);
+    }
+  }
+}
+
 PackedPanel pack_dense(const ConvForm& form, const Panel& panel, const ir::ConvWeights& weights) {
   const size_t width = panel.vectors * form.multiplier.lanes;
   PackedPanel packed{std::vector<int32_t>(width), {.stream = dense_weights(form, panel, weights)}};
-  if (const int32_t correction = flip_correction(form)) {
+  if (form.lift != 0) {
     std::array<int32_t, 4 * kChannelGroup> totals{};
     for (size_t at = 0; at < packed.parts.stream.size(); at += 4 * width) {
       const int8_t* quads = &packed.parts.stream[at];
@@ -81,8 +87,9 @@ PackedPanel pack_dense(const ConvForm& form, const Panel& panel, const ir::ConvW
     }
     for (size_t n = 0; n < width; ++n)
       packed.initial[n] =
-          static_cast<int32_t>(std::reduce(&totals[4 * n], &totals[4 * n] + 4, int64_t{0}) * correction);
+          static_cast<int32_t>(std::reduce(&totals[4 * n], &totals[4 * n] + 4, int64_t{0}) * -form.lift);
   }
+  if (form.multiplier.step_bytes == 2) split_quads(packed.parts.stream, width);
   if (form.multiplier.sums_in_runs)
     packed.parts = split_into_runs(packed.parts.stream, form.highest_input, packed.initial);
   return packed;
@@ -104,7 +111,7 @@ PackedPanel pack_depthwise(const ConvForm& form, const Panel& panel, const ir::C
       int8_t* to =
           &packed.parts.stream[(depth / step_taps * 4 * lanes + lane) * 4 + depth % step_taps * weight_bytes];
       std::memcpy(to, &weight, weight_bytes);
-      packed.initial[lane] += weight * flip_correction(form);
+      packed.initial[lane] -= weight * form.lift;
     }
   }
   return packed;
@@ -114,7 +121,7 @@ runtime::Buffer pack_panels(const ConvForm& form, const ir::ConvWeights& weights
                             const runtime::Backend& backend) {
   std::vector<PackedPanel> panels(form.panels.size());
   parallel_for(std::ssize(panels), [&](int64_t i) {
-    panels[i] = (form.is_depthwise ? pack_depthwise : pack_dense)(form, form.panels[i], weights);
+    panels[i] = (is_depthwise(form.geometry) ? pack_depthwise : pack_dense)(form, form.panels[i], weights);
   });
 
   std::vector<PanelEntry> entries(panels.size());

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "ops/weight_memo.h"
+
 namespace octavo::cpu {
 namespace {
 
@@ -105,7 +107,42 @@ class RunWriter {
   size_t length_ = 0;
 };
 
+constexpr int64_t kSampleColumns = 16;
+
+// A panel of columns from all over the layer. It starts at the middle tap, whose weights are often the
+// largest.
+std::vector<int8_t> sample_panel(const ir::ConvLayer& layer) {
+  constexpr int64_t kMostDepth = 512;
+  const ir::ConvGeometry& g = layer.geometry;
+  const int8_t* model = layer.weights.tensor.values<int8_t>().data();
+  const int64_t columns = std::min(kSampleColumns, g.group_outputs()), pitch = round_up(g.group_inputs(), 4),
+                depth = std::min(kMostDepth, pitch * g.taps());
+  std::vector<int8_t> panel(depth * kSampleColumns);
+  for (int64_t n = 0; n < columns; ++n) {
+    for (int64_t k = 0; k < depth; ++k) {
+      if (k % pitch >= g.group_inputs()) continue;
+      const int64_t output = n * g.group_outputs() / columns, tap = (g.taps() / 2 + k / pitch) % g.taps();
+      panel[(k / 4 * kSampleColumns + n) * 4 + k % 4] = model[layer.weights.index(0, output, k % pitch, tap)];
+    }
+  }
+  return panel;
+}
+
 }  // namespace
+
+bool runs_pay(const ir::ConvLayer& layer, int32_t highest_input) {
+  // Nanoseconds for a tile on Zen 3: a step of a run, the end of a run, and a step's work in 16 bits.
+  constexpr double kStep = 2.6, kRun = 4.5, kWidenedStep = 5;
+  return *ops::remembered("runs pay", layer.weights.digest + highest_input, {}, [&] {
+    const std::vector<int8_t> panel = sample_panel(layer);
+    std::array<int32_t, kSampleColumns> initial{};
+    const Runs runs = split_into_runs(panel, highest_input, initial);
+    const size_t steps = panel.size() / (4 * kSampleColumns);
+    return kStep * static_cast<double>(steps + runs.extra_steps.size()) +
+               kRun * static_cast<double>(runs.lengths.size()) <
+           kWidenedStep * static_cast<double>(steps);
+  });
+}
 
 Runs split_into_runs(std::span<const int8_t> weights, int32_t highest_input, std::span<int32_t> initial) {
   return initial.size() == 8 ? RunWriter<16>(highest_input, initial).write(weights)

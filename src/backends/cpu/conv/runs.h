@@ -12,6 +12,8 @@
 #include <span>
 #include <vector>
 
+#include "ir/layer.h"
+
 namespace octavo::cpu {
 
 struct Runs {
@@ -24,5 +26,9 @@ struct Runs {
 
 /// `weights` is [step][column][4], for 8 or 16 columns, and `initial` has one sum a column.
 Runs split_into_runs(std::span<const int8_t> weights, int32_t highest_input, std::span<int32_t> initial);
+
+/// Whether the layer's runs would be long enough to beat products of 16 bits, going by a sample of its
+/// weights.
+bool runs_pay(const ir::ConvLayer& layer, int32_t highest_input);
 
 }  // namespace octavo::cpu

@@ -21,25 +21,34 @@ OCTAVO_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
   return sum;
 }
 
-/// For |x| <= 120, with a relative error under 2e-7. The polynomial is the minimax one on [-1/2, 1/2].
-OCTAVO_INLINE Floats power_of_two(Floats x) {
-  const Floats shift = floats(0x1.8p23f), shifted = x + shift;
-  const Floats fraction = polynomial(x - (shifted - shift), 1.32764719e-3f, 9.67554732e-3f, 5.55071332e-2f,
-                                     2.40221196e-1f, 6.93146967e-1f, 1.00000007f);
-  return fraction * Floats((Words(shifted) << 23) + Words(floats(1)));
-}
+/// 2^(factor * x) as two factors, for an exponent within 120 of 0. The relative error is under 2e-7.
+struct PowerOfTwo {
+  OCTAVO_INLINE PowerOfTwo(Floats x, float factor) {
+    // This rounds the exponent, and leaves it in the low bits with a float's bias added.
+    const Floats shift = floats(0x1.8p23f + 127), shifted = fma(x, floats(factor), shift);
+    whole = Floats(Words(shifted) << 23);
+    // The minimax polynomial on [-1/2, 1/2].
+    fraction = polynomial(fma(x, floats(factor), shift - shifted), 1.32764719e-3f, 9.67554732e-3f,
+                          5.55071332e-2f, 2.40221196e-1f, 6.93146967e-1f, 1.00000007f);
+  }
+  OCTAVO_INLINE Floats value() const { return whole * fraction; }
+  OCTAVO_INLINE Floats plus_one() const { return fma(whole, fraction, floats(1)); }
+
+  Floats whole, fraction;
+};
 
 constexpr float kLog2E = 1.44269504f;
 
 /// exp(factor * y), kept between 2^-100 and 2^100 so that what follows meets no infinity and few denormals.
-OCTAVO_INLINE Floats exponential(Floats y, float factor) {
-  return power_of_two(clamp(y * (factor * kLog2E), floats(-100), floats(100)));
+OCTAVO_INLINE PowerOfTwo exponential(Floats y, float factor) {
+  const float limit = 100 / (__builtin_fabsf(factor) * kLog2E);
+  return {clamp(y, floats(-limit), floats(limit)), factor * kLog2E};
 }
 
 OCTAVO_INLINE Floats tanh(Floats y) {
   // The quotient cancels near 0, where the series is good.
   const Floats series = y * polynomial(y * y, 62.0f / 2835, -17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f);
-  return magnitude(y) < 0.25f ? series : 1.0f - 2.0f / (exponential(y, 2) + 1.0f);
+  return magnitude(y) < 0.25f ? series : 1.0f - 2.0f / exponential(y, 2).plus_one();
 }
 
 /// max(y, 0) - |y| P(N > |y|), with a polynomial for the logarithm of that normal tail: no division, and an
@@ -48,12 +57,12 @@ OCTAVO_INLINE Floats gelu(Floats y) {
   const Floats size = min(floats(10), magnitude(y));
   const Floats log_tail = polynomial(size, -4.92503821e-4f, 7.22960955e-3f, -5.22208415e-2f, -4.59526318e-1f,
                                      -1.15101810f, -1.00000328f);
-  return fma(-size, power_of_two(log_tail), max(Floats{}, y));
+  return fma(-size, PowerOfTwo(log_tail, 1).value(), max(Floats{}, y));
 }
 
 /// tanh(log(1 + e)) is n / (n + 2), where n = e (e + 2).
 OCTAVO_INLINE Floats mish(Floats y) {
-  const Floats e = exponential(min(floats(20), y), 1), n = e * (e + 2.0f);
+  const Floats e = exponential(min(floats(20), y), 1).value(), n = e * (e + 2.0f);
   return y * (n / (n + 2.0f));
 }
 
@@ -78,18 +87,18 @@ inline void activate(Floats* values, int64_t count, const ir::Activation& activa
     case HardSwish:
       return each([&](Floats y) { return y * hard_sigmoid(y); });
     case Sigmoid:
-      return each([](Floats y) { return reciprocal(1.0f + exponential(y, -1)); });
+      return each([](Floats y) { return quotient(floats(1), exponential(y, -1).plus_one()); });
     case Tanh:
       return each([](Floats y) { return tanh(y); });
     case Silu:
-      return each([](Floats y) { return y * reciprocal(1.0f + exponential(y, -1)); });
+      return each([](Floats y) { return quotient(y, exponential(y, -1).plus_one()); });
     case Gelu:
       return each([](Floats y) { return gelu(y); });
     case GeluTanh:
       return each([](Floats y) {
         constexpr float kSqrtTwoOverPi = 0.79788456f;
-        return y *
-               reciprocal(1.0f + exponential(y * polynomial(y * y, 0.044715f, 1.0f), -2 * kSqrtTwoOverPi));
+        return quotient(y,
+                        exponential(y * polynomial(y * y, 0.044715f, 1.0f), -2 * kSqrtTwoOverPi).plus_one());
       });
     case Mish:
       return each([](Floats y) { return mish(y); });

@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "backends/cpu/simd/multiply_dot.h"
 #include "backends/cpu/simd/rows.h"
 
 namespace octavo::cpu {
@@ -17,14 +18,22 @@ struct PaddedProduct {
   const float* right;
   /// At least 1.
   int64_t depth;
-  /// The pitch of `right` and of `result`: a whole number of vectors.
-  int64_t width;
+  /// The columns to compute, and the pitch of `right` and of `result`, which is a whole number of vectors.
+  int64_t width, pitch;
   float* result;
+  /// How far ahead in `right` to fetch. Its rows are too far apart for the hardware to foresee.
+  int64_t lookahead;
 };
 
-OCTAVO_INLINE Floats dot_floats(Floats sums, Floats left, Floats right) { return fma(left, right, sums); }
+struct FloatFactors {
+  template <int N>
+  OCTAVO_INLINE static void add(Floats (&sums)[N], Floats left, const Floats (&right)[N]) {
+    OCTAVO_UNROLL
+    for (int i = 0; i < N; ++i) sums[i] = fma(left, right[i], sums[i]);
+  }
+};
 
-template <class Vector, auto kDot, int N>
+template <class Vector, class Factors, int N>
 OCTAVO_INLINE void multiply_padded_tile(const PaddedProduct& product, int64_t column) {
   using Element = std::remove_reference_t<decltype(Vector{}[0])>;
   Vector sums[kAttentionRows][N]{};
@@ -35,31 +44,43 @@ OCTAVO_INLINE void multiply_padded_tile(const PaddedProduct& product, int64_t co
     OCTAVO_UNROLL
     for (int i = 0; i < N; ++i) row[i] = load<Vector>(right + i * kLanes);
     OCTAVO_UNROLL
-    for (int r = 0; r < kAttentionRows; ++r) {
-      const auto factor = splat<Vector>(load<Element>(product.left[r] + k));
-      OCTAVO_UNROLL
-      for (int i = 0; i < N; ++i) sums[r][i] = kDot(sums[r][i], factor, row[i]);
-    }
-    right += product.width;
+    for (int at = 0; at < N * kVectorBytes; at += kCacheLine)
+      __builtin_prefetch(right + product.lookahead + at / sizeof(float));
+    OCTAVO_UNROLL
+    for (int r = 0; r < kAttentionRows; ++r)
+      Factors::add(sums[r], splat<Vector>(load<Element>(product.left[r] + k)), row);
+    right += product.pitch;
   } while (++k < product.depth);
   OCTAVO_UNROLL
   for (int r = 0; r < kAttentionRows; ++r) {
     OCTAVO_UNROLL
     for (int i = 0; i < N; ++i) {
       if constexpr (std::is_same_v<Vector, Ints>) settle(sums[r][i]);
-      store(product.result + r * product.width + column + i * kLanes, sums[r][i]);
+      store(product.result + r * product.pitch + column + i * kLanes, sums[r][i]);
     }
   }
 }
 
-template <class Vector, auto kDot>
+template <class Vector, class Factors>
 __attribute__((noinline)) void multiply_padded(const PaddedProduct& product) {
+  const int64_t width = round_up(product.width, int64_t{kLanes});
   int64_t column = 0;
-  for (; column + kFloatTileVectors * kLanes <= product.width; column += kFloatTileVectors * kLanes)
-    multiply_padded_tile<Vector, kDot, kFloatTileVectors>(product, column);
-  for (; column + 2 * kLanes <= product.width; column += 2 * kLanes)
-    multiply_padded_tile<Vector, kDot, 2>(product, column);
-  if (column < product.width) multiply_padded_tile<Vector, kDot, 1>(product, column);
+  for (; column + kFloatTileVectors * kLanes <= width; column += kFloatTileVectors * kLanes)
+    multiply_padded_tile<Vector, Factors, kFloatTileVectors>(product, column);
+  for (; column + 2 * kLanes <= width; column += 2 * kLanes)
+    multiply_padded_tile<Vector, Factors, 2>(product, column);
+  if (column < width) multiply_padded_tile<Vector, Factors, 1>(product, column);
+}
+
+OCTAVO_INLINE PaddedProduct times_keys(const AttentionTile& tile, const float* const* queries,
+                                       int64_t depth) {
+  return {queries, tile.keys, depth, tile.key_count, tile.key_pitch, tile.scores, kFloatTileVectors * kLanes};
+}
+
+OCTAVO_INLINE PaddedProduct times_values(const AttentionTile& tile, const float* const* weights,
+                                         int64_t depth) {
+  return {weights,      tile.values,         depth, tile.value_pitch, tile.value_pitch,
+          tile.results, 8 * tile.value_pitch};
 }
 
 /// The total of a query whose every key is masked. Its result is zeros.
@@ -87,7 +108,7 @@ OCTAVO_INLINE void weigh_keys(const AttentionTile& shared, ScaledProduct scaled_
         sum_row(tile.key_count, [scores = tile.scores + r * tile.key_pitch, top = tops[r]](int64_t at) {
           // Weights too small to matter become 0, as their products could be denormal, and slow.
           const Floats gap = load<Floats>(scores + at) - top,
-                       weight = gap > -60.0f ? power_of_two(gap * kLog2E) : Floats{};
+                       weight = gap > -60.0f ? PowerOfTwo(gap, kLog2E).value() : Floats{};
           store(scores + at, weight);
           return weight;
         });
@@ -96,14 +117,14 @@ OCTAVO_INLINE void weigh_keys(const AttentionTile& shared, ScaledProduct scaled_
 }
 
 inline void attend(const AttentionTile& tile) {
-  multiply_padded<Floats, dot_floats>({tile.queries, tile.keys, tile.head_size, tile.key_pitch, tile.scores});
+  multiply_padded<Floats, FloatFactors>(times_keys(tile, tile.queries, tile.head_size));
   float totals[kAttentionRows];
   weigh_keys(
       tile, [scale = tile.scale](const float* sums, int, int64_t) { return load<Floats>(sums) * scale; },
       totals);
   const float* weights[kAttentionRows];
   for (int r = 0; r < kAttentionRows; ++r) weights[r] = tile.scores + r * tile.key_pitch;
-  multiply_padded<Floats, dot_floats>({weights, tile.values, tile.key_count, tile.value_pitch, tile.results});
+  multiply_padded<Floats, FloatFactors>(times_values(tile, weights, tile.key_count));
   for (int r = 0; r < kAttentionRows; ++r) {
     float* result = tile.results + r * tile.value_pitch;
     for (int64_t i = 0; i < tile.value_pitch; i += kLanes)

@@ -80,17 +80,23 @@ class TileFinisher {
     });
   }
 
-  /// For any rows, without a residual.
+  /// For any rows and any sums, without a residual.
   static void common_placed(const EpilogueArgs& args, const Block& shared) {
     const Block tile = shared;
     const ByteWriter writer = clamping_writer(args);
     const int64_t pitch = args.outputs[0].pitch;
     uint8_t* to = static_cast<uint8_t*>(args.outputs[0].data) + tile.first_row * pitch + tile.first_channel;
-    for_scaled_rows(args, tile, integer_reader(tile),
-                    [&](int64_t r, const Row& y) __attribute__((always_inline)) {
-                      if (tile.rows[r] >= 0)
-                        store_first(to + tile.rows[r] * pitch, writer.convert(y), tile.channel_count);
-                    });
+    const auto finish_rows = [&](auto read, auto convert) __attribute__((always_inline)) {
+      for_scaled_rows(args, tile, read, [&](int64_t r, const Row& y) __attribute__((always_inline)) {
+        if (tile.rows[r] >= 0) store_first(to + tile.rows[r] * pitch, convert(y), tile.channel_count);
+      });
+    };
+    if (tile.are_integers)
+      return finish_rows(integer_reader(tile),
+                         [&](const Row& y) __attribute__((always_inline)) { return writer.convert(y); });
+    with_reader(tile.sums, tile.element, tile.zero_point, [&](auto read) __attribute__((always_inline)) {
+      finish_rows(read, [&](const Row& y) __attribute__((always_inline)) { return writer.convert_any(y); });
+    });
   }
 
   static void any(const EpilogueArgs& args, const Block& tile) {
@@ -101,7 +107,9 @@ class TileFinisher {
       apply_slopes(args.slope + tile.first_channel, tile.row_count, values);
     activate(reinterpret_cast<Floats*>(values), tile.row_count * N, args.activation);
     if (args.combine > Combine::Add) combine(args, tile, values);
-    for (int i = 0; i < args.output_count; ++i) write(args.outputs[i], tile, values);
+    const bool may_be_nan =
+        !tile.are_integers || (args.combine != Combine::None && args.operand.element == Element::Float32);
+    for (int i = 0; i < args.output_count; ++i) write(args.outputs[i], tile, values, may_be_nan);
   }
 
  private:
@@ -202,7 +210,7 @@ class TileFinisher {
                 });
   }
 
-  static void write(const ir::OutputArgs output, const Block tile, const Row* values) {
+  static void write(const ir::OutputArgs output, const Block tile, const Row* values, bool may_be_nan) {
     Row scale, offset;
     OCTAVO_UNROLL
     for (int i = 0; i < N; ++i) scale[i] = floats(output.scale), offset[i] = floats(-0.0f);
@@ -225,8 +233,14 @@ class TileFinisher {
       });
     }
     const ByteWriter writer(output);
+    auto* bytes = static_cast<uint8_t*>(output.data);
+    if (may_be_nan) {
+      return for_rows([&](int64_t at, const Row& y) __attribute__((always_inline)) {
+        store_first(bytes + at, writer.convert_any(y), tile.channel_count);
+      });
+    }
     for_rows([&](int64_t at, const Row& y) __attribute__((always_inline)) {
-      store_first(static_cast<uint8_t*>(output.data) + at, writer.convert_any(y), tile.channel_count);
+      store_first(bytes + at, writer.convert(y), tile.channel_count);
     });
   }
 };
@@ -246,8 +260,8 @@ inline bool is_common(const EpilogueArgs& args) {
 }
 
 inline void finish(const EpilogueArgs& args, const Block& block) {
-  const bool plain = !block.rows && !block.borders;
-  const bool common = block.are_integers && is_common(args) && (plain || args.combine == Combine::None);
+  const bool plain = block.are_integers && !block.rows && !block.borders;
+  const bool common = is_common(args) && (plain || args.combine == Combine::None);
   const int64_t size = block.are_integers || block.element == Element::Float32 ? 4 : 1;
   Block tile = block;
   for (int64_t r = 0; r < block.row_count; r += kFinishRows) {

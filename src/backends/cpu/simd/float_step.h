@@ -48,7 +48,7 @@ OCTAVO_INLINE Floats error_function(Floats y) {
   const Floats t = 1.0f / fma(magnitude(y), floats(0.3275911f), floats(1));
   const Floats tail = t *
                       polynomial(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f) *
-                      exponential(y * y, -1);
+                      exponential(y * y, -1).value();
   const Floats series = y * 1.12837917f * polynomial(y * y, 1.0f / 216, -1.0f / 42, 0.1f, -1.0f / 3, 1.0f);
   return magnitude(y) < 0.35f ? series : with_sign_of(1.0f - tail, y);
 }

@@ -14,6 +14,36 @@ constexpr int kPanelVectors = 4;  // Of 32 registers.
 constexpr int kPanelVectors = 2;  // Of 16.
 #endif
 
+/// How a tile loads a vector of weights, and adds its products to a row of sums.
+struct ByteFactors {
+  static constexpr int kWeightBytes = kVectorBytes;
+  OCTAVO_INLINE static Ints load_weights(const int8_t* from) { return load<Ints>(from); }
+
+  template <int N>
+  OCTAVO_INLINE static void add(Ints (&sums)[N], Ints input, const Ints (&weights)[N]) {
+    OCTAVO_UNROLL
+    for (int v = 0; v < N; ++v) sums[v] = dot(sums[v], input, weights[v]);
+  }
+};
+
+#if defined(__AVX2__)
+struct ShortFactors : ByteFactors {
+  template <int N>
+  OCTAVO_INLINE static void add(Ints (&sums)[N], Ints input, const Ints (&weights)[N]) {
+    if constexpr (N == 2 && kDotBytes == 2) {
+      // The second product takes the input's register, which leaves the compiler no sum to move about.
+      Ints first;
+      asm("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
+          : "+x"(sums[0]), "+x"(sums[1]), "+&x"(input), "=&x"(first)
+          : "x"(weights[0]), "x"(weights[1]));
+    } else {
+      OCTAVO_UNROLL
+      for (int v = 0; v < N; ++v) sums[v] = dot_shorts(sums[v], input, weights[v]);
+    }
+  }
+};
+#endif
+
 /// Some steps of a product, and where its tiles find the sums to start from.
 struct Chunk {
   const int32_t *offsets, *end;
@@ -24,7 +54,7 @@ struct Chunk {
 };
 
 /// A tile of sums that stays in registers.
-template <auto kDot, int kRows, int kVectors, class Sink>
+template <class Factors, int kRows, int kVectors, class Sink>
 __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk& chunk, const Sink& sink,
                                         int64_t first_row) {
   const uint8_t* sources[kRows];
@@ -47,14 +77,13 @@ __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk
     const int64_t offset = *next;
     Ints weights[kVectors];
     OCTAVO_UNROLL
-    for (int v = 0; v < kVectors; ++v, packed += kVectorBytes) weights[v] = load<Ints>(packed);
-    if constexpr (kVectors == 4) fetch_weights(), fetch_input();
+    for (int v = 0; v < kVectors; ++v, packed += Factors::kWeightBytes)
+      weights[v] = Factors::load_weights(packed);
+    if constexpr (kVectors == 4 || Factors::kWeightBytes < kVectorBytes) fetch_weights();
+    if constexpr (kVectors == 4) fetch_input();
     OCTAVO_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      const auto input = splat<Ints>(load<int32_t>(sources[r] + offset));
-      OCTAVO_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = kDot(sums[r][v], input, weights[v]);
-    }
+    for (int r = 0; r < kRows; ++r)
+      Factors::add(sums[r], splat<Ints>(load<int32_t>(sources[r] + offset)), weights);
   } while (++next != end);
 
   OCTAVO_UNROLL
@@ -68,11 +97,11 @@ __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk
   for (int r = 0; r < kRows; ++r) own(first_row + r, sums[r]);
 }
 
-template <auto kDot, bool kMayFinish>
+template <class Factors, bool kMayFinish>
 void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
     constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
-    const int64_t steps = product.steps, most = product.chunk_bytes / (kVectors * kVectorBytes);
+    const int64_t steps = product.steps, most = product.chunk_bytes / (kVectors * Factors::kWeightBytes);
     const int64_t length = steps <= most ? steps : ceil_div(steps, ceil_div(steps, most));
     Chunk chunk{.start = product.initial,
                 .fetch_weights = PacedFetch(product.later_weights, kTallest, steps),
@@ -81,10 +110,10 @@ void multiply_dot(const Product& product) {
     const auto take_chunk = [&](const auto& sink) {
       const int64_t end = min(first + length, steps);
       chunk.offsets = product.offsets + first, chunk.end = product.offsets + end;
-      chunk.weights = product.weights + first * kVectors * kVectorBytes;
+      chunk.weights = product.weights + first * kVectors * Factors::kWeightBytes;
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
         if (end == steps) fetch_for_epilogue(product, row, kRows);
-        dot_tile<kDot, kRows, kVectors>(product.sources, chunk, sink, row);
+        dot_tile<Factors, kRows, kVectors>(product.sources, chunk, sink, row);
       });
       chunk.start = product.sums, chunk.start_pitch = kSumPitch;
     };
@@ -93,7 +122,7 @@ void multiply_dot(const Product& product) {
   });
 }
 
-template <auto kDot, bool kMayFinish = true>
+template <class Factors, bool kMayFinish = true>
 consteval Multiplier dot_multiplier() {
   return {.lanes = kLanes,
           .panel_vectors = kPanelVectors,
@@ -101,7 +130,7 @@ consteval Multiplier dot_multiplier() {
           .tile_rows = 1,
           .block_rows = 48,
           .takes_signed_input = kDotIsSigned,
-          .multiply = multiply_dot<kDot, kMayFinish>,
+          .multiply = multiply_dot<Factors, kMayFinish>,
           .can_finish = kMayFinish ? sink_can_finish : nullptr};
 }
 

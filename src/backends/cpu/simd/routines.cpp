@@ -20,6 +20,7 @@
 #if defined(__AVX2__) && !defined(__AVXVNNI__) && !defined(__AVX512VNNI__)
 #define OCTAVO_SUMS_IN_RUNS
 #include "backends/cpu/simd/multiply_runs.h"
+#include "backends/cpu/simd/multiply_widening.h"
 #endif
 #if defined(__AVX512F__)
 #include "backends/cpu/simd/multiply_amx.h"
@@ -30,6 +31,9 @@ namespace {
 
 consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nullptr) {
   return {.dense = dense,
+#if defined(OCTAVO_SUMS_IN_RUNS)
+          .widening = &kWideningDense,
+#endif
           .depthwise = kDepthwise,
           .winograd = winograd,
 #if defined(__AVX2__)
@@ -51,9 +55,9 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
 #if defined(OCTAVO_SUMS_IN_RUNS)
 constinit const Routines OCTAVO_ROUTINES = routines_with(kRunsDense, &kWinograd);
 #elif defined(__AVX2__)
-constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<dot>(), &kWinograd);
+constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<ByteFactors>(), &kWinograd);
 #else
-constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<dot>());
+constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<ByteFactors>());
 #endif
 #if defined(__AVX512F__)
 constinit const Routines kAmx = routines_with(kAmxDense);

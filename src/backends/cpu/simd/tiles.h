@@ -56,15 +56,16 @@ class PacedFetch {
 };
 
 inline void copy_pixels(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
-                        int64_t bytes, uint8_t flip) {
+                        int64_t bytes, uint8_t lift) {
   if (to_step == bytes && from_step == bytes) bytes *= pixels, pixels = 1;
   if (bytes < 4) {
+    using Quad = uint8_t __attribute__((vector_size(4)));
     for (const uint8_t* end = from + pixels * from_step; from != end; to += to_step, from += from_step)
-      store(to, load<uint32_t>(from) ^ (flip * 0x01010101u));
+      store(to, load<Quad>(from) + lift);
     return;
   }
   for (int64_t pixel = 0; pixel < pixels; ++pixel, to += to_step, from += from_step) {
-    for (int64_t at = 0; at < bytes; at += kVectorBytes) store(to + at, load<Bytes>(from + at) ^ flip);
+    for (int64_t at = 0; at < bytes; at += kVectorBytes) store(to + at, load<Bytes>(from + at) + lift);
   }
 }
 

@@ -10,7 +10,7 @@ namespace {
 OCTAVO_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-OCTAVO_INLINE Floats reciprocal(Floats value) { return 1.0f / value; }
+OCTAVO_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
 constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm256_cvtps_epi32(value)); }
 

@@ -18,9 +18,9 @@ constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm512_cvtps_epi32(value)); }
 
 /// A step of Newton's method takes a quarter of the time of a division this wide.
-OCTAVO_INLINE Floats reciprocal(Floats value) {
-  const Floats rough = _mm512_rcp14_ps(value);
-  return fma(rough, fma(-value, rough, splat<Floats>(1.0f)), rough);
+OCTAVO_INLINE Floats quotient(Floats a, Floats b) {
+  const Floats rough = _mm512_rcp14_ps(b);
+  return a * fma(rough, fma(-b, rough, splat<Floats>(1.0f)), rough);
 }
 
 OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm512_cvtepi8_epi32(load<__m128i>(from))); }

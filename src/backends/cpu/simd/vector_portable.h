@@ -19,8 +19,8 @@ OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) {
 #endif
 }
 
-/// To the last bit or two, for a normal number.
-OCTAVO_INLINE Floats reciprocal(Floats value) { return 1.0f / value; }
+/// To the last bit or two, for a normal divisor.
+OCTAVO_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
 
 /// Whether round_to_ints() takes values up to 2^30.
 constexpr bool kRoundsAnySize = false;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "backends/cpu/conv/conv_form.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "ops/weight_memo.h"
@@ -68,7 +69,7 @@ runtime::Buffer transform_weights(const ir::ConvLayer& layer, int64_t columns, i
 bool has_small_sums(const ir::ConvLayer& layer, const ir::Value& input) {
   constexpr int64_t kLimit = 1 << 25;
   const bool is_signed = input.type == DType::Int8;
-  const int64_t highest = is_signed ? 127 : 255, lowest = is_signed && !input.non_negative ? -128 : 0;
+  const int64_t highest = is_signed ? 127 : 255, lowest = is_signed ? -depth_below_zero(input) : 0;
   const int64_t depth = layer.geometry.input_channels * layer.geometry.taps();
   if (depth * 128 * std::max(highest, -lowest) < kLimit) return true;
   if (depth >= kLimit / 128 || layer.weights.output_stride != depth) return false;
