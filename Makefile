@@ -83,7 +83,7 @@ lint-sources: $(VENV)/test.installed $(VENV)/lint.installed
 # The build comes first because it generates headers. The pattern leaves out CUDA and protobuf's output.
 lint-tidy: everything
 	@scripts/install_packages.sh lint
-	run-clang-tidy-19 -p $(BUILD) -j $(JOBS) -quiet -config-file .clang-tidy \
+	run-clang-tidy-22 -p $(BUILD) -j $(JOBS) -quiet -config-file .clang-tidy \
 	    -extra-arg=-Wno-error -extra-arg=-Wno-unknown-warning-option '\.(cpp|cxx)$$'
 
 gpu-bundle: configure

@@ -12,7 +12,7 @@ case "${1:-}" in
   demo) packages=(python3 dataset-fashion-mnist graphviz) ;;
   browser) packages=(chromium graphviz) ;;
   python) packages=(python3 python3-dev python3-venv) ;;
-  lint) packages=(git clang-format-19 clang-tidy-19 libomp-19-dev) ;;
+  lint) packages=(git clang-format-19 clang-tidy-22 libomp-22-dev) ;;
   bundle) packages=(binutils xz-utils) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
   *) echo "usage: $0 build|demo|browser|python|lint|bundle|arm [--list]" >&2; exit 2 ;;

@@ -19,7 +19,8 @@ namespace {
 std::atomic<int> requested_threads{0};
 
 thread_local std::unique_ptr<Team> own_team;
-thread_local std::chrono::steady_clock::time_point openmp_until;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): constinit proves that it cannot.
+constinit thread_local std::chrono::steady_clock::time_point openmp_until;
 
 // A forked child would wait for ever for threads that it does not inherit. Once they are ended, each process
 // starts its own.

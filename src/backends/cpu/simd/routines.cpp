@@ -29,7 +29,7 @@
 namespace octavo::cpu {
 namespace {
 
-consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nullptr) {
+consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nullptr) noexcept {
   return {.dense = dense,
 #if defined(OCTAVO_SUMS_IN_RUNS)
           .widening = &kWideningDense,
