@@ -1,0 +1,87 @@
+#!/usr/bin/env python3
+"""Shows what new shapes cost the rest of a process: taskset -c 0,1 new_shapes.py ENGINE
+
+One thread calls the engine at its tuned shape. Another calls it with random shapes from its range, which in turns
+are new and are known already. Then the memory is watched over many different shapes. Each call has one thread.
+All inputs must vary together, as a text model's do. It uses the Python package that `make everything` builds.
+"""
+
+import argparse
+import importlib
+import itertools
+import random
+import sys
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from reload_memory import memory_text
+from turns import processor_name
+
+Shape = tuple[int, ...]
+Run = Callable[[Shape], object]
+
+# Few enough that the engine still has their plans when they come again.
+SHAPES_A_TURN = 8
+
+
+def latencies_beside(run: Run, own: Shape, others: Iterable[Shape], neighbour: ThreadPoolExecutor) -> list[float]:
+    work = neighbour.submit(lambda: [run(shape) for shape in others])
+    times = []
+    while not work.done():
+        start = time.perf_counter()
+        run(own)
+        times.append(1000 * (time.perf_counter() - start))
+    work.result()
+    return times
+
+
+def compare_neighbours(run: Run, own: Shape, shapes: list[Shape]) -> None:
+    times: dict[str, list[float]] = {"new": [], "known": []}
+    with ThreadPoolExecutor(1) as neighbour:
+        for first in range(0, len(shapes), SHAPES_A_TURN):
+            for found in times.values():
+                found += latencies_beside(run, own, shapes[first : first + SHAPES_A_TURN], neighbour)
+    for kind, found in times.items():
+        middle, tail = np.percentile(found, [50, 99])
+        print(f"beside {kind:5} shapes: p50 {middle:.2f} ms, p99 {tail:.2f} ms, over {len(found)} calls")
+
+
+def watch_memory(run: Run, shapes: list[Shape]) -> None:
+    for count, shape in enumerate(shapes, 1):
+        run(shape)
+        if count % max(len(shapes) // 10, 1) == 0:
+            print(f"{count:6} shapes: {memory_text()}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("engine", type=Path)
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--neighbours", type=int, default=200, help="new shapes for the second thread")
+    parser.add_argument("--shapes", type=int, default=10_000, help="at most so many for the memory")
+    args = parser.parse_args()
+    sys.path.insert(0, str(args.build / "python"))
+    octavo = importlib.import_module("octavo")
+    octavo.set_threads(1)
+    engine = octavo.Engine(args.engine, device=args.device)
+    if not engine.shape_range:
+        parser.error(f"{args.engine} has no range of shapes; give an engine that `octavo build` made")
+    low, own, high = (shapes[engine.inputs[0].name] for shapes in engine.shape_range)
+    shapes = list(itertools.product(*(range(first, last + 1) for first, last in zip(low, high, strict=True))))
+    random.Random(0).shuffle(shapes)
+
+    def run(shape: Shape) -> object:
+        return engine(*(np.ones(shape, port.dtype) for port in engine.inputs))
+
+    print(f"{processor_name()}, on {engine.device}")
+    if args.neighbours:
+        compare_neighbours(run, own, shapes[-args.neighbours :])
+    watch_memory(run, shapes[: args.shapes])
+
+
+if __name__ == "__main__":
+    main()
