@@ -27,4 +27,4 @@ cmake -S . -B "$build" -G Ninja --log-level=WARNING -DOCTAVO_CUDA=OFF -DOCTAVO_W
   "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;$root"
 ninja -C "$build" -j "$jobs" test_backends
 OCTAVO_TEST_SEEDS=${OCTAVO_TEST_SEEDS:-20} ctest --test-dir "$build" -j "$jobs" --output-on-failure --no-tests=error \
-  -R '^backends\.(CpuBackend|.*/(cpu_arm_dot|kArmDot))'
+  -R '^backends\.(CpuBackend|.*/(cpu_arm_|kArm))'

@@ -27,7 +27,8 @@ class EachInstructionSet : public ::testing::TestWithParam<std::string> {
 namespace {
 
 INSTANTIATE_TEST_SUITE_P(, EachInstructionSet,
-                         ::testing::Values("portable", "avx2", "avx_vnni", "avx512_vnni", "amx", "arm_dot"),
+                         ::testing::Values("portable", "avx2", "avx_vnni", "avx512_vnni", "amx", "arm_dot",
+                                           "arm_i8mm"),
                          [](const auto& test) { return "cpu_" + test.param; });
 
 const EpilogueForm kRawSums{.output = DType::Float32, .activation = {}};

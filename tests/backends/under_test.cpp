@@ -29,6 +29,7 @@ const std::map<std::string, Opener>& openers() {
       {"cpu_portable", [] { return cpu::open_backend("portable"); }},
       {"cpu_amx", [] { return cpu::open_backend("amx"); }},
       {"cpu_arm_dot", [] { return cpu::open_backend("arm_dot"); }},
+      {"cpu_arm_i8mm", [] { return cpu::open_backend("arm_i8mm"); }},
       {"cpu_avx2", [] { return cpu::open_backend("avx2"); }},
       {"cpu_avx_vnni", [] { return cpu::open_backend("avx_vnni"); }},
       {"cpu_avx512_vnni", [] { return cpu::open_backend("avx512_vnni"); }},

@@ -214,6 +214,6 @@ struct Routines {
   expr::FloatStep* compute_floats;
 };
 
-extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx, kArmDot;
+extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx, kArmDot, kArmI8mm;
 
 }  // namespace octavo::cpu

@@ -64,14 +64,17 @@ std::vector<int8_t> dense_weights(const ConvForm& form, const Panel& panel, cons
   return packed;
 }
 
-// From [depth / 4][column][4] to [depth / 2][column][2].
-void split_quads(std::span<int8_t> weights, size_t width) {
-  std::array<std::array<int16_t, 2>, kChannelGroup> quads;
-  for (int8_t* row = weights.data(); row != weights.data() + weights.size(); row += 4 * width) {
-    std::memcpy(quads.data(), row, 4 * width);
-    for (size_t n = 0; n < width; ++n) {
-      std::memcpy(row + 2 * n, &quads[n][0], 2);
-      std::memcpy(row + 2 * (width + n), &quads[n][1], 2);
+// From [depth / 4][column][4] to [depth / kRun][column][kRun].
+template <size_t kRun>
+void regroup(std::span<int8_t> weights, size_t width) {
+  constexpr size_t kDepth = std::max<size_t>(kRun, 4), kPiece = std::min<size_t>(kRun, 4);
+  std::array<int8_t, kDepth * kChannelGroup> quads;
+  for (int8_t* block = weights.data(); block != weights.data() + weights.size(); block += kDepth * width) {
+    std::memcpy(quads.data(), block, kDepth * width);
+    for (size_t k = 0; k < kDepth; k += kPiece) {
+      for (size_t n = 0; n < width; ++n)
+        std::memcpy(block + (k / kRun * width + n) * kRun + k % kRun, &quads[(k / 4 * width + n) * 4 + k % 4],
+                    kPiece);
     }
   }
 }
@@ -89,7 +92,8 @@ PackedPanel pack_dense(const ConvForm& form, const Panel& panel, const ir::ConvW
       packed.initial[n] =
           static_cast<int32_t>(std::reduce(&totals[4 * n], &totals[4 * n] + 4, int64_t{0}) * -form.lift);
   }
-  if (form.multiplier.step_bytes == 2) split_quads(packed.parts.stream, width);
+  if (form.multiplier.step_bytes == 2) regroup<2>(packed.parts.stream, width);
+  if (form.multiplier.step_bytes == 8) regroup<8>(packed.parts.stream, width);
   if (form.multiplier.sums_in_runs)
     packed.parts = split_into_runs(packed.parts.stream, form.highest_input, packed.initial);
   return packed;

@@ -43,6 +43,12 @@ bool has_amx() {
          syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 
+#elif defined(__aarch64__)
+
+bool has_arm_dot() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+
+bool has_arm_i8mm() { return has_arm_dot() && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0; }
+
 #endif
 
 // The best first. The INT8 rates of AMX, AVX-512 and AVX2 follow from ResNet-50 in docs/figures.md, and
@@ -54,7 +60,8 @@ constexpr std::array kInstructionSets{
     InstructionSet{"avx_vnni", has_avx_vnni, &kAvxVnni, 160, 40},
     InstructionSet{"avx2", has_avx2, &kAvx2, 95, 40},
 #elif defined(__aarch64__)
-    InstructionSet{"arm_dot", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }, &kArmDot, 60, 15},
+    InstructionSet{"arm_i8mm", has_arm_i8mm, &kArmI8mm, 100, 15},
+    InstructionSet{"arm_dot", has_arm_dot, &kArmDot, 60, 15},
 #endif
     InstructionSet{"portable", [] { return true; }, &kPortable, 10, 15},
 };

@@ -44,7 +44,8 @@ OCTAVO_INLINE void multiply_padded_tile(const PaddedProduct& product, int64_t co
     OCTAVO_UNROLL
     for (int i = 0; i < N; ++i) row[i] = load<Vector>(right + i * kLanes);
     OCTAVO_UNROLL
-    for (int at = 0; at < N * kLanes; at += kCacheLine / 4) __builtin_prefetch(right + product.lookahead + at);
+    for (int at = 0; at < N * kLanes; at += kCacheLine / 4)
+      __builtin_prefetch(right + product.lookahead + at);
     OCTAVO_UNROLL
     for (int r = 0; r < kAttentionRows; ++r)
       Factors::add(sums[r], splat<Vector>(load<Element>(product.left[r] + k)), row);

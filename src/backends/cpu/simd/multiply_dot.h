@@ -97,11 +97,23 @@ __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk
   for (int r = 0; r < kRows; ++r) own(first_row + r, sums[r]);
 }
 
-template <class Factors, bool kMayFinish>
+/// A kind of tile, as multiply_dot takes it. `kWeightBytes` are those of one vector of columns in one step.
+template <class Factors>
+struct DotTiles {
+  static constexpr int kStepBytes = Factors::kWeightBytes / kLanes, kWeightBytes = Factors::kWeightBytes;
+
+  template <int kRows, int kVectors, class Sink>
+  OCTAVO_INLINE static void run(const uint8_t* const* sources, Chunk& chunk, const Sink& sink,
+                                int64_t first_row) {
+    dot_tile<Factors, kRows, kVectors>(sources, chunk, sink, first_row);
+  }
+};
+
+template <class Tiles, bool kMayFinish>
 void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
     constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
-    const int64_t steps = product.steps, most = product.chunk_bytes / (kVectors * Factors::kWeightBytes);
+    const int64_t steps = product.steps, most = product.chunk_bytes / (kVectors * Tiles::kWeightBytes);
     const int64_t length = steps <= most ? steps : ceil_div(steps, ceil_div(steps, most));
     Chunk chunk{.start = product.initial,
                 .fetch_weights = PacedFetch(product.later_weights, kTallest, steps),
@@ -110,10 +122,10 @@ void multiply_dot(const Product& product) {
     const auto take_chunk = [&](const auto& sink) {
       const int64_t end = min(first + length, steps);
       chunk.offsets = product.offsets + first, chunk.end = product.offsets + end;
-      chunk.weights = product.weights + first * kVectors * Factors::kWeightBytes;
+      chunk.weights = product.weights + first * kVectors * Tiles::kWeightBytes;
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
         if (end == steps) fetch_for_epilogue(product, row, kRows);
-        dot_tile<Factors, kRows, kVectors>(product.sources, chunk, sink, row);
+        Tiles::template run<kRows, kVectors>(product.sources, chunk, sink, row);
       });
       chunk.start = product.sums, chunk.start_pitch = kSumPitch;
     };
@@ -122,15 +134,15 @@ void multiply_dot(const Product& product) {
   });
 }
 
-template <class Factors, bool kMayFinish = true>
+template <class Tiles, bool kMayFinish = true>
 consteval Multiplier dot_multiplier() {
   return {.lanes = kLanes,
           .panel_vectors = kPanelVectors,
-          .step_bytes = 4,
+          .step_bytes = Tiles::kStepBytes,
           .tile_rows = 1,
           .block_rows = 48,
           .takes_signed_input = kDotIsSigned,
-          .multiply = multiply_dot<Factors, kMayFinish>,
+          .multiply = multiply_dot<Tiles, kMayFinish>,
           .can_finish = kMayFinish ? sink_can_finish : nullptr};
 }
 

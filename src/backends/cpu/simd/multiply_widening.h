@@ -24,14 +24,11 @@ inline void widen_pixels(uint8_t* to, int64_t to_step, const uint8_t* from, int6
   }
 }
 
-constexpr Multiplier kWideningDense{.lanes = kLanes,
-                                    .panel_vectors = kPanelVectors,
-                                    .step_bytes = 2,
-                                    .tile_rows = 1,
-                                    .block_rows = 48,
-                                    .widen_pixels = widen_pixels,
-                                    .multiply = multiply_dot<WidenedWeights, true>,
-                                    .can_finish = sink_can_finish};
+constexpr Multiplier kWideningDense = []() consteval noexcept {
+  Multiplier multiplier = dot_multiplier<DotTiles<WidenedWeights>>();
+  multiplier.widen_pixels = widen_pixels;
+  return multiplier;
+}();
 
 }  // namespace
 }  // namespace octavo::cpu

@@ -25,6 +25,9 @@
 #if defined(__AVX512F__)
 #include "backends/cpu/simd/multiply_amx.h"
 #endif
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+#include "backends/cpu/simd/multiply_i8mm.h"
+#endif
 
 namespace octavo::cpu {
 namespace {
@@ -55,9 +58,12 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
 #if defined(OCTAVO_SUMS_IN_RUNS)
 constinit const Routines OCTAVO_ROUTINES = routines_with(kRunsDense, &kWinograd);
 #elif defined(__AVX2__)
-constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<ByteFactors>(), &kWinograd);
+constinit const Routines OCTAVO_ROUTINES =
+    routines_with(dot_multiplier<DotTiles<ByteFactors> >(), &kWinograd);
+#elif defined(__ARM_FEATURE_MATMUL_INT8)
+constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<SquareTiles>());
 #else
-constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<ByteFactors>());
+constinit const Routines OCTAVO_ROUTINES = routines_with(dot_multiplier<DotTiles<ByteFactors> >());
 #endif
 #if defined(__AVX512F__)
 constinit const Routines kAmx = routines_with(kAmxDense);

@@ -85,7 +85,7 @@ inline void gather_tile(const int32_t* points, int64_t point_step, int64_t chann
 
 constexpr Winograd kWinograd{.spread_signed = spread_tile<true>,
                              .spread_unsigned = spread_tile<false>,
-                             .multiplier = dot_multiplier<ShortFactors, false>(),
+                             .multiplier = dot_multiplier<DotTiles<ShortFactors>, false>(),
                              .gather = gather_tile};
 
 }  // namespace
