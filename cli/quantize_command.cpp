@@ -48,7 +48,7 @@ Command quantize_command() {
                    options->methods),
        {"--target", "T",
         "tensorrt (the default), tensorrt:8.6, tensorrt:10, tensorrt:11, one release such as "
-        "tensorrt:10.3.0, or native",
+        "tensorrt:10.3.0, onnxruntime, or native",
         &options->target},
        {"--val", "PATH", "Samples for the verdict", &options->validation},
        {"--labels", "L", "The labels of --val, as eval takes them", &options->labels},

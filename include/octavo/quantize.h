@@ -19,8 +19,8 @@ struct QuantizeOptions {
 
   /// "auto", or any of "max", "entropy", "mse" and "percentile[:P]", of which the best is kept.
   std::vector<std::string> methods{"auto"};
-  /// "tensorrt", "tensorrt:8.6", "tensorrt:10", "tensorrt:11", one release such as "tensorrt:10.3.0", or
-  /// "native".
+  /// "tensorrt", "tensorrt:8.6", "tensorrt:10", "tensorrt:11", one release such as "tensorrt:10.3.0",
+  /// "onnxruntime", or "native".
   std::string target = "tensorrt";
   /// Steps that "auto" must not use; docs/accuracy.md lists them.
   std::vector<std::string> skip;

@@ -53,8 +53,8 @@ def quantize(
         batch: Samples a call, whatever the size of `data`'s batches.
         seed: Seeds every random choice.
         method: "auto", or any of "max", "entropy", "mse" and "percentile[:P]", of which the best is kept.
-        target: "tensorrt", "tensorrt:8.6", "tensorrt:10", "tensorrt:11", one release such as "tensorrt:10.3.0", or
-            "native".
+        target: "tensorrt", "tensorrt:8.6", "tensorrt:10", "tensorrt:11", one release such as "tensorrt:10.3.0",
+            "onnxruntime", or "native".
         skip: Steps that "auto" must not use.
         keep_float: Globs of node names, or "op:TYPE", to leave in float.
         outputs: Tensors at which to cut the graph.

@@ -17,7 +17,9 @@ namespace {
 
 std::vector<Finding> lint_for(const quantization::Target& target, const onnx::FileOutline& outline,
                               const Graph* model) {
-  if (target.allows_zero_points) return {};
+  using Rules = quantization::Target::Rules;
+  if (target.rules == Rules::OnnxRuntime && model) return inspection::lint_for_onnxruntime(*model);
+  if (target.rules != Rules::TensorRt) return {};
   const auto lint = [&](const Graph* graph) {
     return inspection::lint_for_tensorrt(
         outline, graph,

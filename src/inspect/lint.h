@@ -21,4 +21,7 @@ struct TensorRtRelease {
 std::vector<Finding> lint_for_tensorrt(const onnx::FileOutline& outline, const Graph* model,
                                        const TensorRtRelease& release);
 
+/// What ONNX Runtime's CPU provider would run in float, or inexactly. It rejects nothing.
+std::vector<Finding> lint_for_onnxruntime(const Graph& model);
+
 }  // namespace octavo::inspection

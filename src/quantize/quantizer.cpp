@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "quantize/encoding/half_remainder.h"
+#include "quantize/encoding/map_budget.h"
 #include "quantize/recovery/bias_correction.h"
 
 namespace octavo::quantization {
@@ -10,10 +11,15 @@ namespace octavo::quantization {
 Quantizer::Quantizer(const Graph& model, const Placement& placement, const Calibration& calibration,
                      calibrate::CacheScales cache, Target target)
     : model_(model),
+      index_(model),
       placement_(placement),
       calibration_(calibration),
       cache_(std::move(cache)),
       target_(std::move(target)),
+      may_add_factor_(target_.smoothing_budget
+                          ? sites_worth_a_pass(placement, calibration.statistics, *target_.smoothing_budget)
+                          : std::vector(placement.sites.size(), true)),
+      byte_encoder_(model, placement, calibration.statistics),
       weights_(placement.products.size()) {}
 
 const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
@@ -25,15 +31,21 @@ const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
                                     : SiteEncoding{plain_encoding(site, {cache_.at(site.tensor)})};
 }
 
+bool Quantizer::buys_smoothing(size_t id, const Recipe& recipe) const {
+  return may_add_factor_[id] && recipe.setting_of(id).smoothing > 0;
+}
+
 EncodingQuestion Quantizer::question_for(size_t id, const Recipe& recipe) const {
   const Site& site = placement_.sites[id];
   EncodingQuestion question{
       id, recipe.setting_of(id), {}, site.source && !recipe.in_float.contains(site.source->product)};
+  question.may_add_factor = may_add_factor_[id];
+  question.may_add_offset = !target_.smoothing_budget;
   for (const Reader& reader : site.readers) {
     // One scale in front of a pool or a gate would wipe out the small channels that smoothing after it is to
     // save.
-    const bool spoils_smoothing = reader.kind == Reader::Kind::Pool &&
-                                  recipe.setting_of(placement_.products[reader.product].site).smoothing > 0;
+    const bool spoils_smoothing =
+        reader.kind == Reader::Kind::Pool && buys_smoothing(placement_.products[reader.product].site, recipe);
     question.active.push_back(!recipe.in_float.contains(reader.product) && !spoils_smoothing);
   }
   return question;
@@ -61,15 +73,24 @@ const SiteEncoding* Quantizer::final_encoding(size_t id, const Recipe& recipe, N
   return &nesting.emplace(id, std::move(encoding)).first->second;
 }
 
-void Quantizer::apply_site(size_t id, const Recipe& recipe, const SiteEncoding& encoding, QdqWriter& writer,
-                           std::vector<Duties>& duties) {
+SiteUse Quantizer::use_of(size_t id, const Recipe& recipe, NestingEncodings& nesting) {
+  SiteUse use{final_encoding(id, recipe, nesting), {}, buys_smoothing(id, recipe)};
+  const std::vector<bool> active = question_for(id, recipe).active;
+  for (size_t i = 0; i < active.size(); ++i) {
+    if (active[i]) use.readers.insert(placement_.sites[id].readers[i].edge.node);
+  }
+  return use;
+}
+
+void Quantizer::apply_site(size_t id, const Recipe& recipe, const SiteEncoding& encoding,
+                           const ByteSite* bytes, QdqWriter& writer, std::vector<Duties>& duties) {
   const Site& site = placement_.sites[id];
   const EncodingQuestion question = question_for(id, recipe);
   std::vector<const Reader*> first, second;
   for (size_t i = 0; i < site.readers.size(); ++i) {
     if (!question.active[i]) continue;
     const Reader& reader = site.readers[i];
-    const Encoding& own = encoding.for_reader(reader);
+    const Encoding& own = bytes ? bytes->encoding : encoding.for_reader(reader);
     (&own == &encoding.products ? first : second).push_back(&reader);
     if (reader.kind == Reader::Kind::Product) duties[reader.product].input = &own;
     if (reader.kind == Reader::Kind::Skip) duties[reader.product].skip = &own;
@@ -80,6 +101,7 @@ void Quantizer::apply_site(size_t id, const Recipe& recipe, const SiteEncoding& 
     duties[site.source->product].output = &encoding.products;
     writer.record_folded(site, encoding.products);
   }
+  if (bytes) return;
   writer.quantize_site(site, encoding.products, first, placement_);
   if (second.empty()) return;
   writer.quantize_site(site, *encoding.others, second, placement_);
@@ -133,21 +155,39 @@ void Quantizer::apply_product(size_t id, const Recipe& recipe, const Duties& dut
     scales[k] *= duties.output->factor[k];
     bias[k] = bias[k] * duties.output->factor[k] + duties.output->offset[k];
   }
-  writer.set_weights(product, weights.rounded.values, scales);
-  writer.set_bias(product, bias);
+  Tensor integers = weights.rounded.values;
+  if (target_.needs_quantized_results && product.bias && product.bias->node == product.node) {
+    make_room_for_bias(product, bias, input.grid.scale, integers, scales);
+    writer.set_integer_bias(product, bias, input.grid.scale, scales);
+  } else {
+    writer.set_bias(product, bias);
+  }
+  writer.set_weights(product, integers, scales);
 }
 
 Candidate Quantizer::apply(const Recipe& recipe) {
-  QdqWriter writer(model_, target_);
+  QdqWriter writer(index_, target_);
   std::vector<Duties> duties(placement_.products.size());
   NestingEncodings nesting;
-  for (size_t site = 0; site < placement_.sites.size(); ++site) {
-    if (const SiteEncoding* encoding = final_encoding(site, recipe, nesting))
-      apply_site(site, recipe, *encoding, writer, duties);
+  std::vector<SiteUse> uses(placement_.sites.size());
+  for (size_t id = 0; id < uses.size(); ++id) uses[id] = use_of(id, recipe, nesting);
+  const std::map<size_t, ByteSite> byte_sites = byte_encoder_.encode(recipe, uses);
+  for (size_t id = 0; id < uses.size(); ++id) {
+    const ByteSite* bytes = byte_sites.contains(id) ? &byte_sites.at(id) : nullptr;
+    if (uses[id].encoding) apply_site(id, recipe, *uses[id].encoding, bytes, writer, duties);
+    if (bytes) writer.store_as_bytes(placement_.sites[id], *bytes);
+  }
+  for (const ByteLayer& layer : placement_.byte_layers) {
+    const auto result = byte_sites.find(layer.result);
+    if (result == byte_sites.end() || !result->second.is_undone) continue;
+    duties[layer.product].output = &result->second.encoding;
+    writer.record_undone(layer, placement_.sites[layer.result], result->second.encoding);
   }
   for (size_t product = 0; product < duties.size(); ++product) {
     if (!recipe.in_float.contains(product)) apply_product(product, recipe, duties[product], writer);
   }
+  for (const size_t id : recipe.tables)
+    writer.set_table(placement_.tables[id], round_table(placement_.tables[id].values));
   Candidate candidate = std::move(writer).finish();
   if (calibration_.magnitudes) record_half_ranges(candidate, *calibration_.magnitudes);
   return candidate;

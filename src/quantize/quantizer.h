@@ -45,17 +45,24 @@ class Quantizer {
   const SiteEncoding& encoding_for(const EncodingQuestion& question);
   /// Null if the site is not quantized.
   const SiteEncoding* final_encoding(size_t id, const Recipe& recipe, NestingEncodings& nesting);
-  void apply_site(size_t id, const Recipe& recipe, const SiteEncoding& encoding, QdqWriter& writer,
-                  std::vector<Duties>& duties);
+  bool buys_smoothing(size_t id, const Recipe& recipe) const;
+  SiteUse use_of(size_t id, const Recipe& recipe, NestingEncodings& nesting);
+  /// `bytes` is null unless everything reads the site through one Q/DQ.
+  void apply_site(size_t id, const Recipe& recipe, const SiteEncoding& encoding, const ByteSite* bytes,
+                  QdqWriter& writer, std::vector<Duties>& duties);
   CachedWeights& weights_for(size_t id, const WeightSetting& setting, std::vector<float> factor);
   void apply_product(size_t id, const Recipe& recipe, const Duties& duties, QdqWriter& writer);
 
   const Graph& model_;
+  const GraphIndex index_;
   const Placement& placement_;
   const Calibration& calibration_;
   calibrate::CacheScales cache_;
   Target target_;
+  /// By site, whether its smoothing may cost nodes.
+  std::vector<bool> may_add_factor_;
   std::map<EncodingQuestion, SiteEncoding> encodings_;
+  ByteEncoder byte_encoder_;
   /// By product, the most recently used first.
   std::vector<std::list<CachedWeights>> weights_;
 };

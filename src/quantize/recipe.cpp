@@ -16,6 +16,7 @@ std::string Recipe::name() const {
   if (bias_correction) text += ", bias correction";
   if (weights.clipping) text += ", weight clipping";
   if (weights.compensated_rounding) text += ", compensated rounding";
+  if (!tables.empty()) text += ", embedding tables";
   if (!refined.empty()) text += fmt::format(", {} refined", refined.size());
   if (!in_float.empty()) text += fmt::format(", {} in float", in_float.size());
   return text;

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <map>
+#include <set>
 #include <string>
 
 #include "calibrate/range_method.h"
@@ -43,6 +44,8 @@ struct Recipe {
   bool bias_correction = false;
   /// Products that stay in float, with the reason.
   std::map<size_t, std::string> in_float;
+  /// The embedding tables that are INT8.
+  std::set<size_t> tables;
 
   const SiteSetting& setting_of(size_t site) const {
     return refined.contains(site) ? refined.at(site) : sites;

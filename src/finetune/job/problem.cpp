@@ -93,7 +93,7 @@ void Problem::choose_outputs() {
   NamedShapes shapes;
   for (const auto& [name, tensor] : example) shapes[name] = tensor.shape();
   loss = {settings.loss, with_context(options.float_model, [&] {
-            return quantization::place(float_model, shapes, 1).judged_in_head;
+            return quantization::place(float_model, shapes, 1, {}).judged_in_head;
           })};
   const GraphIndex index(model);
   for (const std::string& output : loss.outputs) {

@@ -73,9 +73,7 @@ class SiteEncoder {
         factor,
         {},
         choose_grid(distribution, setting_.method, asymmetric ? Symmetry::Asymmetric : Symmetry::Symmetric)};
-    // A map fits each channel's range to the values seen in it. Where those are few, new ones will lie
-    // beyond.
-    if (maps) encoding.grid.scale *= 1 + 4 / std::sqrt(static_cast<float>(statistics_.values_per_channel));
+    if (maps) encoding.grid.scale *= headroom_for_map(statistics_);
     const float shift =
         target_.allows_zero_points
             ? 0
@@ -127,6 +125,10 @@ bool Encoding::scales() const { return !all_are(factor, 1); }
 
 bool Encoding::shifts() const { return !all_are(offset, 0); }
 
+float headroom_for_map(const calibrate::TensorStatistics& statistics) {
+  return 1 + 4 / std::sqrt(static_cast<float>(statistics.values_per_channel));
+}
+
 Encoding plain_encoding(const Site& site, calibrate::Grid grid) {
   return {std::vector(site.channels, 1.0f), std::vector(site.channels, 0.0f), grid};
 }
@@ -143,7 +145,18 @@ Encoding with_nested(Encoding outer, const Encoding& inner, int64_t first_channe
 
 SiteEncoding encode_site(const Graph& graph, const Placement& placement, const EncodingQuestion& question,
                          const calibrate::TensorStatistics& statistics, const Target& target) {
-  return SiteEncoder(graph, placement, question, statistics, target).encode();
+  SiteEncoding encoding = SiteEncoder(graph, placement, question, statistics, target).encode();
+  const Encoding& map = encoding.products;
+  if (map.folded ||
+      ((question.may_add_offset || !map.shifts()) && (question.may_add_factor || !map.scales())))
+    return encoding;
+  EncodingQuestion plainer = question;
+  if (map.shifts()) {
+    plainer.setting.centring = Centring::None;
+  } else {
+    plainer.setting.smoothing = 0;
+  }
+  return encode_site(graph, placement, plainer, statistics, target);
 }
 
 }  // namespace octavo::quantization

@@ -41,6 +41,9 @@ struct EncodingQuestion {
   /// Which of the site's readers are quantized, and whether its source is.
   std::vector<bool> active;
   bool source_active = false;
+  /// Whether a factor or an offset that cannot be folded may have nodes of its own.
+  bool may_add_factor = true;
+  bool may_add_offset = true;
 
   auto operator<=>(const EncodingQuestion&) const = default;
 };
@@ -50,6 +53,10 @@ SiteEncoding encode_site(const Graph& graph, const Placement& placement, const E
 
 /// `outer`, with a map that gives the channels from `first_channel` on the bytes that `inner` gives them.
 Encoding with_nested(Encoding outer, const Encoding& inner, int64_t first_channel);
+
+/// A map fits each channel's range to the values seen in it. Where those are few, new ones will lie beyond,
+/// so the scale is multiplied by this.
+float headroom_for_map(const calibrate::TensorStatistics& statistics);
 
 /// The encoding of a site with no map.
 Encoding plain_encoding(const Site& site, calibrate::Grid grid);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/text.h"
 #include "graph/order.h"
 #include "graph/qdq.h"
 #include "ops/evaluate.h"
+#include "ops/registry.h"
 #include "tensor/convert.h"
 
 namespace octavo::quantization {
@@ -40,11 +42,14 @@ std::string QdqWriter::add_encoding(std::string tensor, const Site& site, const 
     if (encoding.shifts()) tensor = add_channel_op("Add", tensor, site, encoding.offset);
     result_.rewritten.push_back({tensor, site.tensor, site.axis, encoding.factor, encoding.offset});
   }
-  const int32_t zero_point = encoding.grid.zero_point;
-  const std::string scale = add_constant(site.tensor + "/scale", make_scalar(encoding.grid.scale));
+  return add_qdq(tensor, site, encoding.grid);
+}
+
+std::string QdqWriter::add_qdq(const std::string& tensor, const Site& site, const calibrate::Grid& grid) {
+  const std::string scale = add_constant(site.tensor + "/scale", make_scalar(grid.scale));
   const std::string zero =
       add_constant(site.tensor + "/zero_point", target_.allows_zero_points
-                                                    ? make_scalar(static_cast<uint8_t>(zero_point + 128))
+                                                    ? make_scalar(static_cast<uint8_t>(grid.zero_point + 128))
                                                     : make_scalar(int8_t{0}));
   const std::string quantized = add_node(site.tensor, std::string(kQuantize), {tensor, scale, zero});
   return add_node(site.tensor, std::string(kDequantize), {quantized, scale, zero});
@@ -74,6 +79,33 @@ void QdqWriter::quantize_site(const Site& site, const Encoding& encoding,
     if (shared.empty()) shared = add_encoding(site.tensor, site, encoding);
     reading.inputs[reader->edge.input] = shared;
   }
+}
+
+void QdqWriter::store_as_bytes(const Site& site, const ByteSite& bytes) {
+  const Node* producer = model_.producer(site.tensor);
+  // As at any other site, the rounding belongs to the products that read it.
+  if (!producer || (site.feeds_product() && !site.is_judged)) {
+    const std::string rounded = add_qdq(site.tensor, site, bytes.encoding.grid);
+    for (const Node* reader : model_.consumers(site.tensor))
+      std::ranges::replace(node(model_.position(*reader)).inputs, site.tensor, rounded);
+    return;
+  }
+  // Otherwise the name goes to the rounded values, so that the verdict sees them and the producer is blamed.
+  const std::string exact = names_.fresh(site.tensor + "/unrounded");
+  std::ranges::replace(node(model_.position(*producer)).outputs, site.tensor, exact);
+  const std::string rounded = add_qdq(exact, site, bytes.encoding.grid);
+  if (bytes.is_undone) {
+    std::vector<float> inverse = bytes.encoding.factor;
+    for (float& factor : inverse) factor = 1 / factor;
+    add_channel_op("Mul", rounded, site, inverse);
+  }
+  added_.back().outputs[0] = site.tensor;
+}
+
+void QdqWriter::record_undone(const ByteLayer& convolution, const Site& site, const Encoding& encoding) {
+  std::string tensor = model_.graph().nodes[convolution.node].outputs[0];
+  for (; tensor != site.tensor; tensor = model_.sole_consumer(tensor)->outputs[0])
+    result_.rewritten.push_back({tensor, tensor, site.axis, encoding.factor, encoding.offset});
 }
 
 void QdqWriter::record_folded(const Site& site, const Encoding& encoding) {
@@ -145,12 +177,77 @@ void QdqWriter::set_bias(const Product& product, const std::vector<double>& bias
     reader.attributes.erase("beta");
     return;
   }
-  const std::string unbiased = node(product.node).outputs[0] = names_.fresh(product.output + "/unbiased");
-  added_.push_back({names_.fresh(product.name + "/Add"), "Add", {unbiased, constant}, {product.output}});
+  const std::string unbiased = names_.fresh(product.output + "/unbiased"),
+                    biased = std::exchange(node(product.node).outputs[0], unbiased);
+  added_.push_back({names_.fresh(product.name + "/Add"), "Add", {unbiased, constant}, {biased}});
+}
+
+void QdqWriter::set_integer_bias(const Product& product, const std::vector<double>& bias, float input_scale,
+                                 std::vector<float> scales) {
+  std::vector<int32_t> steps(bias.size());
+  for (size_t k = 0; k < bias.size(); ++k) {
+    scales[k] *= input_scale;
+    steps[k] = static_cast<int32_t>(std::lrint(bias[k] / scales[k]));
+  }
+  const std::string stem = product.name + "/bias";
+  Node& reader = node(product.node);
+  reader.inputs.resize(3);
+  reader.inputs[2] = add_node(
+      stem, std::string(kDequantize),
+      {add_constant(stem + "/int32", make_vector(steps)), add_constant(stem + "/scale", make_vector(scales))},
+      0);
+  reader.attributes.erase("beta");
+}
+
+void QdqWriter::set_table(const Table& table, const RoundedTable& rounded) {
+  const std::string& stem = table.constant;
+  const std::string bytes = add_constant(stem + "/int8", rounded.values);
+  const int64_t rows = std::ssize(rounded.scales);
+  if (!target_.gathers_bytes) {
+    const std::string floats = add_node(stem, std::string(kDequantize),
+                                        {bytes, add_constant(stem + "/scale", make_vector(rounded.scales)),
+                                         add_constant(stem + "/zero_point", Tensor(DType::Int8, {rows}))},
+                                        0);
+    for (const size_t gather : table.gathers) node(gather).inputs[0] = floats;
+    return;
+  }
+  // A DQ takes no scales that vary with the data, so the rows' own follow in a Mul.
+  const std::string scales = add_constant(stem + "/scale", make_tensor({rows, 1}, rounded.scales)),
+                    one = add_constant(stem + "/one", make_scalar(1.0f));
+  for (const size_t position : table.gathers) {
+    Node& gather = node(position);
+    gather.inputs[0] = bytes;
+    const std::string result = std::exchange(gather.outputs[0], names_.fresh(gather.outputs[0] + "/int8"));
+    add_node(gather.name, "Mul",
+             {add_node(gather.name, std::string(kDequantize), {gather.outputs[0], one}),
+              add_node(gather.name, "Gather", {scales, gather.inputs[1]})});
+    added_.back().outputs[0] = result;
+  }
+}
+
+// ONNX Runtime rounds the float weights of a product that reads a DQ, with one scale for them all. A Sum of
+// one term hides the DQ, where an Identity would be removed.
+void QdqWriter::shield_float_products() {
+  const GraphIndex index(result_.graph);
+  std::vector<Node*> shielded;
+  for (Node& product : result_.graph.nodes) {
+    if (ops::operator_of(product).role != ops::Role::Product || !product.has_input(1) ||
+        !result_.graph.constant(product.inputs[1]))
+      continue;
+    const Node* source = index.producer(product.inputs[0]);
+    while (source && ops::only_moves_data(*source)) source = index.producer(source->inputs[0]);
+    if (source && source->op == kDequantize) shielded.push_back(&product);
+  }
+  for (Node* product : shielded) product->inputs[0] = add_node(product->name, "Sum", {product->inputs[0]});
 }
 
 Candidate QdqWriter::finish() && {
-  std::ranges::move(added_, std::back_inserter(result_.graph.nodes));
+  const auto append_added = [&] {
+    std::ranges::move(std::exchange(added_, {}), std::back_inserter(result_.graph.nodes));
+  };
+  append_added();
+  if (target_.needs_quantized_results) shield_float_products();
+  append_added();
   sort_nodes(result_.graph);
   remove_unused(result_.graph);
   return std::move(result_);

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "graph/names.h"
-#include "quantize/encoding/encoding.h"
+#include "quantize/encoding/byte_encoder.h"
+#include "quantize/encoding/weights.h"
 #include "quantize/metadata.h"
 
 namespace octavo::quantization {
@@ -17,16 +18,25 @@ struct Candidate {
 /// Edits a copy of the float model. Nodes keep their positions until finish().
 class QdqWriter {
  public:
-  QdqWriter(const Graph& model, const Target& target) : result_{model}, names_(model), target_(target) {}
+  QdqWriter(const GraphIndex& model, const Target& target)
+      : result_{model.graph()}, model_(model), names_(model.graph()), target_(target) {}
 
   /// Makes the readers take the site through its map and Q/DQ.
   void quantize_site(const Site& site, const Encoding& encoding, std::span<const Reader* const> readers,
                      const Placement& placement);
+  /// Makes everything read the site through one Q/DQ.
+  void store_as_bytes(const Site& site, const ByteSite& bytes);
+  /// For a map that is undone after the convolution's result: the tensors on the way hold it.
+  void record_undone(const ByteLayer& convolution, const Site& site, const Encoding& encoding);
   /// For a map that the product before the site applies: fits the activation between them to it.
   void record_folded(const Site& site, const Encoding& encoding);
   void fold_into_norm(const Site& site, const Encoding& encoding);
   void set_weights(const Product& product, const Tensor& values, const std::vector<float>& scales);
   void set_bias(const Product& product, const std::vector<double>& bias);
+  /// In steps of the input's scale times each filter's.
+  void set_integer_bias(const Product& product, const std::vector<double>& bias, float input_scale,
+                        std::vector<float> scales);
+  void set_table(const Table& table, const RoundedTable& rounded);
   void count_extra_node() { ++result_.extra_nodes; }
 
   Candidate finish() &&;
@@ -39,9 +49,12 @@ class QdqWriter {
   std::string add_channel_op(const std::string& op, const std::string& tensor, const Site& site,
                              const std::vector<float>& values);
   std::string add_encoding(std::string tensor, const Site& site, const Encoding& encoding);
+  std::string add_qdq(const std::string& tensor, const Site& site, const calibrate::Grid& grid);
   std::string move_padding_out(Node& conv, const std::string& tensor);
+  void shield_float_products();
 
   Candidate result_;
+  const GraphIndex& model_;
   std::vector<Node> added_;
   NameSource names_;
   const Target& target_;

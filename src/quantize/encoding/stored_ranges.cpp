@@ -76,7 +76,8 @@ calibrate::Statistics load_statistics(std::span<const std::string> paths, uint64
         if (found == statistics.tensors.end() || std::ssize(found->second.channels) != site.channels ||
             found->second.detail < needed) {
           fail_input(
-              "these statistics lack what is needed of tensor '{}'; save them again, with the same --outputs",
+              "these statistics lack what is needed of tensor '{}'; save them again, with the same --outputs "
+              "and --target",
               site.tensor);
         }
       }

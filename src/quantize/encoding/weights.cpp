@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "inspect/weight_pairs.h"
 #include "quantize/recovery/compensated_rounding.h"
 #include "quantize/recovery/weight_clipping.h"
 #include "tensor/rounding.h"
@@ -32,6 +33,32 @@ std::vector<double> weighted_sums(const Product& product, std::span<const Weight
     sums[k] = sum;
   });
   return sums;
+}
+
+template <class Visit>
+void for_each_pair(const Product& product, Visit visit) {
+  inspection::for_each_pair(product.form.geometry.group_inputs(), product.form.geometry.taps(), visit);
+}
+
+// What must fit into 127 steps: the weights of a row, and the sums of their pairs if those are bounded.
+std::vector<float> bounded_terms(const Product& product, std::span<const float> row) {
+  std::vector<float> terms(row.begin(), row.end());
+  if (!product.has_bounded_pairs) return terms;
+  for_each_pair(product, [&](int64_t first, int64_t second) {
+    float& larger = terms[std::fabs(row[first]) > std::fabs(row[second]) ? first : second];
+    larger = std::max(std::fabs(larger), std::fabs(row[first] + row[second]));
+  });
+  return terms;
+}
+
+// Clipping and compensation can take a pair beyond its bound. Each of the two gives up half of the excess.
+void bound_pairs(const Product& product, std::span<int8_t> row) {
+  using inspection::kLargestPair;
+  for_each_pair(product, [&](int64_t first, int64_t second) {
+    const int sum = row[first] + row[second], excess = sum - std::clamp(sum, -kLargestPair, kLargestPair);
+    row[first] = static_cast<int8_t>(row[first] - excess / 2);
+    row[second] = static_cast<int8_t>(row[second] - (excess - excess / 2));
+  });
 }
 
 void compensate(const Product& product, const calibrate::PatchMoments& moments, const RoundedWeights& rounded,
@@ -64,25 +91,61 @@ RoundedWeights round_weights(const Product& product, std::vector<float> input_fa
   const float* weights = product.weights.values<float>().data();
   parallel_for(outputs, [&](int64_t k) {
     float* next = &rows[k * length];
+    for_each_weight(product, k, [&](int64_t at, int64_t channel) { *next++ = weights[at] * gain[channel]; });
+    const std::vector<float> terms = bounded_terms(product, std::span(rows).subspan(k * length, length));
     float largest = kLeastMagnitude;
-    for_each_weight(product, k, [&](int64_t at, int64_t channel) {
-      largest = std::max(largest, std::fabs(*next++ = weights[at] * gain[channel]));
-    });
-    rounded.scales[k] = setting.clipping ? clipped_scale(std::span(rows).subspan(k * length, length), largest)
-                                         : largest / 127;
+    for (const float term : terms) largest = std::max(largest, std::fabs(term));
+    rounded.scales[k] = setting.clipping ? clipped_scale(terms, largest) : largest / 127;
   });
   if (!product.has_channel_scales()) std::ranges::fill(rounded.scales, std::ranges::max(rounded.scales));
   if (setting.compensated_rounding && moments) compensate(product, *moments, rounded, rows);
 
   int8_t* values = rounded.values.values<int8_t>().data();
   parallel_for(outputs, [&](int64_t k) {
-    const float* next = &rows[k * length];
     const float scale = rounded.scales[k];
-    for_each_weight(product, k, [&](int64_t at, int64_t) {
-      values[at] = static_cast<int8_t>(round_and_saturate(*next++ / scale, 0, -127, 127));
+    std::vector<int8_t> row(length);
+    std::ranges::transform(std::span(rows).subspan(k * length, length), row.begin(), [scale](float weight) {
+      return static_cast<int8_t>(round_and_saturate(weight / scale, 0, -127, 127));
+    });
+    if (product.has_bounded_pairs) bound_pairs(product, row);
+    const int8_t* next = row.data();
+    for_each_weight(product, k, [&](int64_t at, int64_t) { values[at] = *next++; });
+  });
+  return rounded;
+}
+
+RoundedTable round_table(const Tensor& table) {
+  const int64_t columns = table.dim(1);
+  RoundedTable rounded{Tensor(DType::Int8, table.shape()), std::vector<float>(table.dim(0))};
+  int8_t* values = rounded.values.values<int8_t>().data();
+  parallel_for(table.dim(0), [&](int64_t k) {
+    const auto row = table.values<float>().subspan(k * columns, columns);
+    const auto [least, most] = std::ranges::minmax(row);
+    const float step = std::max(-least, most) / 127,
+                scale = rounded.scales[k] = std::isnormal(step) ? step : 1;
+    std::ranges::transform(row, values + k * columns, [scale](float value) {
+      return static_cast<int8_t>(round_and_saturate(value / scale, 0, -127, 127));
     });
   });
   return rounded;
+}
+
+void make_room_for_bias(const Product& product, std::span<const double> bias, float input_scale,
+                        Tensor& values, std::span<float> scales) {
+  // The other half of INT32 is for the sums.
+  constexpr double kMostSteps = 1 << 30;
+  Tensor coarser;
+  for (int64_t k = 0; k < std::ssize(scales); ++k) {
+    const double least = std::fabs(bias[k]) / (kMostSteps * input_scale);
+    if (!(scales[k] < least)) continue;
+    if (!coarser) coarser = values.clone();
+    int8_t* weights = coarser.values<int8_t>().data();
+    for_each_weight(product, k, [&](int64_t at, int64_t) {
+      weights[at] = static_cast<int8_t>(std::rint(weights[at] * (scales[k] / least)));
+    });
+    scales[k] = static_cast<float>(least);
+  }
+  if (coarser) values = std::move(coarser);
 }
 
 std::vector<double> response(const Product& product, std::span<const double> input) {

@@ -22,6 +22,19 @@ struct RoundedWeights {
 RoundedWeights round_weights(const Product& product, std::vector<float> input_factor,
                              const WeightSetting& setting, const calibrate::PatchMoments* moments);
 
+struct RoundedTable {
+  Tensor values;
+  /// One entry a row.
+  std::vector<float> scales;
+};
+
+RoundedTable round_table(const Tensor& table);
+
+/// Makes the steps of a filter coarser if its bias would not fit INT32 in them, as where it is all but zero.
+/// `values` is replaced and not changed, since others share it.
+void make_room_for_bias(const Product& product, std::span<const double> bias, float input_scale,
+                        Tensor& values, std::span<float> scales);
+
 /// What the product gives, without its bias, where each input channel has the same value at every tap.
 std::vector<double> response(const Product& product, std::span<const double> input);
 /// The same with rounded weights. `input` is before smoothing here too.

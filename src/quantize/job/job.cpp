@@ -12,10 +12,12 @@
 #include "quantize/encoding/attention_spelling.h"
 #include "quantize/encoding/half_remainder.h"
 #include "quantize/encoding/stored_ranges.h"
+#include "quantize/job/target_cost.h"
 #include "quantize/job/verification.h"
 #include "quantize/metadata.h"
 #include "quantize/phase.h"
 #include "quantize/search/mixed_precision.h"
+#include "quantize/search/tables.h"
 
 namespace octavo::quantization {
 namespace {
@@ -70,7 +72,9 @@ class QuantizeJob {
       search.compare_methods(settings_.methods);
     }
     result_.trials = search.trials();
-    return search.best();
+    // An accuracy target is met by layers alone, so nothing else may stand in its way.
+    if (!settings_.methods.empty() || settings_.has_accuracy_target()) return search.best();
+    return with_harmless_tables(quantizer, judge(), search.best());
   }
 
   Draft meet_targets(Quantizer& quantizer, const Recipe& chosen) {
@@ -128,7 +132,7 @@ class QuantizeJob {
   Draft draft_of(Quantizer& quantizer, const Recipe& recipe) {
     Candidate candidate = quantizer.apply(recipe);
     Draft draft{recipe, ranges_.cache.empty() ? recipe.name() : "the ranges of a calibration cache"};
-    if (!settings_.target.allows_zero_points) spell_attention_for_tensorrt(candidate.graph);
+    if (settings_.target.rules == Target::Rules::TensorRt) spell_attention_for_tensorrt(candidate.graph);
     if (settings_.writes_fp16)
       draft.overflowing = type_remainder_as_fp16(candidate, problem_.model, ranges_.calibration.statistics);
     if (problem_.preprocess) store_preprocess(candidate.graph, problem_.preprocess->to_string());
@@ -158,6 +162,7 @@ class QuantizeJob {
     if (!problem_.is_random()) {
       for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
     }
+    warn_of_target_cost(problem_, ranges_, draft.recipe, result_);
     inspect_plan(draft.read_back);
     warn_of_unjudged(draft.recipe);
     if (settings_.target.is_strongly_typed && !settings_.writes_fp16)

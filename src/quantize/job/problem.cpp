@@ -94,13 +94,14 @@ void Problem::place_qdq(const HasRange& has_range) {
   with_context(options.model, [&] {
     shapes = engine::complete_shapes(model.inputs, shapes, 1);
     const Shape& first = shapes.at(model.inputs[0].name);
-    placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0], has_range);
+    placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0], settings.target, has_range);
     if (placement.products.empty() && placement.declined.empty())
       fail_input("it has no convolution or matrix product, so nothing would run in INT8");
     if (placement.products.empty())
       fail_input("none of its layers can run in INT8; for '{}', {}", placement.declined[0].name,
                  placement.declined[0].reason);
     start.in_float = products_kept_by_hand(model, placement, options.keep_float);
+    drop_tables_kept_by_hand(model, placement, options.keep_float);
   });
   for (const auto& [output, decibels] : options.min_sqnr_db) {
     if (!output.empty() && std::ranges::count(placement.judged, output) == 0)

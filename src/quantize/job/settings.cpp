@@ -48,6 +48,12 @@ Settings::Settings(const QuantizeOptions& options)
     fail_input(
         "--float-type fp16 checks for overflow, which a cache's clipped ranges would hide; give --data or "
         "--stats");
+  if (writes_fp16 && target.needs_quantized_results)
+    fail_input("--float-type fp16 gives the scales the type FP16, and target {} fuses only Q/DQ in FP32",
+               target.name);
+  if (!options.cache.empty() && target.needs_quantized_results)
+    fail_input("a cache holds symmetric ranges, and target {} needs others; give --data or --stats",
+               target.name);
   if (options.data.path.empty() && calibrates) fail_input("give --data, the samples to calibrate on");
   if (!options.cache.empty() && (!options.statistics.empty() || !methods.empty() ||
                                  !options.save_statistics.empty() || !options.save_cache.empty())) {

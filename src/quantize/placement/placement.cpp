@@ -9,10 +9,14 @@
 #include "compiler/stand_ins.h"
 #include "graph/names.h"
 #include "inspect/reasons.h"
+#include "inspect/weight_pairs.h"
 #include "ops/registry.h"
+#include "quantize/placement/byte_layers.h"
+#include "quantize/placement/embedding_tables.h"
 #include "quantize/placement/judged.h"
 #include "quantize/placement/nested_sites.h"
 #include "quantize/placement/norm_source.h"
+#include "tensor/shape.h"
 
 namespace octavo::quantization {
 namespace {
@@ -22,8 +26,13 @@ using compiler::GraphFacts;
 class Placer {
  public:
   // `facts` is of the graph specialised to one shape; positions and readers come from the graph itself.
-  Placer(const Graph& graph, const GraphFacts& facts, int64_t batch, HasRange has_range)
-      : graph_(graph), index_(graph), facts_(facts), batch_(batch), has_range_(std::move(has_range)) {}
+  Placer(const Graph& graph, const GraphFacts& facts, int64_t batch, const Target& target, HasRange has_range)
+      : graph_(graph),
+        index_(graph),
+        facts_(facts),
+        batch_(batch),
+        target_(target),
+        has_range_(std::move(has_range)) {}
 
   Placement place() && {
     for (const Node& node : graph_.nodes) {
@@ -44,7 +53,13 @@ class Placer {
       site.source = source_of(site);
       if (!site.source) site.norm = norm_source_of(site, index_);
     }
-    find_nested_sites(placement_.sites, index_, facts_);
+    if (target_.needs_quantized_results) {
+      add_byte_layers(placement_, index_, facts_, has_range_);
+    } else {
+      find_nested_sites(placement_.sites, index_, facts_);
+    }
+    for (Site& site : placement_.sites) site.elements = element_count(facts_.shape(site.tensor)) / batch_;
+    if (!target_.needs_float_weights) placement_.tables = find_tables(index_, placement_.products);
     return std::move(placement_);
   }
 
@@ -104,6 +119,8 @@ class Placer {
       return "it has no constant weights, as in attention";
     if (!form || (node.has_input(2) && !graph_.constant(node.inputs[2]))) return inspection::kInt8Forms;
     if (facts_.is_constant(node.inputs[0])) return "its input is a constant";
+    if (form->geometry.transposed && target_.needs_quantized_results)
+      return fmt::format("target {} has no INT8 kernel for it", target_.name);
     if (compiler::could_overflow(form->geometry)) return "its sums could overflow INT32";
     if (lacks_range(node.inputs[0])) return "no range is known for its input";
     const auto weights = graph_.constant(node.inputs[1])->values<float>();
@@ -129,6 +146,9 @@ class Placer {
                     .output = node.outputs[0],
                     .macs = macs,
                     .padding = padding_of(node, form->geometry)};
+    product.has_bounded_pairs =
+        target_.adds_pairs_in_16_bits &&
+        inspection::adds_in_pairs(form->geometry.group_inputs(), form->geometry.group_outputs());
     if (node.op == "MatMul") {
       adopt_bias(node, product);
     } else {
@@ -181,7 +201,8 @@ class Placer {
       const auto product =
           index_.sole_consumer(add.inputs[branch]) ? convolution_behind(add.inputs[branch]) : std::nullopt;
       if (!product || !product_after(add.outputs[0])) continue;
-      const bool joins_bias = placement_.products[*product].output == add.inputs[branch];
+      const bool joins_bias =
+          !target_.needs_quantized_results && placement_.products[*product].output == add.inputs[branch];
       add_reader(skip, 1, {Reader::Kind::Skip, {index_.position(add), 1 - branch}, *product, joins_bias});
       if (joins_bias) product_of_sum_[add.outputs[0]] = *product;
       return;
@@ -250,6 +271,7 @@ class Placer {
   GraphIndex index_;
   const GraphFacts& facts_;
   int64_t batch_;
+  const Target& target_;
   HasRange has_range_;
   Placement placement_;
   // The most products on any path to each tensor.
@@ -267,7 +289,8 @@ int64_t Product::taps_at(int64_t output, int64_t input) const {
          geometry.taps();
 }
 
-Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const HasRange& has_range) {
+Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const Target& target,
+                const HasRange& has_range) {
   // Every tensor is kept, so that what is decided at these shapes holds for the graph at any.
   compiler::TensorNames all;
   for (const Node& node : graph.nodes) all.insert(node.outputs.begin(), node.outputs.end());
@@ -276,7 +299,7 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, co
   const compiler::StandIns stand_ins(planned);
   const compiler::TensorNames nothing;
   Placement placement =
-      Placer(graph, GraphFacts(planned, stand_ins.types, nothing), batch, has_range).place();
+      Placer(graph, GraphFacts(planned, stand_ins.types, nothing), batch, target, has_range).place();
 
   Graph head = planned;
   const std::optional<Graph> tail = compiler::split_tail(head, ops::infer_types(head));
@@ -294,6 +317,10 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, co
     }
   }
   if (placement.judged.empty()) placement.judged = placement.judged_in_head;
+  for (Site& site : placement.sites) {
+    site.is_judged = std::ranges::count(placement.judged, site.tensor) > 0 ||
+                     std::ranges::count(graph.outputs, site.tensor, &Port::name) > 0;
+  }
   return placement;
 }
 

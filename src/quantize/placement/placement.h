@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <optional>
 #include <string>
@@ -7,6 +9,7 @@
 
 #include "compiler/fuse/product_form.h"
 #include "octavo/quantize.h"
+#include "quantize/placement/target.h"
 
 namespace octavo::quantization {
 
@@ -39,6 +42,8 @@ struct Product {
     Implicit,
   };
   Padding padding = Padding::None;
+  /// Whether the sum of two neighbouring weights must stay within 8 bits too.
+  bool has_bounded_pairs = false;
 
   /// TensorRT takes only one scale for the weights of a grouped ConvTranspose.
   bool has_channel_scales() const { return !form.geometry.transposed || form.geometry.groups == 1; }
@@ -87,8 +92,15 @@ struct NestedSite {
   int64_t first_channel = 0;
 };
 
+struct Interval {
+  float low = -INFINITY;
+  float high = INFINITY;
+};
+
 /// A float tensor that is quantized.
 struct Site {
+  bool feeds_product() const { return std::ranges::count(readers, Reader::Kind::Product, &Reader::kind) > 0; }
+
   std::string tensor;
   /// The axis that its readers take as channels, and their number; or -1 and 1 if they disagree.
   int64_t axis = -1;
@@ -102,12 +114,48 @@ struct Site {
   std::optional<Source> source;
   std::optional<NormSource> norm;
   std::optional<NestedSite> nested;
+  /// For each sample.
+  int64_t elements = 0;
+  /// Whether it is an output, or is judged as one.
+  bool is_judged = false;
+  /// Values beyond are all alike to the activation that reads it.
+  Interval sensitive;
+  /// Where there are byte layers: the site whose setting it follows, which is the input of a product.
+  std::optional<size_t> leader;
 };
 
-/// Where Q/DQ can go in a float model, by TensorRT's rules. It depends on the graph's structure alone.
+/// A node that the target runs in INT8 only if DQs give its inputs and a Q alone reads its result.
+struct ByteLayer {
+  enum class Kind { Convolution, Arithmetic, Concat, Move };
+
+  Kind kind = Kind::Arithmetic;
+  size_t node = 0;
+  /// For a convolution, which then lists no inputs.
+  size_t product = 0;
+  /// Sites, and for each whether it may be rounded only for this layer's sake.
+  std::vector<size_t> inputs;
+  std::vector<bool> may_round;
+  /// The site of its result. A node with several results is several layers.
+  size_t result = 0;
+  /// A Relu or a Clip before that site, whose work the Q does.
+  std::optional<size_t> activation;
+};
+
+/// A constant matrix whose rows are looked up, such as a vocabulary's embeddings.
+struct Table {
+  std::string constant;
+  Tensor values;
+  /// The nodes that look them up.
+  std::vector<size_t> gathers;
+};
+
+/// Where Q/DQ can go in a float model. It depends on the target and on the graph's structure alone.
 struct Placement {
   std::vector<Product> products;
   std::vector<Site> sites;
+  /// In the graph's order. There are none unless the target needs quantized results.
+  std::vector<ByteLayer> byte_layers;
+  std::vector<Table> tables;
   /// Products that cannot run in INT8.
   std::vector<FloatLayer> declined;
   /// The tensors to judge by: the real outputs, and whatever goes into a part with data-dependent shapes.
@@ -123,6 +171,7 @@ struct Placement {
 using HasRange = std::function<bool(const std::string& tensor)>;
 
 /// `shapes` are those of one batch of `batch` samples.
-Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const HasRange& has_range = {});
+Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const Target& target,
+                const HasRange& has_range = {});
 
 }  // namespace octavo::quantization

@@ -28,7 +28,13 @@ Target Target::parse(std::string_view name) {
   const std::vector<int64_t> release = release_numbers(name);
   const auto number = [&](size_t i, int64_t fallback) { return i < release.size() ? release[i] : fallback; };
   if (name == "native") {
-    target.allows_zero_points = true;
+    target.rules = Rules::None;
+    target.allows_zero_points = target.gathers_bytes = true;
+  } else if (name == "onnxruntime") {
+    target.rules = Rules::OnnxRuntime;
+    target.allows_zero_points = target.gathers_bytes = true;
+    target.needs_quantized_results = target.adds_pairs_in_16_bits = true;
+    target.smoothing_budget = 0.1;
   } else if (name == "tensorrt") {
     target.newest_opset = 20;
   } else if (number(0, 0) == 8 && number(1, 0) == 6) {
@@ -46,7 +52,7 @@ Target Target::parse(std::string_view name) {
   } else {
     fail_input(
         "'{}' is not a target; use tensorrt, tensorrt:8.6, tensorrt:10, tensorrt:11, one release such as "
-        "tensorrt:10.3.0, or native",
+        "tensorrt:10.3.0, onnxruntime, or native",
         name);
   }
   return target;

@@ -16,6 +16,11 @@ bool node_matches(const Node& node, std::string_view pattern) {
          });
 }
 
+bool looks_up(const Graph& model, const Table& table, std::string_view pattern) {
+  return std::ranges::any_of(table.gathers,
+                             [&](size_t node) { return node_matches(model.nodes[node], pattern); });
+}
+
 // A node's name may hold commas too, so a text that matches as it is stays whole.
 std::vector<std::string> split_at_commas(const Graph& model, std::span<const std::string> texts) {
   std::vector<std::string> patterns;
@@ -44,7 +49,8 @@ std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Pl
         kept.emplace(reader.product, fmt::format("--keep-float {}", pattern));
       }
     }
-    if (matched) continue;
+    const auto is_named = [&](const Table& table) { return looks_up(model, table, pattern); };
+    if (matched || std::ranges::any_of(placement.tables, is_named)) continue;
     if (std::ranges::none_of(model.nodes, [&](const Node& node) { return node_matches(node, pattern); })) {
       const Node& example = model.nodes[placement.products.at(0).node];
       fail_input(
@@ -55,6 +61,12 @@ std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Pl
     log_notice("--keep-float '{}' changes nothing: those nodes have no Q/DQ of their own", pattern);
   }
   return kept;
+}
+
+void drop_tables_kept_by_hand(const Graph& model, Placement& placement,
+                              std::span<const std::string> patterns) {
+  for (const std::string& pattern : split_at_commas(model, patterns))
+    std::erase_if(placement.tables, [&](const Table& table) { return looks_up(model, table, pattern); });
 }
 
 Recipe keep_cheapest_in_float(Quantizer& quantizer, Judge& judge, const Recipe& recipe,

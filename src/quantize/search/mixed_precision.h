@@ -10,6 +10,9 @@ namespace octavo::quantization {
 /// that matches no node.
 std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Placement& placement,
                                                     std::span<const std::string> patterns);
+/// Takes from the placement the tables whose Gather those patterns name.
+void drop_tables_kept_by_hand(const Graph& model, Placement& placement,
+                              std::span<const std::string> patterns);
 
 /// Moves products to float, those that do most harm for their work first, until `meets_target`; then moves
 /// back any that turn out not to be needed. At least one group always stays in INT8, so the target may still
