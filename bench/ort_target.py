@@ -1,9 +1,10 @@
-"""Compares INT8 files on ONNX Runtime's own CPU kernels with the file that its quantizer makes.
+"""Compares INT8 files on ONNX Runtime's own CPU kernels with the files that its quantizer makes.
 
     bench/ort_target.py model.onnx model.int8.onnx --data calibration.npy --val others.npy --batch 1 --threads 1
 
 The arrays are preprocessed samples; a model with several inputs takes .npz files. ONNX Runtime's quantizer runs with
-MinMax ranges and scales by channel, and its file is kept beside the float model. Each file's SQNR is given twice: as
+MinMax ranges and scales by channel, once with unsigned activations and once with signed ones, which are its default.
+Those files are kept beside the float model, and times are relative to the first. Each file's SQNR is given twice: as
 ONNX Runtime runs it by default, and literally, with its graph optimisations off.
 """
 
@@ -36,8 +37,8 @@ class Reader:
         self.get_next = partial(next, iter(feeds), None)
 
 
-def quantize_with_peer(model: Path, data: Path) -> Path:
-    out = model.with_suffix(".ort-minmax.onnx")
+def quantize_with_peer(model: Path, data: Path, activations: str) -> Path:
+    out = model.with_suffix(f".ort-{activations}.onnx")
     if not out.exists():
         source = onnx.load(model)
         # Scales by channel need opset 13.
@@ -46,7 +47,8 @@ def quantize_with_peer(model: Path, data: Path) -> Path:
         with tempfile.TemporaryDirectory() as folder:
             prepared = Path(folder, "prepared.onnx")
             quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
-            quantization.quantize_static(prepared, out, Reader(load_feeds(data, model, 1)), per_channel=True)
+            reader, kind = Reader(load_feeds(data, model, 1)), quantization.QuantType[activations]
+            quantization.quantize_static(prepared, out, reader, per_channel=True, activation_type=kind)
     return out
 
 
@@ -79,7 +81,7 @@ def main() -> None:
     add_options(parser)
     args = parser.parse_args()
 
-    models = [quantize_with_peer(args.float, args.data), *args.int8]
+    models = [quantize_with_peer(args.float, args.data, kind) for kind in ("QUInt8", "QInt8")] + args.int8
     feeds = load_feeds(args.val, args.float, 1)
     print(f"{processor_name()}, ONNX Runtime {ort.__version__}, {args.threads} threads")
     print("INT8 products  float Conv   SQNR  literal  model")

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "quantize/encoding/half_remainder.h"
-#include "quantize/encoding/map_budget.h"
 #include "quantize/recovery/bias_correction.h"
 
 namespace octavo::quantization {
@@ -16,9 +15,6 @@ Quantizer::Quantizer(const Graph& model, const Placement& placement, const Calib
       calibration_(calibration),
       cache_(std::move(cache)),
       target_(std::move(target)),
-      may_add_factor_(target_.smoothing_budget
-                          ? sites_worth_a_pass(placement, calibration.statistics, *target_.smoothing_budget)
-                          : std::vector(placement.sites.size(), true)),
       byte_encoder_(model, placement, calibration.statistics),
       weights_(placement.products.size()) {}
 
@@ -31,15 +27,19 @@ const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
                                     : SiteEncoding{plain_encoding(site, {cache_.at(site.tensor)})};
 }
 
+bool Quantizer::may_add_factor(size_t id, const Recipe& recipe) const {
+  return !placement_.sites[id].ends_convolution && !recipe.folded_only.contains(id);
+}
+
 bool Quantizer::buys_smoothing(size_t id, const Recipe& recipe) const {
-  return may_add_factor_[id] && recipe.setting_of(id).smoothing > 0;
+  return may_add_factor(id, recipe) && recipe.setting_of(id).smoothing > 0;
 }
 
 EncodingQuestion Quantizer::question_for(size_t id, const Recipe& recipe) const {
   const Site& site = placement_.sites[id];
   EncodingQuestion question{
       id, recipe.setting_of(id), {}, site.source && !recipe.in_float.contains(site.source->product)};
-  question.may_add_factor = may_add_factor_[id];
+  question.may_add_factor = may_add_factor(id, recipe);
   question.may_add_offset = !target_.smoothing_budget;
   for (const Reader& reader : site.readers) {
     // One scale in front of a pool or a gate would wipe out the small channels that smoothing after it is to

@@ -45,6 +45,7 @@ class Quantizer {
   const SiteEncoding& encoding_for(const EncodingQuestion& question);
   /// Null if the site is not quantized.
   const SiteEncoding* final_encoding(size_t id, const Recipe& recipe, NestingEncodings& nesting);
+  bool may_add_factor(size_t id, const Recipe& recipe) const;
   bool buys_smoothing(size_t id, const Recipe& recipe) const;
   SiteUse use_of(size_t id, const Recipe& recipe, NestingEncodings& nesting);
   /// `bytes` is null unless everything reads the site through one Q/DQ.
@@ -59,8 +60,6 @@ class Quantizer {
   const Calibration& calibration_;
   calibrate::CacheScales cache_;
   Target target_;
-  /// By site, whether its smoothing may cost nodes.
-  std::vector<bool> may_add_factor_;
   std::map<EncodingQuestion, SiteEncoding> encodings_;
   ByteEncoder byte_encoder_;
   /// By product, the most recently used first.

@@ -40,6 +40,8 @@ struct Recipe {
   SiteSetting sites;
   /// Exceptions, by site.
   std::map<size_t, SiteSetting> refined;
+  /// Sites that are smoothed only if that needs no node.
+  std::set<size_t> folded_only;
   WeightSetting weights;
   bool bias_correction = false;
   /// Products that stay in float, with the reason.

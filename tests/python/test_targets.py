@@ -191,8 +191,8 @@ def test_an_embedding_table_is_stored_and_gathered_as_bytes(octavo, tmp_path, ta
     assert sqnr(exact, rounded) == pytest.approx(record["sqnr_db"], abs=0.2)
     for device in ("cpu", "h100"):
         plan = octavo.json("inspect", "int8.onnx", "--for", device, "--strict")
-        tables = [text for layer in plan["layers"] for text in map(str, layer["inputs"]) if "4096x64" in text]
-        assert plan["host_steps"] == 0 and len(tables) == 1 and "int8" in tables[0]
+        tables = [read["type"] for layer in plan["layers"] for read in layer["inputs"] if read["shape"] == [4096, 64]]
+        assert plan["host_steps"] == 0 and tables == ["int8"]
 
 
 @pytest.mark.parametrize(

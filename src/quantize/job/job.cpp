@@ -17,6 +17,7 @@
 #include "quantize/metadata.h"
 #include "quantize/phase.h"
 #include "quantize/search/mixed_precision.h"
+#include "quantize/search/smoothing_budget.h"
 #include "quantize/search/tables.h"
 
 namespace octavo::quantization {
@@ -65,7 +66,9 @@ class QuantizeJob {
       return settings_.methods.empty() ? default_recipe(problem_.start, settings_.steps) : problem_.start;
     }
     announce_phase(fmt::format("Trying recipes on {} samples", judge().size()));
-    Search search(quantizer, judge(), problem_.start);
+    const bool smooths = settings_.methods.empty() && settings_.steps.smoothing;
+    Search search(quantizer, judge(),
+                  smooths ? within_smoothing_budget(quantizer, judge(), problem_.start) : problem_.start);
     if (settings_.methods.empty()) {
       search.run(settings_.steps);
     } else {

@@ -63,6 +63,7 @@ class ByteLayerFinder {
     for (Found& found : found_) {
       for (const std::string& input : found.inputs) found.layer.inputs.push_back(site_for(input));
       found.layer.result = site_for(found.result);
+      placement_.sites[found.layer.result].ends_convolution = found.layer.kind == Kind::Convolution;
       placement_.byte_layers.push_back(std::move(found.layer));
     }
     for (Site& site : placement_.sites) site.leader = leader_of(site.tensor);

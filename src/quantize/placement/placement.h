@@ -118,6 +118,8 @@ struct Site {
   int64_t elements = 0;
   /// Whether it is an output, or is judged as one.
   bool is_judged = false;
+  /// Whether it is the result of a convolution that needs its Q next, with no map between.
+  bool ends_convolution = false;
   /// Values beyond are all alike to the activation that reads it.
   Interval sensitive;
   /// Where there are byte layers: the site whose setting it follows, which is the input of a product.
