@@ -46,7 +46,8 @@ def quantize_with_peer(model: Path, data: Path, activations: str) -> Path:
             source = onnx.version_converter.convert_version(source, 13)
         with tempfile.TemporaryDirectory() as folder:
             prepared = Path(folder, "prepared.onnx")
-            quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
+            onnx.save(source, prepared)
+            quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
             reader, kind = Reader(load_feeds(data, model, 1)), quantization.QuantType[activations]
             quantization.quantize_static(prepared, out, reader, per_channel=True, activation_type=kind)
     return out
