@@ -2,8 +2,8 @@
 
 #include "graph/qdq.h"
 #include "inspect/lint_rules.h"
+#include "inspect/onnxruntime_kernels.h"
 #include "inspect/weight_pairs.h"
-#include "tensor/convert.h"
 
 // What ONNX Runtime's CPU provider would run in float, or inexactly.
 
@@ -15,16 +15,6 @@ constexpr Rule kFloatResult{false, "float-result",
                             "quantize with --target onnxruntime"};
 constexpr Rule kSaturation{false, "saturation", "a layer's sums can saturate on an x86 CPU without VNNI",
                            "quantize with --target onnxruntime, or set session.x64quantprecision to 1"};
-
-// A Q moves in front of a MaxPool, and stands in for a ReLU if its least value is 0.
-bool goes_to_quantize(const Node& conv, const Linter& linter) {
-  const Node* next = linter.sole_consumer(conv.outputs[0]);
-  const bool rectifies = next && (next->op == "Relu" || next->op == "Clip");
-  if (rectifies) next = linter.sole_consumer(next->outputs[0]);
-  if (next && next->op == "MaxPool") next = linter.sole_consumer(next->outputs[0]);
-  const auto grid = next && next->op == kQuantize ? tensor_scale_of(*next, linter.graph()) : std::nullopt;
-  return grid && (!rectifies || grid->zero_point == (grid->type == DType::Int8 ? INT8_MIN : 0));
-}
 
 bool can_saturate(const Node& node, const Tensor& weights) {
   if (weights.type() != DType::Int8 || weights.rank() < 2 || weights.size() == 0) return false;
@@ -52,7 +42,7 @@ std::vector<Finding> lint_for_onnxruntime(const Graph& model) {
     const Node* weights = is_linear(node) ? linter.producer(node.inputs[1], kDequantize) : nullptr;
     if (!weights || node.op == "ConvTranspose" || !linter.dequantize_behind(node.inputs[0])) continue;
     const Tensor* stored = model.constant(weights->inputs[0]);
-    if (node.op == "Conv" && !goes_to_quantize(node, linter)) {
+    if (node.op == "Conv" && !fusable_quantize(node, linter)) {
       linter.flag(kFloatResult, node);
     } else if (stored && can_saturate(node, *stored)) {
       linter.flag(kSaturation, node);

@@ -27,20 +27,16 @@ const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
                                     : SiteEncoding{plain_encoding(site, {cache_.at(site.tensor)})};
 }
 
-bool Quantizer::may_add_factor(size_t id, const Recipe& recipe) const {
-  return !placement_.sites[id].ends_convolution && !recipe.folded_only.contains(id);
-}
-
 bool Quantizer::buys_smoothing(size_t id, const Recipe& recipe) const {
-  return may_add_factor(id, recipe) && recipe.setting_of(id).smoothing > 0;
+  return !placement_.sites[id].ends_convolution && recipe.setting_of(id).smoothing > 0;
 }
 
 EncodingQuestion Quantizer::question_for(size_t id, const Recipe& recipe) const {
   const Site& site = placement_.sites[id];
   EncodingQuestion question{
       id, recipe.setting_of(id), {}, site.source && !recipe.in_float.contains(site.source->product)};
-  question.may_add_factor = may_add_factor(id, recipe);
-  question.may_add_offset = !target_.smoothing_budget;
+  question.may_add_factor = !site.ends_convolution;
+  question.may_add_offset = !target_.needs_quantized_results;
   for (const Reader& reader : site.readers) {
     // One scale in front of a pool or a gate would wipe out the small channels that smoothing after it is to
     // save.

@@ -45,7 +45,6 @@ class Quantizer {
   const SiteEncoding& encoding_for(const EncodingQuestion& question);
   /// Null if the site is not quantized.
   const SiteEncoding* final_encoding(size_t id, const Recipe& recipe, NestingEncodings& nesting);
-  bool may_add_factor(size_t id, const Recipe& recipe) const;
   bool buys_smoothing(size_t id, const Recipe& recipe) const;
   SiteUse use_of(size_t id, const Recipe& recipe, NestingEncodings& nesting);
   /// `bytes` is null unless everything reads the site through one Q/DQ.

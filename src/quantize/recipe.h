@@ -40,8 +40,6 @@ struct Recipe {
   SiteSetting sites;
   /// Exceptions, by site.
   std::map<size_t, SiteSetting> refined;
-  /// Sites that are smoothed only if that needs no node.
-  std::set<size_t> folded_only;
   WeightSetting weights;
   bool bias_correction = false;
   /// Products that stay in float, with the reason.
@@ -52,6 +50,8 @@ struct Recipe {
   const SiteSetting& setting_of(size_t site) const {
     return refined.contains(site) ? refined.at(site) : sites;
   }
+  void set(size_t site, const SiteSetting& setting);
+  bool operator==(const Recipe&) const = default;
   std::string name() const;
 };
 

@@ -40,6 +40,14 @@ Settings::Settings(const QuantizeOptions& options)
       writes_fp16(engine::parse_float_type(options.device.float_type) == engine::FloatType::Fp16),
       records_half_ranges(engine::parse_float_type(options.device.float_type) == engine::FloatType::Auto) {
   check_outputs(options);
+  if (options.max_slowdown) {
+    if (!(*options.max_slowdown >= 0 && std::isfinite(*options.max_slowdown)))
+      fail_input("--max-slowdown takes a percentage of 0 or more, not {}", *options.max_slowdown);
+    budget = {*options.max_slowdown, true};
+  } else if (!has_accuracy_target()) {
+    budget = {.is_firm = target.has_own_prices};
+  }
+  if (has_accuracy_target()) steps.float_layers = false;
   if (writes_fp16 && target.newest_opset > 0 && target.newest_opset < passes::kHalfQdqOpset) {
     fail_input("--float-type fp16 needs opset {}, and target {} reads up to {}", passes::kHalfQdqOpset,
                target.name, target.newest_opset);
@@ -48,6 +56,8 @@ Settings::Settings(const QuantizeOptions& options)
     fail_input(
         "--float-type fp16 checks for overflow, which a cache's clipped ranges would hide; give --data or "
         "--stats");
+  if (target.has_own_prices && !options.planned_for.empty() && options.planned_for != "cpu")
+    fail_input("target {} is for a CPU, so it cannot go with --for {}", target.name, options.planned_for);
   if (writes_fp16 && target.needs_quantized_results)
     fail_input("--float-type fp16 gives the scales the type FP16, and target {} fuses only Q/DQ in FP32",
                target.name);

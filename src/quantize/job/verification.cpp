@@ -28,6 +28,8 @@ void advise(const Problem& problem, QuantizeResult& result) {
   if (!result.warnings.empty()) advice.emplace_back("putting right what the warnings name");
   if (!settings.methods.empty() || !problem.options.cache.empty())
     advice.emplace_back("--method auto with --data, which searches for a better recipe");
+  if (problem.options.max_slowdown && settings.methods.empty())
+    advice.emplace_back("a larger --max-slowdown, or none");
   if (!settings.has_accuracy_target())
     advice.emplace_back(
         "--min-sqnr 25, or --keep-float with those layers, to leave the harmful ones in float");
@@ -104,7 +106,7 @@ void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {
   constexpr size_t kMostBlamed = 5;
   if (!is_worth_blaming(problem, result)) return;
-  announce_phase("Finding the harmful layers");
+  begin_phase(Phase::Blaming, "Finding the harmful layers");
   const std::vector<comparison::Blame> blamed = comparison::blame_layers(
       comparison::with_outputs(problem.model, problem.placement.judged),
       compiler::prepare(comparison::with_outputs(quantized, problem.placement.judged)),

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "compiler/fuse/pointwise_steps.h"
+#include "inspect/onnxruntime_kernels.h"
 #include "ops/registry.h"
 #include "tensor/shape.h"
 
@@ -13,13 +14,9 @@ namespace {
 
 using Kind = ByteLayer::Kind;
 
-// The operators for which ONNX Runtime has a kernel from bytes to bytes.
 std::optional<Kind> byte_kind_of(const Node& node) {
-  static const std::set<std::string_view> arithmetic{"Add",       "Mul",         "Sigmoid",
-                                                     "LeakyRelu", "AveragePool", "GlobalAveragePool"};
-  if (node.op == "Concat") return Kind::Concat;
-  if (ops::only_moves_data(node)) return Kind::Move;
-  return arithmetic.contains(node.op) ? std::optional(Kind::Arithmetic) : std::nullopt;
+  if (!inspection::has_byte_kernel(node)) return std::nullopt;
+  return node.op == "Concat" ? Kind::Concat : ops::only_moves_data(node) ? Kind::Move : Kind::Arithmetic;
 }
 
 // The transcendental functions are within 0.007 of their limits there.

@@ -16,7 +16,6 @@
 #include "quantize/placement/judged.h"
 #include "quantize/placement/nested_sites.h"
 #include "quantize/placement/norm_source.h"
-#include "tensor/shape.h"
 
 namespace octavo::quantization {
 namespace {
@@ -58,7 +57,6 @@ class Placer {
     } else {
       find_nested_sites(placement_.sites, index_, facts_);
     }
-    for (Site& site : placement_.sites) site.elements = element_count(facts_.shape(site.tensor)) / batch_;
     if (!target_.needs_float_weights) placement_.tables = find_tables(index_, placement_.products);
     return std::move(placement_);
   }

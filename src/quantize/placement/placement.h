@@ -114,8 +114,6 @@ struct Site {
   std::optional<Source> source;
   std::optional<NormSource> norm;
   std::optional<NestedSite> nested;
-  /// For each sample.
-  int64_t elements = 0;
   /// Whether it is an output, or is judged as one.
   bool is_judged = false;
   /// Whether it is the result of a convolution that needs its Q next, with no map between.

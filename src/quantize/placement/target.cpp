@@ -34,7 +34,7 @@ Target Target::parse(std::string_view name) {
     target.rules = Rules::OnnxRuntime;
     target.allows_zero_points = target.gathers_bytes = true;
     target.needs_quantized_results = target.adds_pairs_in_16_bits = true;
-    target.smoothing_budget = 0.1;
+    target.has_own_prices = true;
   } else if (name == "tensorrt") {
     target.newest_opset = 20;
   } else if (number(0, 0) == 8 && number(1, 0) == 6) {

@@ -29,8 +29,9 @@ struct Target {
   bool adds_pairs_in_16_bits = false;
   /// Whether a table's DQ goes after its Gather, so that only the rows that are looked up become floats.
   bool gathers_bytes = false;
-  /// The share of the model's time that may go to smoothing which cannot be folded; nothing if that is fused.
-  std::optional<double> smoothing_budget;
+  /// Whether recipes are priced as ONNX Runtime's CPU provider runs them, and not as Octavo's engine does.
+  /// INT8 gains so little there that the default budget of time never gives way.
+  bool has_own_prices = false;
   /// The newest opset that all of its releases read, and that any does; 0 for no limit.
   int64_t newest_opset = 0, last_opset = 0;
   /// As a calibration cache's header gives it.
