@@ -62,7 +62,7 @@ def test_onnx_runtime_fuses_every_product_and_computes_what_the_verdict_says(oct
     source = onnx.load(make(tmp_path / "float.onnx"))
     samples(tmp_path / "x.npy")
     x = samples(tmp_path / "fresh.npy", 32, seed=9)
-    record = octavo.json(*FOR_ORT, "--method", method, "--val", "fresh.npy")
+    record = octavo.json(*FOR_ORT, "--method", method, "--val", "fresh.npy", "--skip", "float-layers")
     onnx.checker.check_model(tmp_path / "int8.onnx", full_check=True)
     assert onnx.load(tmp_path / "int8.onnx").graph.output == source.graph.output
 
@@ -111,10 +111,24 @@ def test_uneven_channels_are_smoothed_on_both_sides_of_an_activation(octavo, tmp
     net.save(tmp_path / "float.onnx", net.conv(net.op("Relu", x), 96, 16))
     samples(tmp_path / "x.npy")
     naive = octavo.json(*FOR_ORT, "--method", "max", "--force", status=None)["sqnr_db"]
-    octavo(*FOR_ORT)
+    octavo(*FOR_ORT, "--skip", "float-layers", "--max-slowdown", 50)
     fresh = samples(tmp_path / "fresh.npy", 32, seed=9)
     y, ops = optimised(tmp_path / "int8.onnx", fresh)
     assert ops["QLinearConv"] == 3 and sqnr(literal(tmp_path / "float.onnx", fresh), y) > max(naive + 10, 25)
+
+
+def test_a_recipe_is_priced_by_the_passes_that_it_costs_onnx_runtime(octavo, tmp_path):
+    net = Net()
+    gain = np.geomspace(1, 300, 16)
+    x = silu(net, net.conv("x", 3, 16, 1, gain=gain))
+    net.save(tmp_path / "float.onnx", net.op("Conv", x, net.rng.standard_normal((4, 16, 1, 1)) / gain[:, None, None]))
+    x = samples(tmp_path / "x.npy")
+
+    def multiplications_in_float(*options):
+        octavo(*FOR_ORT, "--skip", "float-layers", "--force", *options, status=None)
+        return optimised(tmp_path / "int8.onnx", x)[1]["Mul"]
+
+    assert multiplications_in_float() == 0 and multiplications_in_float("--max-slowdown", 300) >= 2
 
 
 def test_onnx_runtime_leaves_a_layer_that_is_kept_in_float_alone(octavo, tmp_path):
@@ -138,6 +152,7 @@ def test_options_that_would_keep_onnx_runtime_from_fusing_are_refused(octavo, tm
     samples(tmp_path / "x.npy")
     octavo(*QUANTIZE, "--method", "max", "--save-cache", "ranges.cache")
     assert "only Q/DQ in FP32" in octavo(*FOR_ORT, "--float-type", "fp16", status=2).stderr
+    assert "is for a CPU" in octavo(*FOR_ORT, "--for", "h100", status=2).stderr
     assert "symmetric ranges" in octavo(*FOR_ORT, "--cache", "ranges.cache", status=2).stderr
 
 
