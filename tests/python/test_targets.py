@@ -124,11 +124,12 @@ def test_a_recipe_is_priced_by_the_passes_that_it_costs_onnx_runtime(octavo, tmp
     net.save(tmp_path / "float.onnx", net.op("Conv", x, net.rng.standard_normal((4, 16, 1, 1)) / gain[:, None, None]))
     x = samples(tmp_path / "x.npy")
 
-    def multiplications_in_float(*options):
+    def gates_on_bytes(*options):
         octavo(*FOR_ORT, "--skip", "float-layers", "--force", *options, status=None)
-        return optimised(tmp_path / "int8.onnx", x)[1]["Mul"]
+        return optimised(tmp_path / "int8.onnx", x)[1]["QLinearSigmoid"]
 
-    assert multiplications_in_float() == 0 and multiplications_in_float("--max-slowdown", 300) >= 2
+    # Smoothing would gain much, but takes the activation from bytes to floats.
+    assert (gates_on_bytes(), gates_on_bytes("--max-slowdown", 300)) == (1, 0)
 
 
 def test_onnx_runtime_leaves_a_layer_that_is_kept_in_float_alone(octavo, tmp_path):
