@@ -1,6 +1,6 @@
 """Compares INT8 files on ONNX Runtime's own CPU kernels with the files that its quantizer makes.
 
-    bench/ort_target.py model.onnx model.int8.onnx --data calibration.npy --val others.npy --batch 1 --threads 1
+    python bench/ort_target.py model.onnx model.int8.onnx --data calibration.npy --val others.npy --batch 1 --threads 1
 
 The arrays are preprocessed samples; a model with several inputs takes .npz files. ONNX Runtime's quantizer runs with
 MinMax ranges and scales by channel, once with unsigned activations and once with signed ones, which are its default.
@@ -13,7 +13,6 @@ import tempfile
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -53,7 +52,7 @@ def quantize_with_peer(model: Path, data: Path, activations: str) -> Path:
     return out
 
 
-def open_session(model: Path, threads: int, optimised: Path | None) -> Any:
+def open_session(model: Path, threads: int, optimised: Path | None) -> ort.InferenceSession:
     """Without a path to save the optimised graph at, it runs every node as it is written."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
@@ -65,7 +64,7 @@ def open_session(model: Path, threads: int, optimised: Path | None) -> Any:
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def first_outputs(session: Any, feeds: list[Feed]) -> np.ndarray:
+def first_outputs(session: ort.InferenceSession, feeds: list[Feed]) -> np.ndarray:
     return np.concatenate([session.run(None, feed)[0] for feed in feeds]).astype(np.float64)
 
 
