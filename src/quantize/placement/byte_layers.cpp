@@ -1,6 +1,7 @@
 #include "quantize/placement/byte_layers.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -138,12 +139,12 @@ class ByteLayerFinder {
   void drop_unwanted() {
     std::set<std::string> wanted;
     std::vector<Found> kept;
-    for (auto found = found_.rbegin(); found != found_.rend(); ++found) {
-      if (found->layer.kind != Kind::Convolution && !site_of_.contains(found->result) &&
-          !wanted.contains(found->result))
+    for (Found& found : std::views::reverse(found_)) {
+      if (found.layer.kind != Kind::Convolution && !site_of_.contains(found.result) &&
+          !wanted.contains(found.result))
         continue;
-      wanted.insert(found->inputs.begin(), found->inputs.end());
-      kept.push_back(std::move(*found));
+      wanted.insert(found.inputs.begin(), found.inputs.end());
+      kept.push_back(std::move(found));
     }
     found_.assign(kept.rbegin(), kept.rend());
   }
