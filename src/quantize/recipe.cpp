@@ -11,11 +11,17 @@ std::string SiteSetting::name() const {
   return text;
 }
 
+void Recipe::set(size_t site, const SiteSetting& setting) {
+  refined[site] = setting;
+  if (setting == sites) refined.erase(site);
+}
+
 std::string Recipe::name() const {
   std::string text = sites.name();
   if (bias_correction) text += ", bias correction";
   if (weights.clipping) text += ", weight clipping";
   if (weights.compensated_rounding) text += ", compensated rounding";
+  if (!tables.empty()) text += ", embedding tables";
   if (!refined.empty()) text += fmt::format(", {} refined", refined.size());
   if (!in_float.empty()) text += fmt::format(", {} in float", in_float.size());
   return text;

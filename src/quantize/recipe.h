@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <map>
+#include <set>
 #include <string>
 
 #include "calibrate/range_method.h"
@@ -43,10 +44,14 @@ struct Recipe {
   bool bias_correction = false;
   /// Products that stay in float, with the reason.
   std::map<size_t, std::string> in_float;
+  /// The embedding tables that are INT8.
+  std::set<size_t> tables;
 
   const SiteSetting& setting_of(size_t site) const {
     return refined.contains(site) ? refined.at(site) : sites;
   }
+  void set(size_t site, const SiteSetting& setting);
+  bool operator==(const Recipe&) const = default;
   std::string name() const;
 };
 

@@ -14,9 +14,19 @@
 #include "tasks/batch_axis.h"
 
 namespace octavo::quantization {
+namespace {
+
+bool has_open_batch(const Port& port) {
+  return port.shape && !port.shape->empty() && port.shape->front() == kDynamic;
+}
+
+}  // namespace
 
 Problem::Problem(const QuantizeOptions& given, const Settings& parsed, std::vector<std::string>& warnings)
     : options(given), settings(parsed), device(engine::open_device(options.device)) {
+  priced_device = options.planned_for.empty() ? std::make_shared<engine::Device>(device->primary.backend)
+                                              : engine::open_planning_device(options.planned_for);
+  priced_device->float_type = device->float_type;
   // The float model is the truth, and must not overflow itself.
   if (settings.writes_fp16) device->float_type = engine::FloatType::Auto;
   load_model(warnings);
@@ -91,16 +101,18 @@ void Problem::place_qdq(const HasRange& has_range) {
         shapes[port.name].front() = port.shape->front();
     }
   }
+  is_batch_open = !holds_calls && std::ranges::all_of(model.inputs, has_open_batch);
   with_context(options.model, [&] {
     shapes = engine::complete_shapes(model.inputs, shapes, 1);
     const Shape& first = shapes.at(model.inputs[0].name);
-    placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0], has_range);
+    placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0], settings.target, has_range);
     if (placement.products.empty() && placement.declined.empty())
       fail_input("it has no convolution or matrix product, so nothing would run in INT8");
     if (placement.products.empty())
       fail_input("none of its layers can run in INT8; for '{}', {}", placement.declined[0].name,
                  placement.declined[0].reason);
     start.in_float = products_kept_by_hand(model, placement, options.keep_float);
+    drop_tables_kept_by_hand(model, placement, options.keep_float);
   });
   for (const auto& [output, decibels] : options.min_sqnr_db) {
     if (!output.empty() && std::ranges::count(placement.judged, output) == 0)
