@@ -45,7 +45,7 @@ Settings::Settings(const QuantizeOptions& options)
       fail_input("--max-slowdown takes a percentage of 0 or more, not {}", *options.max_slowdown);
     budget = {*options.max_slowdown, true};
   } else if (!has_accuracy_target()) {
-    budget.emplace();
+    budget = {.is_firm = target.has_own_prices};
   }
   if (has_accuracy_target()) steps.float_layers = false;
   if (writes_fp16 && target.newest_opset > 0 && target.newest_opset < passes::kHalfQdqOpset) {
@@ -56,6 +56,14 @@ Settings::Settings(const QuantizeOptions& options)
     fail_input(
         "--float-type fp16 checks for overflow, which a cache's clipped ranges would hide; give --data or "
         "--stats");
+  if (target.has_own_prices && !options.planned_for.empty() && options.planned_for != "cpu")
+    fail_input("target {} is for a CPU, so it cannot go with --for {}", target.name, options.planned_for);
+  if (writes_fp16 && target.needs_quantized_results)
+    fail_input("--float-type fp16 gives the scales the type FP16, and target {} fuses only Q/DQ in FP32",
+               target.name);
+  if (!options.cache.empty() && target.needs_quantized_results)
+    fail_input("a cache holds symmetric ranges, and target {} needs others; give --data or --stats",
+               target.name);
   if (options.data.path.empty() && calibrates) fail_input("give --data, the samples to calibrate on");
   if (!options.cache.empty() && (!options.statistics.empty() || !methods.empty() ||
                                  !options.save_statistics.empty() || !options.save_cache.empty())) {

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/thread_limit.h"
 #include "engine/engine.h"
+#include "inspect/onnxruntime_kernels.h"
+#include "passes/pipeline.h"
 #include "quantize/metadata.h"
 
 namespace octavo::quantization {
@@ -50,7 +52,7 @@ Pricer::Pricer(Quantizer& quantizer, const engine::Device& device, NamedShapes s
       shapes_(shapes) {
   device_->float_type = device.float_type;
   const Recipe plain;
-  if (!device.backend().is_host() && is_batch_open) {
+  if (!device.backend().is_host() && is_batch_open && !quantizer.target().has_own_prices) {
     batch_ = kGpuBatch;
     for (auto& [input, shape] : shapes_) shape.front() = batch_;
     try {
@@ -68,6 +70,11 @@ Pricer::Pricer(Quantizer& quantizer, const engine::Device& device, NamedShapes s
 }
 
 double Pricer::planned_ms(const Graph& model) const {
+  if (quantizer_.target().has_own_prices) {
+    Graph sized = model;
+    passes::specialise(sized, shapes_);
+    return inspection::estimate_onnxruntime_ms(sized, ops::infer_types(sized));
+  }
   const auto plan = engine::Engine(model, device_).plan(shapes_);
   double total = 0;
   for (const runtime::Step& step : plan->steps) total += step.estimated_ms;

@@ -20,7 +20,9 @@ class Pricer {
   double plain_ms() const { return plain_ms_; }
 
   const NamedShapes& shapes() const { return shapes_; }
-  std::string device_label() const { return device_->label(); }
+  std::string device_label() const {
+    return quantizer_.target().has_own_prices ? "one thread of ONNX Runtime" : device_->label();
+  }
 
  private:
   double planned_ms(const Graph& model) const;
