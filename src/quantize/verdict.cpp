@@ -93,8 +93,9 @@ std::vector<std::string> Requirements::failures(const Evaluation& evaluation) co
   for (const auto& [name, scores] : evaluation.outputs) {
     const auto target = target_for(name);
     if (scores.sqnr_db && *scores.sqnr_db < target.value_or(kFloorDb)) {
+      // Rounded down, or a near miss would seem to equal the bound.
       found.push_back(fmt::format("output '{}' has an SQNR of {:.1f} dB, under {} of {} dB", name,
-                                  *scores.sqnr_db, target ? "the target" : "the floor",
+                                  std::floor(10 * *scores.sqnr_db) / 10, target ? "the target" : "the floor",
                                   target.value_or(kFloorDb)));
     }
     if (scores.spread && *scores.spread < kLeastSpread) {
