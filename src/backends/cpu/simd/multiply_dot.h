@@ -135,7 +135,7 @@ void multiply_dot(const Product& product) {
 }
 
 template <class Tiles, bool kMayFinish = true>
-consteval Multiplier dot_multiplier() {
+consteval Multiplier dot_multiplier() noexcept {
   return {.lanes = kLanes,
           .panel_vectors = kPanelVectors,
           .step_bytes = Tiles::kStepBytes,
