@@ -33,7 +33,11 @@ def race(subject: Subject, batch: int, args: argparse.Namespace) -> float | None
     ours = open_octavo(subject.quantized, feed, args.threads)
     if take_turn(ours, args.turn) > args.limit:
         return None
-    theirs = [PEERS[peer](peer_file(subject, peer), feed, args.threads) for peer in args.peers]
+    try:
+        theirs = [PEERS[peer](peer_file(subject, peer), feed, args.threads) for peer in args.peers]
+    except Exception as error:  # One model's failure should not cost the others' rows.
+        print(f"{subject.name} is left out, because a peer failed: {error}", file=sys.stderr)
+        return None
     medians, ratios = take_turns([ours, *theirs], args.rounds, args.turn)
     ratio, low, high = min(map(tuple, ratios[1:]))
     print_row(subject.name, str(batch), *(f"{ms:.1f}" for ms in medians), f"{ratio:.2f}", f"{low:.2f} to {high:.2f}")
