@@ -15,7 +15,7 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PROGRAMS ?=
-CUDA_TARGETS ?= 75-real;80-real;86-real;87-real;89-real;90-real;100-real;120
+CUDA_TARGETS ?= all
 
 VENV := .venv
 NINJA := ninja -C $(BUILD) -j $(JOBS)
@@ -46,7 +46,8 @@ demo: configure
 test: export OMP_WAIT_POLICY = passive
 test: everything $(VENV)/test.installed
 	@scripts/install_packages.sh browser
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress --output-junit ctest.xml
+	PATH=$$(echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/bin):$$PATH \
+	    ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress --output-junit ctest.xml
 	OCTAVO=$(abspath $(BUILD))/octavo $(VENV)/bin/pytest --junitxml $(BUILD)/pytest.xml
 
 test-ci: $(VENV)/torch.installed $(VENV)/triton.installed ort-headers test
@@ -63,7 +64,7 @@ test-all: $(VENV)/all.installed lint test-ci demo cuda-targets
 	scripts/test_onednn3.sh
 	scripts/test_arm.sh
 
-# The default targets leave the newer GPUs to their driver's compiler. These need nvcc 12.8 or later.
+# The default targets leave the newer GPUs to their driver's compiler. A wheel has all of these.
 cuda-targets:
 	$(MAKE) configure BUILD=$(BUILD)-cuda CMAKE_FLAGS="$(CMAKE_FLAGS) -DOCTAVO_CUDA_ARCHITECTURES='$(CUDA_TARGETS)'"
 	ninja -C $(BUILD)-cuda -j $(JOBS) octavo_cuda

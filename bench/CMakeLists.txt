@@ -13,3 +13,14 @@ target_link_libraries(bench_pictures PRIVATE octavo_api)
 add_executable(bench_regions regions.cpp)
 octavo_configure(bench_regions)
 target_link_libraries(bench_regions PRIVATE octavo_engine octavo_test_support)
+
+# CUDA is a language of the back end's folder alone.
+if(TARGET octavo_cuda)
+  set(peak ${PROJECT_BINARY_DIR}/bench_mma_peak)
+  add_custom_command(
+    OUTPUT ${peak}
+    COMMAND ${CMAKE_CUDA_COMPILER} -O2 -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_80,code=compute_80
+            -o ${peak} ${CMAKE_CURRENT_SOURCE_DIR}/mma_peak.cu
+    DEPENDS mma_peak.cu)
+  add_custom_target(octavo_mma_peak ALL DEPENDS ${peak})
+endif()

@@ -2,6 +2,7 @@
 // at full size, and then times the whole network, tuned and untuned.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <set>
 
@@ -9,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "gpu_networks.h"
+#include "runtime/rated_device.h"
 #include "runtime/weight_cache.h"
 #include "tensor/dtype.h"
 
@@ -19,13 +21,14 @@ using namespace ir;
 using namespace runtime;
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
-// What an H100 sustains, for the floor.
-constexpr double kMacsPerMicrosecond = 750e6, kBytesPerMicrosecond = 3e6;
-
 class Sweep {
  public:
-  Sweep(const Backend& backend, test::ProgramMaker& maker)
-      : backend_(backend), program_(maker.finish()), stream_(backend.open_stream()), cache_(backend) {
+  Sweep(const Backend& backend, PeakRates peak, test::ProgramMaker& maker)
+      : backend_(backend),
+        peak_(peak),
+        program_(maker.finish()),
+        stream_(backend.open_stream()),
+        cache_(backend) {
     for (const Value& value : program_.values) {
       buffers_.push_back(backend.allocate(value.byte_size()));
       addresses_.push_back(buffers_.back().data());
@@ -47,6 +50,12 @@ class Sweep {
 
   /// Returns whether every tactic agreed.
   bool run() {
+    // So that they compile side by side.
+    for (size_t position = 0; position < program_.layers.size(); ++position) {
+      for (const Tactic& tactic : backend_.tactics(program_, position)) {
+        if (tactic.compile) tactic.compile();
+      }
+    }
     // Every tactic is checked against what the layers give when they run one by one.
     const Kernels trusted = choose([](size_t, const std::vector<Tactic>& tactics) {
       return std::ranges::find(tactics, size_t{1}, &Tactic::layer_count);
@@ -136,6 +145,10 @@ class Sweep {
     std::vector<double> times;
     std::map<ValueId, std::vector<std::byte>> expected;
     for (const Tactic& tactic : backend_.tactics(program_, position)) {
+      if (tactic.compile && !tactic.compile().valid()) {
+        times.push_back(INFINITY);
+        continue;
+      }
       std::string key = tactic.name;
       for (const Layer& layer : layers_of(position, tactic)) key += signature(program_, layer);
       const auto [entry, is_new] = measured_.try_emplace(key);
@@ -189,11 +202,14 @@ class Sweep {
       if (program_.is_needed_from(position + tactic.layer_count, result))
         bytes += program_[result].byte_size();
     }
-    fmt::print("  {:3} {:46}{:8.1f} us, floor {:6.1f}\n", position, tactic.name, time,
-               std::max(macs / kMacsPerMicrosecond, bytes / kBytesPerMicrosecond));
+    const auto at = [](double work, double rate) { return rate > 0 ? work / rate : 0; };
+    fmt::print("  {:3} {:46}{:8.1f} us, floor {:6.1f},{:5.0f} TOP/s\n", position, tactic.name, time,
+               std::max(at(2e-6 * macs, peak_.int8_tops), at(1e-3 * bytes, peak_.gigabytes_per_second)),
+               2e-6 * macs / time);
   }
 
   const Backend& backend_;
+  PeakRates peak_;
   const Program& program_;
   std::unique_ptr<Stream> stream_;
   WeightCache cache_;
@@ -207,6 +223,7 @@ bool sweep_networks(std::span<char* const> arguments) {
   if (arguments.empty())
     fail_input("usage: bench_gpu_layers [--untuned] NETWORK:BATCH...; the networks are {}", kNetworkNames);
   const auto backend = cuda::open_backend(0);
+  const PeakRates peak = dynamic_cast<const RatedDevice&>(*backend).peak_rates();
   bool agreed = true;
   const bool untuned = std::string_view(arguments[0]) == "--untuned";
   for (const char* argument : arguments.subspan(untuned)) {
@@ -216,7 +233,7 @@ bool sweep_networks(std::span<char* const> arguments) {
     if (batch < 1 || !add_network(parts[0], batch, maker))
       fail_input("'{}' is not NETWORK:BATCH; the networks are {}", argument, kNetworkNames);
     fmt::print("\n== {} at batch {} on {}\n", parts[0], batch, backend->description());
-    Sweep sweep(*backend, maker);
+    Sweep sweep(*backend, peak, maker);
     if (untuned)
       sweep.run_untuned();
     else

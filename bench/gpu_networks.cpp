@@ -110,6 +110,12 @@ void add_vit_products(int64_t batch, ProgramMaker& maker) {
   add_mlp(tokens(), {}, maker);
 }
 
+// What should come near the tensor cores' peak: a large product, and a 3x3 of 256 channels.
+void add_large_layers(int64_t batch, ProgramMaker& maker) {
+  maker.conv(maker.input(DType::Int8, {1, 4096, 1, 128 * batch}), square_conv(4096, 1), {.activation = {}});
+  maker.conv(maker.input(DType::Int8, {batch, 256, 56, 56}, 0, true), square_conv(256, 3));
+}
+
 }  // namespace
 
 bool add_network(std::string_view name, int64_t batch, ProgramMaker& maker) {
@@ -118,6 +124,7 @@ bool add_network(std::string_view name, int64_t batch, ProgramMaker& maker) {
       {"mobilenetv2", add_mobilenet_v2},
       {"convnext-blocks", add_convnext_blocks},
       {"vgg16", add_vgg16},
+      {"large-layers", add_large_layers},
       {"vit-products", add_vit_products}};
   if (networks.contains(name)) networks.at(name)(batch, maker);
   return networks.contains(name);

@@ -10,6 +10,6 @@ namespace octavo::bench {
 bool add_network(std::string_view name, int64_t batch, test::ProgramMaker& maker);
 
 inline constexpr std::string_view kNetworkNames =
-    "resnet50, mobilenetv2, convnext-blocks, vgg16, vit-products";
+    "resnet50, mobilenetv2, convnext-blocks, vgg16, large-layers, vit-products";
 
 }  // namespace octavo::bench

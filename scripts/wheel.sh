@@ -15,7 +15,7 @@ export PATH=$staging/tools/bin:$PATH PIP_DISABLE_PIP_VERSION_CHECK=1
 pip install --quiet auditwheel patchelf
 
 # With the compiler under the name that make uses, and not Python's name for it, ccache serves both builds.
-export CXX=${CXX:-c++} CMAKE_ARGS=${CMAKE_FLAGS:-}
+export CXX=${CXX:-c++} CMAKE_ARGS="-DOCTAVO_CUDA_ARCHITECTURES=all ${CMAKE_FLAGS:-}"
 pip wheel --no-deps --config-settings build-dir=build-wheel --wheel-dir "$staging" .
 # The build has bundled its libraries under their own names, and a renamed copy of libgomp would be a second thread
 # pool. So auditwheel leaves those alone, and tags the wheel with the oldest glibc that it runs on.

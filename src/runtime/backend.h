@@ -98,6 +98,8 @@ struct Tactic {
   /// Above 1 for a kernel that fuses consecutive layers.
   size_t layer_count = 1;
   Effort effort;
+  /// Stated by every kernel template, and by other kernels that size their shared memory when they are made.
+  Footprint footprint;
   /// Set if its code is compiled on demand. It starts that, and needs no device. The result is not valid() if
   /// the code cannot be had.
   std::function<std::shared_future<std::string>()> compile;

@@ -35,4 +35,9 @@ struct Effort {
   int result_passes = 1;
 };
 
+/// What a GPU kernel's block takes of a multiprocessor, and how many are planned to share one.
+struct Footprint {
+  int threads = 0, shared_bytes = 0, blocks = 1;
+};
+
 }  // namespace octavo::runtime

@@ -79,8 +79,23 @@ TEST_P(EachBackend, DeepProductsOfManyTiles) {
   const ValueId x = maker.input(DType::Int8, {1, 656, 1, 530});
   maker.conv(x, square_conv(136, 1));
   maker.conv(x, square_conv(136, 1), {.output = DType::Float32, .activation = {}});
+  maker.conv(x, square_conv(456, 1), maker.random_epilogue());
+  maker.conv(maker.input(DType::Int8, {3, 48, 17, 17}), square_conv(250, 3), {.combine = Combine::Add});
   maker.conv(maker.input(DType::UInt8, {2, 64, 17, 17}), square_conv(136, 3), maker.random_epilogue());
   EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+}
+
+// The taps of a row of such a window read one run of pixels, which goes on over the ends of lines and images.
+TEST_P(EachBackend, WindowsThreeWideThatKeepTheWidth) {
+  for (const auto& [width, dilation] : {std::pair<int64_t, int64_t>{19, 1}, {2, 3}, {1, 1}, {37, 2}}) {
+    ProgramMaker maker(width);
+    const ValueId x =
+        maker.input(byte_type(width), {3, 64 * dilation, 400 / width / dilation, width}, width == 2 ? 5 : 0);
+    const AxisForm across{3, 1, dilation, dilation, dilation}, down{2 + width % 2, dilation % 3 + 1, 1, 1};
+    maker.conv(x, {width == 19 ? 250 : 100, down, across},
+               {.combine = width % 2 ? Combine::Add : Combine::None});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << width << " wide";
+  }
 }
 
 TEST_P(EachBackend, WorstCaseOperandsDoNotSaturate) {

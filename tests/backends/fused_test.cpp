@@ -88,6 +88,29 @@ TEST_P(EachBackend, ProductsWithTheEpiloguesOfTransformers) {
   EXPECT_TRUE(every_tactic_agrees(*backend, maker));
 }
 
+TEST_P(EachBackend, ProductsThatFollowEachOther) {
+  constexpr auto kSizes = std::to_array<std::array<int64_t, 4>>({{333, 96, 384, 96},
+                                                                 {70, 20, 100, 7},
+                                                                 {260, 128, 200, 130},
+                                                                 {129, 64, 64, 64},
+                                                                 {17, 190, 330, 40},
+                                                                 {200, 8, 24, 3}});
+  for (const auto& [rows, inputs, hidden, outputs] : kSizes) {
+    ProgramMaker maker(rows);
+    const ValueId x =
+        maker.input(rows % 2 ? DType::Int8 : DType::UInt8, {1, inputs, 1, rows}, rows % 3 ? 0 : 9);
+    EpilogueForm form = maker.random_epilogue();
+    form.output = rows % 4 ? DType::Int8 : DType::UInt8;
+    form.second_output.reset();
+    // A step's difference in the tensor between them would be more than one in the result.
+    if (!form.activation.is_exact()) form.activation = {};
+    const ValueId between = maker.conv(x, square_conv(hidden, 1), form);
+    maker.conv(between, square_conv(outputs, 1), maker.random_epilogue());
+    if (hidden % 100 == 0) maker.pointwise(between, 1, {});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << rows << " rows";
+  }
+}
+
 TEST_P(EachBackend, GatedPairsOfProducts) {
   using ir::ActivationKind;
   constexpr std::array kActivations{ActivationKind::Identity, ActivationKind::Silu, ActivationKind::Gelu};

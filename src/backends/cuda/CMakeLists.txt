@@ -3,7 +3,7 @@ octavo_configure(octavo_cuda_loader)
 target_link_libraries(octavo_cuda_loader PUBLIC octavo_runtime PRIVATE ${CMAKE_DL_LIBS})
 
 option(OCTAVO_CUDA_PTX_ONLY "Build the CUDA back end as compute_75 PTX alone, which every supported GPU runs" OFF)
-set(OCTAVO_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "Targets of the portable CUDA kernels")
+set(OCTAVO_CUDA_ARCHITECTURES "" CACHE STRING "Targets of the portable CUDA kernels: a list, 'all', or none for the default")
 
 if(NOT OCTAVO_CUDA OR OCTAVO_SANITIZE)
   return()
@@ -25,6 +25,8 @@ if(NOT CUDAToolkit_FOUND)
   message(STATUS "CUDA is older than 12.5: building without the CUDA back end")
   return()
 endif()
+
+include(architectures.cmake)
 
 # From a region to machine code. It needs no device, so the tests use it too.
 set(generator region/schedule.cpp region/source.cpp jit/nvrtc.cpp jit/code_cache.cpp
@@ -49,7 +51,8 @@ list(REMOVE_ITEM sources ${generator})
 add_library(octavo_cuda MODULE ${sources})
 octavo_configure(octavo_cuda)
 target_link_libraries(octavo_cuda PRIVATE octavo_cuda_generator octavo_runtime CUDA::cudart_static ${CMAKE_DL_LIBS})
-target_link_options(octavo_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+target_link_options(octavo_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL
+                    LINKER:--wrap=__cudaRegisterFatBinary)
 add_dependencies(octavo_cuda_loader octavo_cuda)
 
 # Only its headers are needed here. Without them, float convolutions run on our own plain kernel.
@@ -70,20 +73,10 @@ function(octavo_cuda_kernels folder architectures)
   target_sources(octavo_cuda PRIVATE $<TARGET_OBJECTS:octavo_cuda_${folder}>)
 endfunction()
 
-if(OCTAVO_CUDA_PTX_ONLY)
-  octavo_cuda_kernels(kernels 75-virtual)
-  octavo_cuda_kernels(mma 75-virtual)
-  octavo_cuda_kernels(nodes 75-virtual)
-  octavo_cuda_kernels(pictures 75-virtual)
-  octavo_cuda_kernels(region 75-virtual)
-  octavo_cuda_kernels(training 75-virtual)
-else()
-  octavo_cuda_kernels(kernels "${OCTAVO_CUDA_ARCHITECTURES}")
-  octavo_cuda_kernels(mma "${OCTAVO_CUDA_ARCHITECTURES}")
-  octavo_cuda_kernels(nodes "${OCTAVO_CUDA_ARCHITECTURES}")
-  octavo_cuda_kernels(pictures "${OCTAVO_CUDA_ARCHITECTURES}")
-  octavo_cuda_kernels(region "${OCTAVO_CUDA_ARCHITECTURES}")
-  octavo_cuda_kernels(training "${OCTAVO_CUDA_ARCHITECTURES}")
+foreach(folder kernels mma nodes pictures region training)
+  octavo_cuda_kernels(${folder} "${architectures}")
+endforeach()
+if(NOT OCTAVO_CUDA_PTX_ONLY)
   octavo_cuda_kernels(hopper OFF -gencode=arch=compute_90a,code=sm_90a)
   file(GLOB launchers CONFIGURE_DEPENDS hopper/*.cpp)
   target_sources(octavo_cuda PRIVATE ${launchers})

@@ -145,10 +145,13 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice, 
     offer_wgmma_attention(cursor, tactics);
 #endif
     offer_mma_conv(cursor, tactics);
-    offer_cublas(cursor, tactics);
+    // NVIDIA's libraries would use the instructions of the GPU that stands in.
+    if (!device_.hardware) {
+      offer_cublas(cursor, tactics);
 #ifdef OCTAVO_CUDNN
-    offer_cudnn(cursor, tactics);
+      offer_cudnn(cursor, tactics);
 #endif
+    }
     offer_float_conv(cursor, tactics);
     offer_norm(cursor, tactics);
     offer_attention(cursor, tactics);
@@ -156,9 +159,14 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice, 
     offer_pool(cursor, tactics);
     offer_resample(cursor, tactics);
     offer_pointwise(cursor, tactics);
+    offer_pooled_image_conv(cursor, tactics);
     offer_image_conv(cursor, tactics);
     offer_patch_conv(cursor, tactics);
+    offer_formed_mma_conv(cursor, tactics);
+    offer_sliced_conv(cursor, tactics);
+    offer_product_pair(cursor, tactics);
     offer_short_attention(cursor, tactics);
+    offer_tiled_attention(cursor, tactics);
 #ifdef OCTAVO_HOPPER
     offer_streamed_attention(cursor, tactics);
 #endif

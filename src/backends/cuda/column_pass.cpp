@@ -53,8 +53,8 @@ void offer_column_pass(const LayerCursor& cursor, Tactics& tactics) {
   const ColumnPassForm form{form_of(input, ColumnPassForm::kRun),
                             form_in_runs(cursor.program, layer->epilogue, ColumnPassForm::kRun)};
   tactics.push_back(make_instance_tactic<ColumnPassKernel>(
-      "pointwise by columns", 1, instance_text("kernels/column_pass.jit.cuh", "ColumnPass", form), cursor,
-      form));
+      "pointwise by columns", 1, instance_text("kernels/column_pass.jit.cuh", "ColumnPass", form),
+      {kItemThreads, 0, ColumnPassForm::kBlocks}, cursor, form));
 }
 
 }  // namespace octavo::cuda

@@ -123,13 +123,18 @@ Device::Device(int number) : ordinal(ordinal_of(number)) {
                 clock > 0 ? clock : 1.3, bandwidth > 0 ? bandwidth : 200);
   shared_bytes_per_block = static_cast<int>(properties.sharedMemPerBlockOptin);
   shared_bytes_per_multiprocessor = static_cast<int>(properties.sharedMemPerMultiprocessor);
-  peak_rates = {clock > 0 && is_known_design(capability) ? int8_tops() : 0, bandwidth};
+  threads_per_multiprocessor = properties.maxThreadsPerMultiProcessor;
+  hardware = imitate_if_asked(*this);
+  peak_rates = {clock > 0 && is_known_design(capability) && !hardware ? int8_tops() : 0, bandwidth};
 
   cudaFuncAttributes code{};
   if (status == cudaSuccess) status = cudaFuncGetAttributes(&code, pointwise_kernel(1).address);
   if (status != cudaSuccess) fail_input("the {} cannot be used: {}", name, cudaGetErrorString(status));
   context = current_context();
   code_version = code.ptxVersion;
+  if (code_version > compute_capability)
+    fail_input("this build has no PTX for the {}: add {} to OCTAVO_CUDA_ARCHITECTURES", name,
+               compute_capability);
   runs_hopper_kernels = runs_hopper_kernels && loads_hopper_kernels();
 }
 
@@ -141,7 +146,7 @@ ContextScope Device::enter() const {
 int Device::resident_blocks(const void* kernel, int threads) const {
   int blocks = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, 0), "planning a launch");
-  return blocks * multiprocessors;
+  return std::min(blocks, blocks_that_fit(threads, 0)) * multiprocessors;
 }
 
 void Device::allow_all_shared_memory(const void* kernel) const {

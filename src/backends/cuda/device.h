@@ -4,10 +4,13 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
+#include "backends/cuda/imitation.h"
+#include "backends/cuda/jit/nvrtc.h"
 #include "backends/cuda/plan/device_spec.h"
 #include "runtime/rated_device.h"
 
@@ -42,6 +45,10 @@ struct Device : DeviceSpec {
   /// One that is only planned for. Whatever would touch it fails.
   explicit Device(DeviceSpec spec) : DeviceSpec(std::move(spec)) {}
 
+  /// What generated kernels are compiled for.
+  CodeTarget code_target() const {
+    return hardware ? CodeTarget(code_version, hardware->compute_capability) : compute_capability;
+  }
   bool is_present() const { return ordinal >= 0; }
   /// Every CUDA call is made within one. The back end opens it around each kernel's making, running and end.
   ContextScope enter() const;
@@ -62,6 +69,8 @@ struct Device : DeviceSpec {
   CUcontext context = nullptr;
   /// The compute capability that the portable kernels were compiled for, as 75. The GPU's may be higher.
   int code_version = 0;
+  /// Set if the GPU stands in for an older one, whose design the DeviceSpec then has.
+  std::optional<Hardware> hardware;
   /// The spec's, but 0 where that had to assume.
   runtime::PeakRates peak_rates;
 };

@@ -197,7 +197,8 @@ void offer_excite_clusters(const LayerCursor& cursor, const ExciteLayers& layers
     const std::string name =
         fmt::format("pool + {}{} x{}", layers.products.size() > 1 ? "2 products" : "product",
                     layers.gate ? " + gate" : "", 1 << log_blocks);
-    tactics.push_back(make_instance_tactic<ExciteKernel>(name, layers.count(), text, cursor, layers, plan));
+    tactics.push_back(make_instance_tactic<ExciteKernel>(
+        name, layers.count(), text, {ExciteForm::kThreads, plan.shared_bytes}, cursor, layers, plan));
   }
 }
 

@@ -62,7 +62,8 @@ void offer_resample(const LayerCursor& cursor, Tactics& tactics) {
                           form_of(cursor.program[layer->input], ResampleForm::kRun),
                           form_in_runs(cursor.program, layer->epilogue, ResampleForm::kRun)};
   tactics.push_back(make_instance_tactic<ResampleKernel>(
-      "resample by columns", 1, instance_text("kernels/resample.jit.cuh", "Resample", form), cursor));
+      "resample by columns", 1, instance_text("kernels/resample.jit.cuh", "Resample", form),
+      {kItemThreads, 0, ResampleForm::kBlocks}, cursor));
 }
 
 }  // namespace octavo::cuda

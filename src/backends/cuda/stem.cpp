@@ -77,8 +77,10 @@ class Stem final : public runtime::Kernel {
 
 void offer_stem(const LayerCursor& cursor, Tactics& tactics) {
   for (const StemLayers& layers : match_stems(cursor)) {
-    if (plan_stem(cursor, layers).shared_bytes() <= cursor.device.shared_bytes_per_block)
-      tactics.push_back(make_tactic<Stem>(layers.name(), layers.count(), cursor, layers));
+    const int bytes = plan_stem(cursor, layers).shared_bytes();
+    if (bytes <= cursor.device.shared_bytes_per_block)
+      tactics.push_back(
+          sized(make_tactic<Stem>(layers.name(), layers.count(), cursor, layers), {kStemThreads, bytes}));
   }
 }
 

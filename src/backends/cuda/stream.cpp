@@ -112,7 +112,10 @@ double Stream::time(const std::function<void()>& enqueue) {
 void Stream::launch_generated(CUfunction kernel, const Grid& grid, const void* args) {
   if (grid.blocks.x == 0) return;
   // In code for older GPUs await_previous_kernel() is empty, and the stream must do the waiting.
-  const KernelLaunch launch{kernel, grid, args, device_.code_version >= 90};
+  KernelLaunch launch{kernel, grid, args, device_.code_version >= 90};
+  if (device_.hardware)
+    launch.grid.shared_bytes =
+        hold_occupancy(device_, *device_.hardware, kernel, grid.threads, grid.shared_bytes);
   if (recorder_) {
     recorder_->add(launch);
   } else {

@@ -49,13 +49,23 @@ inline runtime::Tactic priced(runtime::Tactic tactic, const runtime::Effort& eff
   return tactic;
 }
 
+inline runtime::Tactic sized(runtime::Tactic tactic, const runtime::Footprint& footprint) {
+  tactic.footprint = footprint;
+  return tactic;
+}
+
 // Each appends the tactics of one family of kernels that suit the layer, its best guess first.
 void offer_pooled_stem(const LayerCursor& cursor, Tactics& tactics);
 void offer_stem(const LayerCursor& cursor, Tactics& tactics);
 void offer_depthwise(const LayerCursor& cursor, Tactics& tactics);
 void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics);
 void offer_mma_conv(const LayerCursor& cursor, Tactics& tactics);
+void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics);
+void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics);
+void offer_product_pair(const LayerCursor& cursor, Tactics& tactics);
+void offer_tiled_attention(const LayerCursor& cursor, Tactics& tactics);
 void offer_patch_conv(const LayerCursor& cursor, Tactics& tactics);
+void offer_pooled_image_conv(const LayerCursor& cursor, Tactics& tactics);
 void offer_image_conv(const LayerCursor& cursor, Tactics& tactics);
 void offer_short_attention(const LayerCursor& cursor, Tactics& tactics);
 void offer_streamed_attention(const LayerCursor& cursor, Tactics& tactics);

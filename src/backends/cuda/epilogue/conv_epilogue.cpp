@@ -141,6 +141,7 @@ EpilogueForm form_in_runs(const ir::Program& program, const ir::Epilogue& epilog
                     .has_border_classes = !epilogue.row_class.empty(),
                     .activation = epilogue.activation.kind,
                     .has_upper_bound = epilogue.activation.beta != INFINITY,
+                    .is_relu = epilogue.activation.alpha == 0 && epilogue.activation.beta == INFINITY,
                     .combine = epilogue.combine,
                     .output_count = static_cast<int>(epilogue.outputs.size())};
   if (epilogue.combine != ir::Combine::None) {
@@ -160,6 +161,8 @@ EpilogueForm form_in_runs(const ir::Program& program, const ir::Epilogue& epilog
   return form;
 }
 
+int quad_step_of(const EpilogueForm& form) { return form.run == 16 ? 4 : form.run == 8 ? kHalfOrder : 16; }
+
 LoadedConvEpilogue::LoadedConvEpilogue(const ir::Program& program, const ir::Epilogue& epilogue,
                                        runtime::WeightCache& cache, EpilogueKind kind)
     : epilogue_(epilogue),
@@ -168,9 +171,9 @@ LoadedConvEpilogue::LoadedConvEpilogue(const ir::Program& program, const ir::Epi
   const std::optional<Saturation> saturation = saturation_of(program, epilogue);
   if (!saturation || kind != EpilogueKind::Requantize) {
     general_.emplace(program, epilogue, cache);
-    const int run = form_of(program, epilogue, kFragmentColumns).run;
-    const bool takes_halves = kind == EpilogueKind::Half || (kind == EpilogueKind::Formed && run == 8);
-    if (run < 16) quad_step_ = takes_halves ? kHalfOrder : 16;
+    quad_step_ = quad_step_of(form_of(program, epilogue, kFragmentColumns));
+    if (quad_step_ == kHalfOrder && kind != EpilogueKind::Half && kind != EpilogueKind::Formed)
+      quad_step_ = 16;
   }
   scales_ = load_scale_pairs(epilogue.multiplier, epilogue.bias, quad_step_, cache);
   if (kind == EpilogueKind::Activate) output_scales_ = load_output_scales(program, epilogue, cache);

@@ -21,6 +21,9 @@ EpilogueForm form_in_runs(const ir::Program& program, const ir::Epilogue& epilog
 /// type.
 EpilogueForm form_of(const ir::Program& program, const ir::Epilogue& epilogue, int columns);
 
+/// The order of packed columns that suits a form for whole fragments. See GeneralEpilogue::quad_step.
+int quad_step_of(const EpilogueForm& form);
+
 /// The epilogue of an INT8 convolution on the device: for a kernel of the given kind. One that cannot be a
 /// Requantization is the general one.
 class LoadedConvEpilogue {

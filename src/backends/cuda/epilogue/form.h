@@ -29,8 +29,8 @@ struct EpilogueForm {
   int run = 1;
   int has_border_classes = false;
   ir::ActivationKind activation = ir::ActivationKind::Identity;
-  /// For a clamp.
-  int has_upper_bound = false;
+  /// For a clamp. A bound of zero below becomes part of the conversion to bytes, on GPUs that can do that.
+  int has_upper_bound = false, is_relu = false;
   ir::Combine combine = ir::Combine::None;
   Tensor operand;
   /// Whether several rows share one row of the operand.

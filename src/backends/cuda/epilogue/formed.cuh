@@ -127,11 +127,17 @@ class FormedEpilogue {
 
   /// All that follows scale().
   OCTAVO_DEVICE void finish(int row, float (&values)[kCount], const Operand& operand) const {
-    if constexpr (kForm.combine == ir::Combine::Add) combine(values, operand);
-    apply_activation(values);
-    if constexpr (kForm.combine > ir::Combine::Add) combine(values, operand);
-    store<0>(row, values);
-    if constexpr (kForm.output_count > 1) store<1>(row, values);
+    activate(values, operand);
+    encode<0>(values).store(args_.outputs[0], row, channel_, channels_);
+    if constexpr (kForm.output_count > 1) encode<1>(values).store(args_.outputs[1], row, channel_, channels_);
+  }
+
+  /// The same for one output, which is returned. It is stored too, unless the row is kNoRow.
+  OCTAVO_DEVICE auto finish_in_registers(int row, float (&values)[kCount], const Operand& operand) const {
+    activate(values, operand);
+    const auto elements = encode<0>(values);
+    elements.store(args_.outputs[0], row, channel_, channels_);
+    return elements;
   }
 
  private:
@@ -159,11 +165,17 @@ class FormedEpilogue {
     }
   }
 
+  OCTAVO_DEVICE void activate(float (&values)[kCount], const Operand& operand) const {
+    if constexpr (kForm.combine == ir::Combine::Add) combine(values, operand);
+    apply_activation(values);
+    if constexpr (kForm.combine > ir::Combine::Add) combine(values, operand);
+  }
+
   OCTAVO_DEVICE void apply_activation(float (&values)[kCount]) const {
     constexpr ir::ActivationKind kKind = kForm.activation;
     if constexpr (kKind == ir::ActivationKind::Clamp && !kForm.has_upper_bound) {
 #pragma unroll
-      for (float& value : values) value = fmaxf(value, args_.activation.alpha);
+      for (float& value : values) value = fmaxf(value, kForm.is_relu ? 0 : args_.activation.alpha);
     } else if constexpr (kKind == ir::ActivationKind::Silu && kIsCoarse) {
 #pragma unroll
       for (float& value : values) value = coarse_silu(value);
@@ -177,7 +189,7 @@ class FormedEpilogue {
   }
 
   template <int kOutput>
-  OCTAVO_DEVICE void store(int row, const float (&results)[kCount]) const {
+  OCTAVO_DEVICE auto encode(const float (&results)[kCount]) const {
     constexpr EpilogueForm::Output kTo = kForm.outputs[kOutput];
     constexpr int kSize = kTo.tensor.element_bytes();
     const ir::OutputArgs& to = args_.outputs[kOutput];
@@ -202,7 +214,7 @@ class FormedEpilogue {
         elements.words[i] =
             kSize == 4 ? __float_as_uint(values[i]) : pack_halves(values[2 * i], values[2 * i + 1]);
     }
-    elements.store(to, row, channel_, channels_);
+    return elements;
   }
 
   const ir::EpilogueArgs& args_;

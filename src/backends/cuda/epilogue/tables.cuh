@@ -51,19 +51,23 @@ struct GlobalTables {
   }
 };
 
-/// In registers, for an epilogue with one border class.
+/// In registers, but for the biases of an epilogue with border classes.
 template <EpilogueForm kForm, int kCount>
 class HeldTables {
  public:
-  OCTAVO_DEVICE HeldTables(const ir::EpilogueArgs& args, int channel) {
+  OCTAVO_DEVICE HeldTables(const ir::EpilogueArgs& args, int channel) : global_{args, channel} {
     constexpr EpilogueForm kOwn = kForm;
 #pragma unroll
     for (int i = 0; i < kTables; ++i) {
-      if (kOwn.reads(Table{i})) GlobalTables<kForm>{args, channel}.load(Table{i}, 0, entries_[i]);
+      // Not as read-only data, whose loads the compiler would put off until they are needed.
+      if (kOwn.reads(Table{i}))
+        load_entries<kForm.run>(address_of(args, Table{i}, 0) + channel, entries_[i],
+                                [](const auto* vector) { return *vector; });
     }
   }
 
-  OCTAVO_DEVICE void load(Table table, int, float (&values)[kCount]) const {
+  OCTAVO_DEVICE void load(Table table, int border, float (&values)[kCount]) const {
+    if (kForm.has_border_classes && table == Table::Bias) return global_.load(table, border, values);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = entries_[static_cast<int>(table)][i];
   }
@@ -71,6 +75,7 @@ class HeldTables {
  private:
   static constexpr int kTables = static_cast<int>(Table::Bias) + 1;
 
+  GlobalTables<kForm> global_;
   float entries_[kTables][kCount];
 };
 

@@ -67,8 +67,8 @@ void offer_streamed_attention(const LayerCursor& cursor, Tactics& tactics) {
     // Long items read the keys less often, and short ones make more blocks.
     for (const int rounds : {1, 2, 5, 16}) {
       tactics.push_back(make_instance_tactic<StreamedAttentionKernel>(
-          fmt::format("wgmma streamed attention fp16 {}x{}", groups, rounds), 1, text, cursor, form, *layouts,
-          rounds));
+          fmt::format("wgmma streamed attention fp16 {}x{}", groups, rounds), 1, text,
+          {form.threads(), cursor.device.shared_bytes_per_block}, cursor, form, *layouts, rounds));
       if (rounds * StreamedAttentionForm::kTileQueries >= layer.queries) break;
     }
   }

@@ -261,14 +261,21 @@ void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics) {
 
   // The phases of a transposed convolution do not know their pixels' border classes.
   if (kind == EpilogueKind::Requantize || (g.transposed && !conv->epilogue.row_class.empty())) return;
+  // A block's ring takes whatever room it has.
+  const auto footprint_of = [&](WgmmaChoice choice) {
+    const WgmmaTile& tile = kWgmmaTiles[choice.tile];
+    return runtime::Footprint{tile.threads(),
+                              cursor.device.shared_bytes_per_block_when(tile.blocks_per_multiprocessor),
+                              tile.blocks_per_multiprocessor};
+  };
   const EpilogueForm epilogue = form_of(cursor.program, conv->epilogue, kFragmentColumns);
   for (const WgmmaChoice choice : choices) {
     if (!kWgmmaTiles[choice.tile].is_worth_forming()) continue;
     const std::string text =
         instance_text("hopper/wgmma_conv.jit.cuh", "WgmmaConv", WgmmaForm{choice.tile, epilogue});
-    tactics.push_back(
-        priced(make_instance_tactic<FormedWgmmaConv>(choice.name() + " formed", 1, text, cursor, choice),
-               effort_of(choice, EpilogueKind::Formed)));
+    tactics.push_back(priced(make_instance_tactic<FormedWgmmaConv>(choice.name() + " formed", 1, text,
+                                                                   footprint_of(choice), cursor, choice),
+                             effort_of(choice, EpilogueKind::Formed)));
   }
 
   const ir::ConvLayer* second = gated_product(cursor);
@@ -279,8 +286,9 @@ void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics) {
     const GatedWgmmaForm form{{choice.tile, form_of(cursor.program, second->epilogue, kFragmentColumns)},
                               conv->epilogue.activation.kind};
     const std::string text = instance_text("hopper/gated_product.jit.cuh", "GatedProduct", form);
-    tactics.push_back(priced(make_instance_tactic<FormedWgmmaConv>(choice.name(), 2, text, cursor, choice),
-                             effort_of(choice, EpilogueKind::Formed)));
+    tactics.push_back(priced(
+        make_instance_tactic<FormedWgmmaConv>(choice.name(), 2, text, footprint_of(choice), cursor, choice),
+        effort_of(choice, EpilogueKind::Formed)));
   }
 }
 

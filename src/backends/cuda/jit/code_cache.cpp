@@ -4,7 +4,6 @@
 #include <semaphore>
 
 #include "backends/cuda/jit/headers.h"
-#include "backends/cuda/jit/nvrtc.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -36,12 +35,12 @@ void write_code(const std::string& path, uint64_t key, const std::string& code) 
   log_verbose("a generated kernel is not cached: {}", error.what());
 }
 
-std::string compile_in_turn(const std::string& text, int capability) {
+std::string compile_in_turn(const std::string& text, CodeTarget target) {
   static std::counting_semaphore<> turns(thread_count());
   turns.acquire();
   const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> turn(
       &turns, [](auto* held) { held->release(); });
-  return compile_kernel(text, capability);
+  return compile_kernel(text, target);
 }
 
 uint64_t hash_of_headers() {
@@ -63,16 +62,17 @@ std::string CodeCache::path_of(uint64_t key) const {
   return folder_.empty() ? "" : fmt::format("{}/kernels-1/{:016x}", folder_, key);
 }
 
-std::optional<CodeCache::Entry> CodeCache::find_or_compile(const std::string& text, int capability) {
+std::optional<CodeCache::Entry> CodeCache::find_or_compile(const std::string& text, CodeTarget target) {
   static const uint64_t headers = hash_of_headers();
-  const uint64_t key = hash_bytes(as_bytes(text), headers + capability);
+  const uint64_t key =
+      hash_bytes(as_bytes(text), headers + target.instructions + (uint64_t{1} << 32) * target.hardware);
   const std::scoped_lock lock(mutex_);
   if (const auto found = entries_.find(key); found != entries_.end()) return Entry{key, found->second};
   const std::string path = path_of(key);
   if (auto stored = read_code(path, key)) return Entry{key, entries_[key] = ready(std::move(*stored))};
-  if (!can_compile_for(capability)) return std::nullopt;
+  if (!can_compile_for(target.instructions) || !can_compile_for(target.hardware)) return std::nullopt;
   return Entry{key, entries_[key] = std::async(std::launch::async, [=] {
-                      std::string code = compile_in_turn(text, capability);
+                      std::string code = compile_in_turn(text, target);
                       if (!path.empty()) write_code(path, key, code);
                       return code;
                     })};

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "backends/cuda/jit/nvrtc.h"
 #include "base/file.h"
 
 namespace octavo::cuda {
@@ -22,7 +23,7 @@ class CodeCache {
   explicit CodeCache(std::string folder) : folder_(std::move(folder)) {}
 
   /// Nothing if it is nowhere, and cannot be compiled.
-  std::optional<Entry> find_or_compile(const std::string& text, int capability);
+  std::optional<Entry> find_or_compile(const std::string& text, CodeTarget target);
   void offer(uint64_t key, Bytes code);
 
  private:

@@ -42,9 +42,10 @@ class InstanceKernel : public runtime::Kernel {
 /// compiler, so that a plan that is not tuned does not wait for it.
 template <class KernelType, class... Options>
 runtime::Tactic make_instance_tactic(const std::string& name, size_t layer_count, std::string text,
-                                     const LayerCursor& cursor, const Options&... options) {
-  const auto find = [text = std::move(text), capability = cursor.device.compute_capability] {
-    return code_cache().find_or_compile(text, capability);
+                                     const runtime::Footprint& footprint, const LayerCursor& cursor,
+                                     const Options&... options) {
+  const auto find = [text = std::move(text), target = cursor.device.code_target()] {
+    return code_cache().find_or_compile(text, target);
   };
   return {.name = name,
           .make = [=](runtime::WeightCache& cache) -> std::unique_ptr<runtime::Kernel> {
@@ -52,6 +53,7 @@ runtime::Tactic make_instance_tactic(const std::string& name, size_t layer_count
             return code ? std::make_unique<KernelType>(std::move(*code), cursor, cache, options...) : nullptr;
           },
           .layer_count = layer_count,
+          .footprint = footprint,
           .compile = [=] { return find().value_or(CodeCache::Entry{}).code; }};
 }
 

@@ -68,9 +68,11 @@ bool can_compile_for(int capability) {
   return std::ranges::count(known, capability) > 0;
 }
 
-std::string compile_kernel(const std::string& text, int capability) {
+std::string compile_kernel(const std::string& text, CodeTarget target) {
   // Hopper's own instructions need a target of their own.
-  const std::string target = fmt::format("-arch=sm_{}{}", capability, capability == 90 ? "a" : "");
+  const std::string arch =
+      fmt::format("-arch=sm_{}{}", target.instructions, target.instructions == 90 ? "a" : "");
+  const std::string assembler = fmt::format("--ptxas-options=-arch=sm_{}", target.hardware);
   std::vector<const char*> names, headers;
   for (const EmbeddedHeader& header : embedded_headers()) {
     names.push_back(header.name);
@@ -82,8 +84,9 @@ std::string compile_kernel(const std::string& text, int capability) {
   const std::unique_ptr<nvrtcProgram, decltype(&::nvrtcDestroyProgram)> owner(&program,
                                                                               nvrtc().nvrtcDestroyProgram);
   // A contracted multiply-add would round once where the other back ends round twice.
-  const std::array options{target.c_str(), "-std=c++20", "--fmad=false", "-default-device", "-w"};
-  if (nvrtc().nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS)
+  std::vector options{arch.c_str(), "-std=c++20", "--fmad=false", "-default-device", "-w"};
+  if (target.hardware != target.instructions) options.push_back(assembler.c_str());
+  if (nvrtc().nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data()) != NVRTC_SUCCESS)
     fail_internal("a generated kernel does not compile: {}{}",
                   fetch(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog).c_str(), text);
   return fetch(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN);

@@ -6,6 +6,8 @@
 namespace octavo::cuda {
 
 struct ColumnPassForm {
+  /// Those that share a multiprocessor.
+  static constexpr int kBlocks = 3;
   /// A thread takes one run of channels in this many rows.
   static constexpr int kRun = 8, kRows = 4;
 

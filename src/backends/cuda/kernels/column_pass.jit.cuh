@@ -12,7 +12,7 @@ template <ColumnPassForm kForm>
 class ColumnPass {
  public:
   using Args = ColumnPassArgs;
-  static constexpr int kThreads = kItemThreads, kBlocksPerMultiprocessor = 3;
+  static constexpr int kThreads = kItemThreads, kBlocksPerMultiprocessor = ColumnPassForm::kBlocks;
 
   OCTAVO_DEVICE ColumnPass(const Args& args, uint8_t*) : args_(args) {}
 

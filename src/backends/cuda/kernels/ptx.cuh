@@ -107,26 +107,28 @@ OCTAVO_DEVICE uint4 load_matrices(uint32_t row_address) {
 }
 
 #if __CUDA_ARCH__ >= 800
+inline constexpr int kMmaPasses = 1;
 #define OCTAVO_MMA(type)                                                        \
   asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
       ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
 #else
+inline constexpr int kMmaPasses = 2;
 #define OCTAVO_MMA_8X8(type, row, left, right)                                               \
   asm("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
       : "+r"(sums[row]), "+r"(sums[row + 1])                                                 \
       : "r"(left), "r"(right))
-#define OCTAVO_MMA(type)            \
-  OCTAVO_MMA_8X8(type, 0, a.x, b0); \
-  OCTAVO_MMA_8X8(type, 2, a.y, b0); \
-  OCTAVO_MMA_8X8(type, 0, a.z, b1); \
-  OCTAVO_MMA_8X8(type, 2, a.w, b1)
+#define OCTAVO_MMA(type)                                     \
+  OCTAVO_MMA_8X8(type, 0, pass ? a.z : a.x, pass ? b1 : b0); \
+  OCTAVO_MMA_8X8(type, 2, pass ? a.w : a.y, pass ? b1 : b0)
 #endif
 
-/// Adds the product of 16 x 32 activations and 32 x 8 signed weights to four sums a thread.
+/// kMmaPasses of these add the product of 16 x 32 activations and 32 x 8 signed weights to four sums a
+/// thread. Turing's second pass waits for its first, so the passes of other products should come between
+/// them.
 template <bool kSigned>
-OCTAVO_DEVICE void mma(int* sums, const uint4& a, uint32_t b0, uint32_t b1) {
+OCTAVO_DEVICE void mma_pass([[maybe_unused]] int pass, int* sums, const uint4& a, uint32_t b0, uint32_t b1) {
   if constexpr (kSigned) {
     OCTAVO_MMA("s8");
   } else {

@@ -7,6 +7,8 @@
 namespace octavo::cuda {
 
 struct ResampleForm {
+  /// Those that share a multiprocessor.
+  static constexpr int kBlocks = 3;
   /// The channels of a thread.
   static constexpr int kRun = 8;
 

@@ -12,7 +12,7 @@ template <ResampleForm kForm>
 class Resample {
  public:
   using Args = ResampleArgs;
-  static constexpr int kThreads = kItemThreads, kBlocksPerMultiprocessor = 3;
+  static constexpr int kThreads = kItemThreads, kBlocksPerMultiprocessor = ResampleForm::kBlocks;
 
   OCTAVO_DEVICE Resample(const Args& args, uint8_t*) : args_(args) {}
 

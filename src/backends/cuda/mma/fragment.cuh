@@ -172,6 +172,18 @@ OCTAVO_DEVICE void finish_fragments(const GeneralEpilogue& epilogue, const ConvS
   }
 }
 
+/// Adds 32 bytes of depth to 16 columns of kDown fragments, whose sums are `pitch` apart.
+template <bool kSigned, int kDown>
+OCTAVO_DEVICE void multiply_columns(int* sums, int pitch, const uint4 (&activations)[kDown],
+                                    const uint4& weights) {
+#pragma unroll
+  for (int i = 0; i < kMmaPasses * kDown; ++i) {
+    const int pass = i / kDown, down = i % kDown;
+    mma_pass<kSigned>(pass, sums + down * pitch, activations[down], weights.x, weights.y);
+    mma_pass<kSigned>(pass, sums + down * pitch + 4, activations[down], weights.z, weights.w);
+  }
+}
+
 /// Adds 32 bytes of depth to kDown fragments, one above the other. weights_at(column, chunk) is the shared
 /// address of either 16 of those bytes in one of the 64 columns.
 template <bool kSigned, int kDown, class WeightsAt>
@@ -180,11 +192,7 @@ OCTAVO_DEVICE void multiply_fragments(int* sums, const uint4 (&activations)[kDow
 #pragma unroll
   for (int j = 0; j < 8; j += 2) {
     const uint4 weights = load_matrices(weights_at(8 * j + lane % 8 + lane / 16 * 8, lane / 8 % 2));
-#pragma unroll
-    for (int down = 0; down < kDown; ++down) {
-      mma<kSigned>(sums + down * kFragmentSums + 4 * j, activations[down], weights.x, weights.y);
-      mma<kSigned>(sums + down * kFragmentSums + 4 * j + 4, activations[down], weights.z, weights.w);
-    }
+    multiply_columns<kSigned>(sums + 4 * j, kFragmentSums, activations, weights);
   }
 }
 

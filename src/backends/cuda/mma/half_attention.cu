@@ -3,54 +3,10 @@
 
 #include <type_traits>
 
-#include "backends/cuda/mma/half_mma.cuh"
-#include "backends/cuda/mma/query_tile.cuh"
+#include "backends/cuda/mma/attend.cuh"
 
 namespace octavo::cuda {
 namespace {
-
-// Takes in kGroups times 16 keys. The addresses are this lane's for ldmatrix.
-template <int kGroups, int kSize>
-OCTAVO_DEVICE void attend_step(QueryTile<padded_value(kSize)>& tile, const uint4* queries, uint32_t keys,
-                               uint32_t values, int first_key) {
-  constexpr int kRowBytes = resident_row_bytes(kSize), kValueBytes = resident_row_bytes(padded_value(kSize));
-  float scores[8 * kGroups]{};
-#pragma unroll
-  for (int k = 0; k < kSize / 16; ++k) {
-#pragma unroll
-    for (int g = 0; g < kGroups; ++g) {
-      const uint4 b = load_matrices(keys + (first_key + 16 * g) * kRowBytes + 32 * k);
-      mma_halves(scores + 8 * g, queries[k], b.x, b.y);
-      mma_halves(scores + 8 * g + 4, queries[k], b.z, b.w);
-    }
-  }
-  tile.rebase(tile.weigh(scores, first_key));
-#pragma unroll
-  for (int g = 0; g < kGroups; ++g) {
-    const uint4 weights = pack_weights(scores + 8 * g);
-#pragma unroll
-    for (int k = 0; k < padded_value(kSize) / 16; ++k) {
-      const uint4 b = load_transposed_matrices(values + (first_key + 16 * g) * kValueBytes + 32 * k);
-      mma_halves(tile.results + 8 * k, weights, b.x, b.y);
-      mma_halves(tile.results + 8 * k + 4, weights, b.z, b.w);
-    }
-  }
-}
-
-// Takes in the keys from `first` to `end`, which start at the given addresses in shared memory.
-template <int kSize>
-OCTAVO_DEVICE void attend(QueryTile<padded_value(kSize)>& tile, const uint4* queries, uint32_t keys,
-                          uint32_t values, int first, int end) {
-  constexpr int kWide = kSize > 64 ? 2 : 3, kRowBytes = resident_row_bytes(kSize);
-  const int lane = lane_index();
-  keys += (lane % 8 + lane / 16 * 8 - first) * kRowBytes + lane / 8 % 2 * 16;
-  values += (lane % 16 - first) * resident_row_bytes(padded_value(kSize)) + lane / 16 * 16;
-#pragma unroll 1
-  for (; first + 16 * kWide <= end; first += 16 * kWide)
-    attend_step<kWide, kSize>(tile, queries, keys, values, first);
-#pragma unroll 1
-  for (; first < end; first += 16) attend_step<1, kSize>(tile, queries, keys, values, first);
-}
 
 OCTAVO_DEVICE uint2 as_halves(const uint2& quad) { return quad; }
 OCTAVO_DEVICE uint2 as_halves(const float4& quad) {
@@ -106,11 +62,12 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps,
   for (int round = 0; round < args.rounds; ++round) {
     const int first_query =
         ((head.part * args.rounds + round) * (blockDim.x / 32) + warp_index()) * kAttentionTile;
-    QueryTile<padded_value(kSize)> tile(args, head, first_query);
+    QueryTile<padded_value(kSize)> tiles[]{{args, head, first_query}}, &tile = tiles[0];
     const int row = tile.output_row();
-    uint4 queries[kSize / 16];
+    uint4 queries[1][kSize / 16];
     with_flag(args.reads_halves, [&](auto halves) {
-      tile.template load_queries<std::conditional_t<halves.value, uint32_t, float2>>(queries, args.head_size);
+      tile.template load_queries<std::conditional_t<halves.value, uint32_t, float2>>(queries[0],
+                                                                                     args.head_size);
     });
 #pragma unroll 1
     for (int first = 0; first < args.keys; first += args.resident_keys) {
@@ -126,7 +83,8 @@ __global__ __launch_bounds__(32 * kMostAttentionWarps,
         __syncthreads();
       }
       if (tile.has_queries())
-        attend<kSize>(tile, queries, shared_address(keys), shared_address(values), first, end);
+        attend<(kSize > 64 ? 2 : 3)>(tiles, queries, shared_address(keys), shared_address(values), first,
+                                     end);
     }
     if (tile.has_queries())
       tile.finish(row, args.value_size,

@@ -3,62 +3,121 @@
 #include <algorithm>
 
 #include "backends/cuda/epilogue/conv_epilogue.h"
-#include "backends/cuda/plan/effort.h"
-#include "backends/cuda/tactics.h"
+#include "backends/cuda/jit/instance.h"
+#include "backends/cuda/mma/mma_tiles.h"
 #include "backends/cuda/weights.h"
 #include "base/error.h"
 
 namespace octavo::cuda {
 namespace {
 
-class MmaConv final : public runtime::Kernel {
+bool reads_image(const ir::ConvGeometry& g) { return g.input_channels <= 4; }
+
+std::vector<ConvProblem> mma_problems(const ir::ConvGeometry& g) {
+  return conv_problems(g, reads_image(g) ? 4 : 16);
+}
+
+runtime::Footprint footprint_of(const MmaTile& tile) {
+  return {tile.threads(), tile.stages * tile.stage_bytes(), tile.blocks};
+}
+
+// A layer's launches, with all but the kernel that runs them.
+class MmaPhases {
  public:
-  MmaConv(const LayerCursor& cursor, runtime::WeightCache& cache, int tile)
-      : conv_(*cursor.conv(DType::Int8)),
-        input_(cursor.program[conv_.input]),
-        tile_(tile),
-        epilogue_(cursor.program, conv_.epilogue, cache) {
-    for (const ConvProblem& problem : conv_problems(conv_.geometry, input_.channels() <= 4 ? 4 : 16))
-      phases_.emplace_back(problem.shape, pack_panels(conv_, problem, epilogue_.quad_step(), cache));
+  MmaPhases(const LayerCursor& cursor, runtime::WeightCache& cache, const MmaChoice& choice,
+            EpilogueKind kind)
+      : conv_(*cursor.conv(DType::Int8)), epilogue_(cursor.program, conv_.epilogue, cache, kind) {
+    const MmaTile& tile = choice.tile;
+    for (const ConvProblem& problem : mma_problems(conv_.geometry)) {
+      const ConvShape& shape = problem.shape;
+      const int across = ceil_div(shape.columns, tile.columns()),
+                tiles = across * ceil_div(shape.rows, tile.rows());
+      const int blocks =
+          choice.is_persistent ? std::min(tiles, cursor.device.multiprocessors * tile.blocks) : tiles;
+      phases_.push_back({{.shape = shape,
+                          .input = byte_input(cursor.program[conv_.input]),
+                          .tiles = tiles,
+                          .tiles_across = Divisor(across)},
+                         {dim3(blocks), tile.threads(), footprint_of(tile).shared_bytes},
+                         pack_panels(conv_, problem, epilogue_.quad_step(), cache)});
+    }
   }
 
-  void run(const runtime::Launch& launch) const override {
-    const MmaTile& tile = kMmaTiles[tile_];
-    for (const auto& [shape, weights] : phases_) {
-      const int across = ceil_div(shape.columns, tile.columns());
-      Stream::of(launch).launch(
-          mma_conv_kernel(tile_, epilogue_.is_general()),
-          {dim3(across * ceil_div(shape.rows, tile.rows())), tile.threads()},
-          MmaConvArgs{shape, byte_input(input_, launch.address(conv_.input)), weights.data<uint8_t>(),
-                      Divisor(across), epilogue_.bind(launch)});
+  bool is_general() const { return epilogue_.is_general(); }
+
+  /// Calls start(grid, arguments) for each.
+  template <class Start>
+  void run(const runtime::Launch& launch, Start start) const {
+    for (const Phase& phase : phases_) {
+      MmaConvArgs args = phase.args;
+      args.input.data = launch.address<uint8_t>(conv_.input);
+      args.weights = phase.weights.data<uint8_t>();
+      args.backwards = Stream::of(launch).next_pass_is_backwards();
+      args.epilogue = epilogue_.bind(launch);
+      start(phase.grid, args);
     }
   }
 
  private:
+  struct Phase {
+    MmaConvArgs args;
+    Grid grid;
+    runtime::Buffer weights;
+  };
+
   const ir::ConvLayer& conv_;
-  const ir::Value& input_;
-  int tile_;
   LoadedConvEpilogue epilogue_;
-  std::vector<std::pair<ConvShape, runtime::Buffer>> phases_;
+  std::vector<Phase> phases_;
 };
 
-// Fitted to ResNet-50 on an H100, built as the code that Turing runs.
-runtime::Effort mma_effort(const DeviceSpec& device, const ir::ConvGeometry& g, const MmaTile& tile) {
-  constexpr double kShareOfPeak = 0.4, kCyclesPerResult = 0.125, kLatencyPerDepth = 20;
-  const std::vector<ConvProblem> problems = conv_problems(g, g.input_channels <= 4 ? 4 : 16);
-  double time = 0;
-  for (const ConvProblem& problem : problems) {
-    const ConvShape& shape = problem.shape;
-    const double depth = shape.taps() * shape.span.value(), area = tile.rows() * tile.columns();
-    const int64_t tiles =
-        int64_t{ceil_div(shape.rows, tile.rows())} * ceil_div(shape.columns, tile.columns());
-    const double cycles =
-        area * (depth / (kShareOfPeak * mma_sync_share(device) * device.int8_macs) + kCyclesPerResult);
-    // With few tiles, nothing hides a block's waits for its own loads.
-    time += std::max(*effort_of_tiles(device, tiles, cycles).compute_ms,
-                     device.milliseconds(depth * kLatencyPerDepth));
+class MmaKernel final : public runtime::Kernel {
+ public:
+  MmaKernel(const LayerCursor& cursor, runtime::WeightCache& cache, const MmaChoice& choice, int index,
+            bool is_image)
+      : phases_(cursor, cache, choice, is_image ? EpilogueKind::General : EpilogueKind::Requantize),
+        kernel_(is_image ? mma_image_kernel() : mma_conv_kernel(index, phases_.is_general())) {}
+
+  void run(const runtime::Launch& launch) const override {
+    phases_.run(launch, [&](const Grid& grid, const MmaConvArgs& args) {
+      Stream::of(launch).launch(kernel_, grid, args);
+    });
   }
-  return {time, static_cast<int>(problems.size())};
+
+ private:
+  MmaPhases phases_;
+  KernelEntry<MmaConvArgs> kernel_;
+};
+
+class FormedMmaKernel final : public InstanceKernel {
+ public:
+  FormedMmaKernel(Code code, const LayerCursor& cursor, runtime::WeightCache& cache, const MmaChoice& choice)
+      : InstanceKernel(std::move(code), cursor.device),
+        phases_(cursor, cache, choice, EpilogueKind::Formed) {}
+
+  void run(const runtime::Launch& launch) const override {
+    phases_.run(launch, [&](const Grid& grid, const MmaConvArgs& args) {
+      function_.launch(Stream::of(launch), grid, &args);
+    });
+  }
+
+ private:
+  MmaPhases phases_;
+};
+
+bool suits(const ir::ConvGeometry& g, const MmaTile& tile) {
+  return tile_suits_groups(g, tile.columns()) && tile.columns() < g.output_channels + kFragmentColumns;
+}
+
+runtime::Effort effort_of(const DeviceSpec& device, std::span<const ConvProblem> problems,
+                          const MmaTile& tile, EpilogueKind kind) {
+  double cycles = 0;
+  for (const ConvProblem& problem : problems) cycles += mma_cycles(device, problem.shape, tile, kind);
+  return {device.milliseconds(cycles), static_cast<int>(problems.size())};
+}
+
+void sort_by_effort(Tactics& tactics) {
+  std::ranges::stable_sort(tactics, {},
+                           [](const runtime::Tactic& tactic) { return tactic.effort.compute_ms; });
 }
 
 }  // namespace
@@ -67,20 +126,57 @@ void offer_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
   const ir::ConvLayer* conv = cursor.conv(DType::Int8);
   if (!conv) return;
   const ir::ConvGeometry& g = conv->geometry;
-  // The tiles are listed largest first, and the best guess is the largest that fills the GPU.
-  Tactics too_large;
-  for (int index = 0; index < std::ssize(kMmaTiles); ++index) {
-    const MmaTile& tile = kMmaTiles[index];
-    if (!tile_suits_groups(g, tile.columns()) || tile.columns() >= g.output_channels + kFragmentColumns)
-      continue;
-    const int64_t blocks =
-        ceil_div(g.output_rows(), tile.rows()) * ceil_div(g.output_channels, tile.columns());
-    (blocks >= cursor.device.multiprocessors ? tactics : too_large)
-        .push_back(priced(
-            make_tactic<MmaConv>(fmt::format("mma {}x{}", tile.rows(), tile.columns()), 1, cursor, index),
-            mma_effort(cursor.device, g, tile)));
+  const std::vector<ConvProblem> problems = mma_problems(g);
+  const EpilogueKind kind =
+      saturation_of(cursor.program, conv->epilogue) ? EpilogueKind::Requantize : EpilogueKind::General;
+  Tactics own;
+  for (int index = reads_image(g) ? kMmaTiles.size() - 1 : 0; index < std::ssize(kMmaTiles); ++index) {
+    MmaChoice choice{kMmaTiles[index]};
+    MmaTile& tile = choice.tile;
+    if (!suits(g, tile)) continue;
+    if (!cursor.device.has_async_copies()) tile.stages = 2;
+    tile.blocks =
+        std::min(tile.blocks, cursor.device.blocks_that_fit(tile.threads(), footprint_of(tile).shared_bytes));
+    choice.is_persistent = is_shallow(problems[0].shape);
+    const std::string name = fmt::format("mma {}x{}", tile.rows(), tile.columns());
+    own.push_back(sized(priced(make_tactic<MmaKernel>(name, 1, cursor, choice, index, reads_image(g)),
+                               effort_of(cursor.device, problems, tile, kind)),
+                        footprint_of(tile)));
   }
-  tactics.insert(tactics.end(), too_large.rbegin(), too_large.rend());
+  sort_by_effort(own);
+  tactics.insert(tactics.end(), own.begin(), own.end());
+}
+
+void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
+  const ir::ConvLayer* conv = cursor.conv(DType::Int8);
+  if (!conv || reads_image(conv->geometry) || cursor.device.runs_hopper_kernels) return;
+  const ir::ConvGeometry& g = conv->geometry;
+  const std::vector<ConvProblem> problems = mma_problems(g);
+  Tactics own;
+  for (const MmaTile& tile : formed_tiles(cursor.device, problems)) {
+    if (!suits(g, tile)) continue;
+    const MmaForm form{tile,
+                       g.is_matrix_product() ? Gather::Matrix
+                       : tile.taps > 1       ? Gather::Line
+                                             : Gather::Window,
+                       byte_input(cursor.program[conv->input]).is_signed,
+                       form_of(cursor.program, conv->epilogue, kFragmentColumns)};
+    const std::string text = instance_text("mma/mma_conv.jit.cuh", "MmaConv", form);
+    for (const bool is_persistent : {true, false}) {
+      const MmaChoice choice{tile, is_persistent};
+      own.push_back(priced(
+          make_instance_tactic<FormedMmaKernel>(choice.name(), 1, text, footprint_of(tile), cursor, choice),
+          effort_of(cursor.device, problems, tile, EpilogueKind::Formed)));
+      if (ceil_div(g.output_rows(), tile.rows()) * ceil_div(g.output_channels, tile.columns()) <=
+          cursor.device.multiprocessors * tile.blocks)
+        break;
+    }
+  }
+  sort_by_effort(own);
+  // Each costs a second to compile, so those that are expected to lose by much are left out.
+  for (const runtime::Tactic& tactic : own) {
+    if (*tactic.effort.compute_ms <= kMostLoss * *own[0].effort.compute_ms) tactics.push_back(tactic);
+  }
 }
 
 }  // namespace octavo::cuda

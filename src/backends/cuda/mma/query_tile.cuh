@@ -43,8 +43,8 @@ OCTAVO_DEVICE float across_row(float value, Join join) {
   return join(value, __shfl_xor_sync(~0u, value, 2));
 }
 
-/// kSize is the padded length of a value.
-template <int kSize>
+/// kSize is the padded length of a value. kIsPlain promises a layer with no mask and a positive scale.
+template <int kSize, bool kIsPlain = false>
 class QueryTile {
  public:
   /// The factors that take each row's earlier results to a new base, if it has moved.
@@ -79,7 +79,7 @@ class QueryTile {
   template <int kCount>
   OCTAVO_DEVICE Shift weigh(float (&scores)[kCount], int first_key) {
     // Without masks, the scale can wait and join the exponent's.
-    const bool scales_late = args_.mask_count == 0 && args_.scale > 0;
+    const bool scales_late = kIsPlain || (args_.mask_count == 0 && args_.scale > 0);
     const float factor = scales_late ? args_.scale * kLog2E : kLog2E;
     first_key += lane_index() % 4 * 2;
     if (!scales_late) scale_and_mask(scores, first_key);

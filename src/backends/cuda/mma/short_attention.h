@@ -26,6 +26,8 @@ struct ShortAttentionForm {
   /// Whether the masks are constants, which ShortAttentionArgs::bias holds the sum of.
   int has_bias = false;
   int uses_wgmma = false;
+  /// Those that share a multiprocessor.
+  int blocks = 1;
   EpilogueForm epilogue;
 
   constexpr Matrix key_matrix() const { return {keys, head_size}; }

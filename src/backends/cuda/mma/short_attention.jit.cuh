@@ -18,8 +18,7 @@ class ShortAttention {
  public:
   using Args = ShortAttentionArgs;
   static constexpr int kThreads = ShortAttentionForm::kThreads;
-  // A thread holds its scores, and needs about 48 registers more.
-  static constexpr int kBlocksPerMultiprocessor = 512 / (std::max(kForm.keys, 64) / 2 + 48);
+  static constexpr int kBlocksPerMultiprocessor = kForm.blocks;
 
   OCTAVO_DEVICE ShortAttention(const Args& args, uint8_t* shared)
       : args_(args),

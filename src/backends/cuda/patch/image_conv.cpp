@@ -50,17 +50,10 @@ class ImageKernel final : public InstanceKernel {
 
 ImageConvForm image_form(const ir::Program& program, const StemLayers& layers, int fragments) {
   const ir::ConvGeometry& g = layers.conv->geometry;
-  const ImageInput image = layers.image(program);
-  const int vector = image.is_float && image.pixel_stride == 1 && g.width.input % 4 == 0 ? 4 : 1;
   const int columns = columns_for(g.output_channels);
   ImageConvForm form{.height = form_of(g.height),
                      .width = form_of(g.width),
-                     .channels = image.channels,
-                     .is_float = image.is_float,
-                     .is_signed = image.is_signed,
-                     .has_zero_point = image.zero_point != 0,
-                     .vector = vector,
-                     .margin = static_cast<int>(-g.width.pad_begin & (vector - 1)),
+                     .image = image_patch_form(program, layers),
                      .columns = columns,
                      .fragments = std::min(fragments, 128 / columns),
                      .epilogue = form_of(program, layers.conv->epilogue, columns)};
@@ -81,9 +74,12 @@ void offer_image_conv(const LayerCursor& cursor, Tactics& tactics) {
     for (const int fragments : {4, 2}) {
       const ImageConvForm form = image_form(cursor.program, layers, fragments);
       if (form.fragments != fragments || form.shared_bytes() > cursor.device.shared_bytes_per_block) continue;
+      const int blocks = std::min(
+          form.blocks(), cursor.device.blocks_that_fit(ImageConvForm::kThreads, form.shared_bytes()));
       tactics.push_back(make_instance_tactic<ImageKernel>(
           fmt::format("{} {}x{}", layers.name(), 64 * fragments, form.columns), layers.count(),
-          instance_text("patch/image_conv.jit.cuh", "ImageConv", form), cursor, layers, form));
+          instance_text("patch/image_conv.jit.cuh", "ImageConv", form),
+          {ImageConvForm::kThreads, form.shared_bytes(), blocks}, cursor, layers, form));
     }
   }
 }

@@ -5,16 +5,23 @@
 
 namespace octavo::cuda {
 
-struct ImageConvForm {
-  static constexpr int kThreads = 128;
-
-  WindowForm height, width;
+/// How a rectangle of a picture is read.
+struct ImagePatchForm {
   int channels = 3;
   int is_float = false, is_signed = false, has_zero_point = false;
   /// The neighbouring pixels of a plane that one load takes: 1, or 4 floats.
   int vector = 1;
   /// The pixels by which a patch starts early, so that those loads are aligned.
   int margin = 0;
+  /// The pixels that a thread has on their way at once, in vectors of 4.
+  int vectors_in_flight = 3;
+};
+
+struct ImageConvForm {
+  static constexpr int kThreads = 128;
+
+  WindowForm height, width;
+  ImagePatchForm image;
   int columns = 8;
   /// Each warp has this many fragments, of 16 pixels of one line.
   int fragments = 4;
@@ -22,11 +29,13 @@ struct ImageConvForm {
   EpilogueForm epilogue;
 
   constexpr int tile_height() const { return kThreads / 32 * fragments * 16 / tile_width; }
-  constexpr int patch_width() const { return round_up(margin + width.reach(tile_width), vector); }
+  constexpr int patch_width() const { return round_up(image.margin + width.reach(tile_width), image.vector); }
   constexpr int patch_height() const { return height.reach(tile_height()); }
   constexpr int shared_bytes() const { return 4 * patch_width() * patch_height(); }
   /// A tap is four bytes of depth.
   constexpr int steps() const { return ceil_div(4 * height.kernel * width.kernel, kStepDepth); }
+  /// Those that a multiprocessor's registers hold.
+  constexpr int blocks() const { return (fragments * columns > 64 ? 4 : 6) - (steps() > 4); }
 };
 
 /// A block makes all the channels of one tile.

@@ -198,10 +198,14 @@ void offer_patch_conv(const LayerCursor& cursor, Tactics& tactics) {
       ++offered;
       const std::string name =
           fmt::format("{}patch {}x{}", form.uses_wgmma ? "wgmma " : "", 64 * form.lines, columns);
-      tactics.push_back(
-          priced(make_instance_tactic<PatchKernel>(
-                     name, 1, instance_text("patch/patch_conv.jit.cuh", "PatchConv", form), cursor, form),
-                 patch_effort(cursor.device, g, form)));
+      const runtime::Footprint footprint{
+          form.teams * PatchForm::kTeamThreads,
+          form.shared_bytes(ceil_div(chunks, form.chunks), border_classes_of(*conv)),
+          form.blocks_per_multiprocessor};
+      tactics.push_back(priced(
+          make_instance_tactic<PatchKernel>(
+              name, 1, instance_text("patch/patch_conv.jit.cuh", "PatchConv", form), footprint, cursor, form),
+          patch_effort(cursor.device, g, form)));
     }
   }
 }

@@ -7,7 +7,7 @@
 // with ldmatrix. A fragment that has been loaded serves every row of the window. Teams drift apart, so one's
 // copies and epilogue overlap another's products.
 
-#include "backends/cuda/patch/finish.cuh"
+#include "backends/cuda/mma/finish.cuh"
 #include "backends/cuda/patch/patch_conv.h"
 #if __CUDA_ARCH__ == 900
 #include "backends/cuda/hopper/async.cuh"
@@ -195,10 +195,11 @@ class PatchConv {
       for (int column = 0; column < kColumns; column += 16) {
         const uint4 b = load_matrices(weights + (tap * kColumns + column) * kStepDepth + 16 * lane_index());
 #pragma unroll
-        for (int line = 0; line < kLines; ++line) {
-          mma<kSigned>(sums[line] + column / 2, fragment(tap, line), b.x, b.y);
+        for (int i = 0; i < kMmaPasses * kLines; ++i) {
+          const int pass = i / kLines, line = i % kLines;
+          mma_pass<kSigned>(pass, sums[line] + column / 2, fragment(tap, line), b.x, b.y);
           if constexpr (kColumns > 8)
-            mma<kSigned>(sums[line] + column / 2 + 4, fragment(tap, line), b.z, b.w);
+            mma_pass<kSigned>(pass, sums[line] + column / 2 + 4, fragment(tap, line), b.z, b.w);
         }
       }
     }

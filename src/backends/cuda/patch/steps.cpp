@@ -11,6 +11,18 @@ int columns_for(int64_t channels) {
   return 7 * round_up(channels, 64) <= 8 * round_up(channels, 32) ? 64 : 32;
 }
 
+ImagePatchForm image_patch_form(const ir::Program& program, const StemLayers& layers, int64_t early) {
+  const ir::Window& width = layers.conv->geometry.width;
+  const ImageInput image = layers.image(program);
+  const int vector = image.is_float && image.pixel_stride == 1 && width.input % 4 == 0 ? 4 : 1;
+  return {.channels = image.channels,
+          .is_float = image.is_float,
+          .is_signed = image.is_signed,
+          .has_zero_point = image.zero_point != 0,
+          .vector = vector,
+          .margin = static_cast<int>(-(early * width.stride + width.pad_begin) & (vector - 1))};
+}
+
 runtime::Buffer pack_steps(const ir::ConvLayer& conv, std::span<const DepthEntry> depth, int columns,
                            const EpilogueForm& epilogue, runtime::WeightCache& cache) {
   const std::string format =

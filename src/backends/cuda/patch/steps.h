@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backends/cuda/patch/patch_conv.h"
+#include "backends/cuda/patch/image_conv.h"
+#include "backends/cuda/stem_layers.h"
 #include "ir/layer.h"
 #include "runtime/weight_cache.h"
 
@@ -15,6 +16,9 @@ inline WindowForm form_of(const ir::Window& window) {
 
 /// The width of a group of columns, of 8 to 64, that wastes little on that many output channels.
 int columns_for(int64_t channels);
+
+/// For tiles whose first convolved pixel is a multiple of 4, less `early`.
+ImagePatchForm image_patch_form(const ir::Program& program, const StemLayers& layers, int64_t early = 0);
 
 /// What one byte of depth multiplies.
 struct DepthEntry {

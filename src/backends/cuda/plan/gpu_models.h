@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -25,5 +26,11 @@ inline constexpr std::array<GpuModel, 11> kGpuModels{{
     {"b200", "B200", 100, 148, 1.965, 7672},
     {"rtx5090", "GeForce RTX 5090", 120, 170, 2.407, 1792},
 }};
+
+/// Null for an unknown name.
+constexpr const GpuModel* find_gpu_model(std::string_view name) {
+  const auto* model = std::ranges::find(kGpuModels, name, &GpuModel::name);
+  return model == kGpuModels.end() ? nullptr : model;
+}
 
 }  // namespace octavo::cuda

@@ -54,7 +54,7 @@ std::unique_ptr<runtime::Kernel> make_generated(const Device& device, const expr
   const Schedule schedule = schedule_region(region);
   const KernelSource source(schedule);
   auto entry = source.argument_bytes() <= kMostArgumentBytes
-                   ? code_cache().find_or_compile(source.text, device.compute_capability)
+                   ? code_cache().find_or_compile(source.text, device.code_target())
                    : std::nullopt;
   return entry ? std::make_unique<GeneratedKernel>(device, schedule, source, std::move(*entry), cache)
                : nullptr;

@@ -17,15 +17,32 @@ OCTAVO_DEVICE int border_class_of(const ir::EpilogueArgs& args, int row, int y, 
                                                    : 0;
 }
 
+/// Has a block of kThreads ask for a rectangle of the epilogue's operand, which then waits in the L2 cache.
+template <EpilogueForm kForm, int kThreads>
+OCTAVO_DEVICE void prefetch_operand(const ir::EpilogueArgs& args, int row, int rows, int column,
+                                    int columns) {
+  constexpr int kSize = kForm.operand.element_bytes();
+  if (kForm.combine == ir::Combine::None || kForm.shares_operand) return;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < rows; i += kThreads) {
+    const uint8_t* first =
+        static_cast<const uint8_t*>(args.operand.data) + ((row + i) * args.operand.pitch + column) * kSize;
+#pragma unroll 1
+    for (int at = 0; at < columns * kSize; at += 128)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+  }
+}
+
 /// Finishes a warp's fragments, each of 16 pixels by the channels from `column` on.
 /// destination_of(fragment, half) places a thread's two rows of each, and tables_of(its first channel) gives
-/// its tables.
-template <EpilogueForm kForm, int kFragments, int kSums, class DestinationOf, class TablesOf>
+/// its tables. Operands wait in up to kOperandRegisters.
+template <EpilogueForm kForm, int kOperandRegisters = 16, int kFragments, int kSums, class DestinationOf,
+          class TablesOf>
 OCTAVO_DEVICE void finish_pixels(const ir::EpilogueArgs& args, const int (&sums)[kFragments][kSums],
                                  int column, int columns, DestinationOf destination_of, TablesOf tables_of) {
   constexpr int kCount = kSums / 2, kRows = 2 * kFragments;
   using Epilogue = FormedEpilogue<kForm, kCount, decltype(tables_of(0))>;
-  constexpr int kAhead = std::clamp(16 / Epilogue::Operand::kWords, 1, kRows);
+  constexpr int kAhead = std::clamp(kOperandRegisters / Epilogue::Operand::kWords, 1, kRows);
   int channel = Epilogue::first_channel(column);
   // Or the compiler loads the tables ahead of the products, which need the registers.
   asm volatile("" : "+r"(channel));

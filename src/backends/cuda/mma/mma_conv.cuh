@@ -1,0 +1,152 @@
+#pragma once
+
+// INT8 convolution as an implicit matrix product on mma.sync, for every GPU and every geometry.
+//
+// A block's threads all copy and all multiply. They keep a ring of stages in shared memory full, and that
+// runs on from one of the block's tiles into the next, so loads continue during an epilogue. Each warp reads
+// its operands one product ahead. The one barrier of a stage therefore comes before the stage's last product:
+// the stage is in registers by then, and can be filled again at once.
+
+#include "backends/cuda/mma/fragment.cuh"
+#include "backends/cuda/mma/stage_loader.cuh"
+
+namespace octavo::cuda {
+
+/// Finish has prefetch(args, a tile's corner) and finish(args, a warp's corner, its sums).
+template <MmaTile kTile, Gather kGather, class Finish>
+class MmaConvBlock {
+ public:
+  OCTAVO_DEVICE MmaConvBlock(const MmaConvArgs& args, uint8_t* shared)
+      : args_(args), shared_(shared), steps_(ceil_div(args.shape.depth(), kTaps * kDepth)), loader_(args) {}
+
+  OCTAVO_DEVICE void run(bool is_signed) {
+    release_next_kernel();
+    await_previous_kernel();
+    aim_loader();
+    fill_ring();
+#pragma unroll 1
+    for (int tile = blockIdx.x; tile < args_.tiles; tile += gridDim.x) {
+      int sums[kDown][kFragmentSums]{};
+      const Corner corner = corner_of(tile), own{corner.row + warp_row(), corner.column + warp_column()};
+      if constexpr (kTaps > 1) find_edges(own.row);
+      with_flag(is_signed, [&](auto flag) { multiply<flag.value>(sums); });
+      if (own.row < args_.shape.rows && own.column < args_.shape.columns) Finish::finish(args_, own, sums);
+    }
+    await_copies<0>();
+  }
+
+ private:
+  using Loader = StageLoader<kTile, kGather>;
+  static constexpr int kRows = kTile.rows(), kColumns = kTile.columns(), kDown = kTile.fragments;
+  static constexpr int kDepth = kTile.depth, kStageBytes = kTile.stage_bytes(),
+                       kStages = kHasAsyncCopies ? kTile.stages : 2;
+  static constexpr int kTaps = kTile.taps, kInputLines = kTile.input_lines(), kTapProducts = kDepth / 32;
+
+  static OCTAVO_DEVICE int warp_row() { return threadIdx.x / 32 / kTile.warps_across * kDown * 16; }
+  static OCTAVO_DEVICE int warp_column() { return threadIdx.x / 32 % kTile.warps_across * kFragmentColumns; }
+
+  OCTAVO_DEVICE Corner corner_of(int tile) const {
+    const auto [down, across] = args_.tiles_across.divide(args_.backwards ? args_.tiles - 1 - tile : tile);
+    return {down * kRows, across * kColumns};
+  }
+
+  OCTAVO_DEVICE void aim_loader() {
+    if (next_tile_ >= args_.tiles) return loader_.stop();
+    loader_.aim_at(corner_of(next_tile_));
+    Finish::prefetch(args_, corner_of(next_tile_));
+  }
+
+  OCTAVO_DEVICE void advance_loader() {
+    if (++next_step_ < steps_) return;
+    next_step_ = 0;
+    next_tile_ += gridDim.x;
+    aim_loader();
+  }
+
+  OCTAVO_DEVICE void fill_ring() {
+#pragma unroll 1
+    for (int stage = 0; stage < kStages; ++stage) {
+      if (!kHasAsyncCopies && stage == 1) loader_.template settle<0>(shared_);
+      loader_.start(shared_ + stage * kStageBytes, next_step_, loader_.tap_at(next_step_));
+      advance_loader();
+    }
+    await_copies<kStages - 1>();
+    __syncthreads();
+  }
+
+  OCTAVO_DEVICE void find_edges(int first_row) {
+    const Axis& width = args_.shape.width;
+    edges_ = 0;
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) {
+      const int x = width.output.divide(first_row + 16 * i + lane_index() % 16).remainder;
+      edges_ |= (x < width.pad) << i | (x + width.pad >= width.input) << (2 * kDown + i);
+    }
+  }
+
+  // The operands of the present stage's `product`th 32 bytes.
+  OCTAVO_DEVICE void load_activations(int product, uint4 (&fragments)[kDown]) const {
+    const int tap = product / kTapProducts,
+              line = warp_row() + lane_index() % 16 + tap * args_.shape.width.pad;
+    const uint32_t stage = shared_address(shared_) + stage_, zeros = (kInputLines - 1) * kDepth;
+    const uint32_t first = swizzled<kDepth>(line, lane_index() / 16) ^ product % kTapProducts * 32;
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) {
+      const bool is_padding = tap != 1 && edges_ >> (tap * kDown + i) & 1;
+      fragments[i] = load_matrices(stage + (is_padding ? zeros - 16 * i * kDepth : first) + 16 * i * kDepth);
+    }
+  }
+  OCTAVO_DEVICE uint4 load_weights(int product, int quarter) const {
+    const int lane = lane_index(), line = warp_column() + lane % 8 + lane / 16 * 8;
+    return load_matrices(shared_address(shared_) + stage_ +
+                         (swizzled<kDepth>(line, lane / 8 % 2) ^ product % kTapProducts * 32) +
+                         (kInputLines + product / kTapProducts * kColumns + 16 * quarter) * kDepth);
+  }
+
+  template <bool kSigned>
+  OCTAVO_DEVICE void multiply(int (&sums)[kDown][kFragmentSums]) {
+    constexpr int kProducts = kTaps * kTapProducts;
+    uint4 activations[kDown], weights[4];
+    load_activations(0, activations);
+#pragma unroll
+    for (int quarter = 0; quarter < 4; ++quarter) weights[quarter] = load_weights(0, quarter);
+    __builtin_assume(steps_ > 0);
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step) {
+      uint8_t* const spent = shared_ + stage_;
+      const typename Loader::Tap tap = loader_.tap_at(next_step_);
+#pragma unroll
+      for (int next = 1; next <= kProducts; ++next) {
+        if (next == kProducts) {
+          stage_ = stage_ == (kStages - 1) * kStageBytes ? 0 : stage_ + kStageBytes;
+          loader_.template settle<kStages - 2>(shared_ + stage_);
+          __syncthreads();
+        }
+        uint4 ahead[kDown];
+        load_activations(next % kProducts, ahead);
+        if (next == kProducts) loader_.start(spent, next_step_, tap);
+#pragma unroll
+        for (int quarter = 0; quarter < 4; ++quarter) {
+          multiply_columns<kSigned>(sums[0] + 8 * quarter, kFragmentSums, activations, weights[quarter]);
+          weights[quarter] = load_weights(next % kProducts, quarter);
+        }
+#pragma unroll
+        for (int i = 0; i < kDown; ++i) activations[i] = ahead[i];
+      }
+      advance_loader();
+    }
+  }
+
+  const MmaConvArgs& args_;
+  uint8_t* shared_;
+  int steps_;
+  // The offset of the stage that is being multiplied.
+  int stage_ = 0;
+  // For Gather::Line, a bit for each tap and fragment: whether this lane's row for ldmatrix is padding.
+  uint32_t edges_ = 0;
+  Loader loader_;
+  // What is loaded next.
+  int next_tile_ = blockIdx.x, next_step_ = 0;
+};
+
+}  // namespace octavo::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "backends/cuda/epilogue/form.h"
+#include "backends/cuda/kernels/conv.h"
+
+namespace octavo::cuda {
+
+/// Two matrix products, of which the second reads the first's 8-bit result, the *hidden* tensor.
+struct PairForm {
+  /// The bytes of a block of weights: one fragment's columns by as much depth.
+  static constexpr int kBlockBytes = kFragmentColumns * kFragmentColumns;
+
+  int warps = 4, fragments = 1, blocks = 1, stages = 2;
+  /// The first's input channels and the second's outputs, in units of 64.
+  int inputs = 1, outputs = 1;
+  int is_input_signed = false, is_hidden_signed = false, stores_hidden = false;
+  EpilogueForm first, second;
+
+  constexpr int rows() const { return 16 * fragments * warps; }
+  /// The weights of both for one fragment of hidden channels.
+  constexpr int stage_bytes() const { return (inputs + outputs) * kBlockBytes; }
+};
+
+struct PairArgs {
+  ByteInput input;
+  /// Stage after stage.
+  const uint8_t* weights = nullptr;
+  int rows = 0, inputs = 0, hidden = 0, outputs = 0;
+  bool backwards = false;
+  ir::EpilogueArgs first, second;
+};
+
+}  // namespace octavo::cuda
