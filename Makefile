@@ -6,6 +6,7 @@
 #                  back end for every GPU and as PTX alone, the sanitizers on every instruction set, and the
 #                  CPU back end with oneDNN 3 and for Arm under QEMU
 # make lint        checks format, includes, clang-tidy, ruff and mypy
+# make gpu-check   checks every tactic on this machine's GPU against the reference, and prints times beside floors
 # make gpu-bundle  packs the program, GPU tests and benchmarks for another machine; PROGRAMS chooses among them
 # make ort-headers fetches ONNX Runtime's headers with micromamba, so that its provider is built; test-ci does too
 #
@@ -23,7 +24,7 @@ NINJA := ninja -C $(BUILD) -j $(JOBS)
 outputs = $(NINJA) -t targets all | cut -d: -f1 | grep -Ex '$(1)' | sort -u
 SOURCES := git ls-files --cached --others --exclude-standard
 
-.PHONY: program configure everything demo test test-ci ort-headers test-all cuda-targets lint lint-sources lint-tidy gpu-bundle clean
+.PHONY: program configure everything demo test test-ci ort-headers test-all cuda-targets lint lint-sources lint-tidy gpu-check gpu-bundle clean
 .NOTPARALLEL:
 
 program: configure
@@ -86,6 +87,10 @@ lint-tidy: everything
 	@scripts/install_packages.sh lint
 	run-clang-tidy-22 -p $(BUILD) -j $(JOBS) -quiet -config-file .clang-tidy \
 	    -extra-arg=-Wno-error -extra-arg=-Wno-unknown-warning-option '\.(cpp|cxx)$$'
+
+gpu-check: configure
+	$(NINJA) liboctavo_cuda.so test_backends bench_gpu_layers bench_mma_peak
+	scripts/check_gpu.sh $(BUILD)
 
 gpu-bundle: configure
 	@scripts/install_packages.sh bundle

@@ -53,7 +53,7 @@ class Sweep {
     // So that they compile side by side.
     for (size_t position = 0; position < program_.layers.size(); ++position) {
       for (const Tactic& tactic : backend_.tactics(program_, position)) {
-        if (tactic.compile) tactic.compile();
+        if (tactic.compile && tactic.is_worth_timing) tactic.compile();
       }
     }
     // Every tactic is checked against what the layers give when they run one by one.
@@ -145,7 +145,7 @@ class Sweep {
     std::vector<double> times;
     std::map<ValueId, std::vector<std::byte>> expected;
     for (const Tactic& tactic : backend_.tactics(program_, position)) {
-      if (tactic.compile && !tactic.compile().valid()) {
+      if (!tactic.is_worth_timing || (tactic.compile && !tactic.compile().valid())) {
         times.push_back(INFINITY);
         continue;
       }

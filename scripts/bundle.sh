@@ -29,6 +29,7 @@ shift
 LD_LIBRARY_PATH="$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" exec "$here/$program" "$@"
 END
 chmod +x "$bundle/run"
+cp "$(dirname "$0")/check_gpu.sh" "$bundle"
 
 XZ_OPT=${XZ_OPT:--2 -T0} tar -C "$staging" -cJf "$build/octavo-gpu.tar.xz" octavo-gpu
 du -h "$build/octavo-gpu.tar.xz"

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/file_transaction.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -12,6 +13,7 @@
 #include "base/parallel.h"
 #include "base/scoped.h"
 #include "engine/shapes.h"
+#include "engine/tuned_copy.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
 
@@ -158,10 +160,42 @@ DisposablePart read_disposable_part(Bytes file, const Header& header, const Devi
   return {.objection = mismatch.what()};
 }
 
+// The disposable part of an engine that is being loaded: its own, or else that of its tuned copy.
+class FoundPart : public DisposablePart {
+ public:
+  FoundPart(Bytes bytes, const Header& header, const std::string& source, Device* device) : file(bytes) {
+    if (!device) return;
+    DisposablePart& part = *this;
+    part = read_disposable_part(bytes, header, *device);
+    if (objection.empty()) return;
+    const std::string path = tuned_copy(header.model.hash ^ header.settings.hash, *device, [&] {
+      ModelFile model = read_permanent_part(bytes, header);
+      model.options.source = source;
+      return model;
+    });
+    if (path.empty()) return;
+    try {
+      const Bytes copy = outside_transaction([&] { return copy_.emplace(path).bytes(); });
+      DisposablePart tuned = read_disposable_part(copy, read_header(copy), *device);
+      if (!tuned.objection.empty()) fail_input("{}", tuned.objection);
+      part = std::move(tuned);
+      file = copy;
+    } catch (const Error& error) {
+      log_warning("{} is passed over, and can be deleted: {}", path, error.what());
+    }
+  }
+
+  /// What its sections lie in.
+  Bytes file;
+
+ private:
+  std::optional<MappedFile> copy_;
+};
+
 // All that it keeps is copied, since the file may be written over while the engine is in use.
 ModelFile read_engine(Bytes bytes, const std::string& path, Device* device) {
   const Header header = read_header(bytes);
-  DisposablePart cache = device ? read_disposable_part(bytes, header, *device) : DisposablePart{};
+  FoundPart cache(bytes, header, path, device);
 
   // Most of the file is packed weights, so they are checked and copied while the model is parsed.
   ModelFile model;
@@ -169,28 +203,28 @@ ModelFile read_engine(Bytes bytes, const std::string& path, Device* device) {
   parallel_for(1 + std::ssize(cache.weights), [&](int64_t task) {
     if (task == 0) {
       model = read_permanent_part(bytes, header);
-    } else if (const Section& section = cache.weights[task - 1].second; is_whole(bytes, section)) {
-      weights[task - 1] = device->backend().store(bytes.subspan(section.offset, section.size));
+    } else if (const Section& section = cache.weights[task - 1].second; is_whole(cache.file, section)) {
+      weights[task - 1] = device->backend().store(cache.file.subspan(section.offset, section.size));
     }
   });
   model.options.source = path;
   if (std::ranges::any_of(weights, [](const runtime::Buffer& stored) { return !stored.memory; }))
     cache.objection = "its copy of the packed weights is damaged";
-  if (!std::ranges::all_of(cache.code, [&](const auto& entry) { return is_whole(bytes, entry.second); }))
+  if (!std::ranges::all_of(cache.code, [&](const auto& entry) { return is_whole(cache.file, entry.second); }))
     cache.objection = "its generated code is damaged";
   model.fits_device = device && cache.objection.empty();
 
   if (!cache.objection.empty()) {
     log_notice(
         "{}: {}. Its weights are packed afresh and its kernels are untuned; `octavo build` on it tunes them "
-        "for this device.",
+        "for this device, and so does loading it with OCTAVO_TUNE_ON_LOAD=1.",
         path, cache.objection);
   } else if (device) {
     model.options.choices = std::move(cache.choices);
     for (size_t i = 0; i < weights.size(); ++i)
       device->primary.weights.offer(cache.weights[i].first, weights[i]);
     for (const auto& [key, section] : cache.code)
-      device->backend().offer_code({key, bytes.subspan(section.offset, section.size)});
+      device->backend().offer_code({key, cache.file.subspan(section.offset, section.size)});
   }
   return model;
 }

@@ -100,6 +100,9 @@ struct Tactic {
   Effort effort;
   /// Stated by every kernel template, and by other kernels that size their shared memory when they are made.
   Footprint footprint;
+  /// False for one that is expected to lose at this shape. It is offered only because it may have won at a
+  /// shape nearby.
+  bool is_worth_timing = true;
   /// Set if its code is compiled on demand. It starts that, and needs no device. The result is not valid() if
   /// the code cannot be had.
   std::function<std::shared_future<std::string>()> compile;

@@ -114,7 +114,7 @@ TEST_P(CompiledCode, OfTemplatesHasItsOccupancyAndNoSpills) {
   int main_loops = 0;
   for (size_t position = 0; position < program.layers.size(); ++position) {
     for (const runtime::Tactic& tactic : planner->tactics(program, position)) {
-      if (!tactic.compile) continue;
+      if (!tactic.compile || !tactic.is_worth_timing) continue;
       const std::string code = tactic.compile().get();
       if (!seen.insert(code).second) continue;
       write_file(folder / "kernel.cubin", code);

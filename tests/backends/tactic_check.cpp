@@ -102,7 +102,7 @@ AssertionResult every_tactic_agrees(const Backend& backend, ProgramMaker& maker)
   // So that they compile side by side.
   for (size_t position = 0; position < program.layers.size(); ++position) {
     for (const Tactic& tactic : backend.tactics(program, position)) {
-      if (tactic.compile) tactic.compile();
+      if (tactic.compile && tactic.is_worth_timing) tactic.compile();
     }
   }
   Contents expected = maker.data;
@@ -118,7 +118,7 @@ AssertionResult every_tactic_agrees(const Backend& backend, ProgramMaker& maker)
     if (std::ranges::count(tactics, size_t{1}, &Tactic::layer_count) == 0)
       return AssertionFailure() << "no tactic for " << layer;
     for (const Tactic& tactic : tactics) {
-      if (tactic.compile && !tactic.compile().valid()) continue;
+      if (!tactic.is_worth_timing || (tactic.compile && !tactic.compile().valid())) continue;
       const bool exact =
           std::ranges::all_of(std::span(program.layers).subspan(position, tactic.layer_count),
                               [&](const Layer& covered) { return is_exact(program, covered); });

@@ -7,7 +7,7 @@
 
 namespace octavo::test {
 
-/// Runs every tactic that `backend` offers anywhere in the program, each fed the reference's values, on
+/// Runs every tactic that `backend` would time anywhere in the program, each fed the reference's values, on
 /// poisoned outputs between guard bytes. Passes if every layer has a tactic, and each gives the reference's
 /// bytes (within one step on under 1% of values where the arithmetic is not exact) and writes nothing else.
 ::testing::AssertionResult every_tactic_agrees(const runtime::Backend& backend, ProgramMaker& maker);

@@ -30,6 +30,30 @@ def test_eval_agrees_with_the_literal_run_and_counts_each_sample_once(octavo, tm
     assert record["outputs"]["y"]["sqnr_db"] == record["sqnr_db"]
 
 
+def test_an_engine_from_another_device_can_be_tuned_once_on_arrival(octavo, tmp_path, x):
+    octavo("build", "int8.onnx", "-o", "foreign.octavo", "--device", "reference", *RANGE)
+    np.save(tmp_path / "three.npy", x[:3])
+    original = (tmp_path / "foreign.octavo").read_bytes()
+    outputs = set()
+
+    def run(status=0, **variables):
+        env = {"OCTAVO_CACHE_DIR": str(tmp_path / "cache"), **variables}
+        arguments = ("run", "foreign.octavo", "--input", "x=three.npy", "-o", "out", "--device", "cpu")
+        log = octavo(*arguments, env=env, status=status).stderr
+        outputs.add((tmp_path / "out" / "y.npy").read_bytes())
+        return log
+
+    assert "untuned" in run() and not (tmp_path / "cache").exists()
+    assert "being tuned" in run(OCTAVO_TUNE_ON_LOAD="1")
+    assert "tuned" not in run() + run(OCTAVO_TUNE_ON_LOAD="1")
+    assert "must be 0 or 1" in run(2, OCTAVO_TUNE_ON_LOAD="yes", OCTAVO_CACHE_DIR="other")
+    assert "needs a cache folder" in run(2, OCTAVO_TUNE_ON_LOAD="1", OCTAVO_CACHE_DIR="")
+    (copy,) = (tmp_path / "cache" / "engines-1").iterdir()
+    copy.write_bytes(copy.read_bytes()[:5000])
+    assert f"{copy} is passed over" in run()
+    assert len(outputs) == 1 and (tmp_path / "foreign.octavo").read_bytes() == original
+
+
 def test_every_device_and_thread_count_gives_the_same_bytes(octavo, tmp_path, x):
     np.save(tmp_path / "three.npy", x[:3])
     outputs = set()

@@ -148,9 +148,7 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice, 
     // NVIDIA's libraries would use the instructions of the GPU that stands in.
     if (!device_.hardware) {
       offer_cublas(cursor, tactics);
-#ifdef OCTAVO_CUDNN
       offer_cudnn(cursor, tactics);
-#endif
     }
     offer_float_conv(cursor, tactics);
     offer_norm(cursor, tactics);

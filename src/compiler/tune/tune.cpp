@@ -22,8 +22,8 @@ class Tuner {
     std::vector<std::shared_future<std::string>> compiling;
     for (size_t position = 0; position < program.layers.size(); ++position) {
       std::erase_if(offered_[position], [&](const Tactic& tactic) {
-        return tactic.compile && !timings_.contains(key(position, tactic)) &&
-               !compiling.emplace_back(tactic.compile()).valid();
+        return !tactic.is_worth_timing || (tactic.compile && !timings_.contains(key(position, tactic)) &&
+                                           !compiling.emplace_back(tactic.compile()).valid());
       });
     }
     Progress progress("Compiling kernels", std::ssize(compiling));

@@ -1,8 +1,13 @@
-#ifdef OCTAVO_CUDNN
+#include "backends/cuda/libraries/shared_library.h"
+#include "backends/cuda/tactics.h"
 
+#ifdef OCTAVO_CUDNN
 #include "backends/cuda/libraries/cudnn_api.h"
+#endif
 
 namespace octavo::cuda {
+
+#ifdef OCTAVO_CUDNN
 namespace {
 
 // A transposed convolution is the gradient of an ordinary one with respect to its input.
@@ -41,15 +46,19 @@ class CudnnConv final : public LibraryConv {
 };
 
 }  // namespace
+#endif
 
-void offer_cudnn(const LayerCursor& cursor, Tactics& tactics) {
+void offer_cudnn(const LayerCursor& cursor, [[maybe_unused]] Tactics& tactics) {
   const ir::ConvLayer* conv = cursor.conv(DType::Float32);
   if (!conv || conv->geometry.is_matrix_product()) return;
   // Our own kernel is the better one for depthwise layers, whose epilogue it fuses.
   const bool depthwise = conv->geometry.groups > 1 && conv->geometry.group_inputs() == 1;
-  if (!depthwise) tactics.push_back(make_library_tactic<CudnnConv, cudnn>("cudnn", cursor));
+  if (depthwise) return;
+#ifdef OCTAVO_CUDNN
+  tactics.push_back(make_library_tactic<CudnnConv, cudnn>("cudnn", cursor));
+#else
+  warn_of_build_without_cudnn();
+#endif
 }
 
 }  // namespace octavo::cuda
-
-#endif

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <mutex>
+
 #include "base/log.h"
 
 namespace octavo::cuda {
@@ -18,6 +20,15 @@ void* Library::find(const char* name) {
   if (complete_ && !address) log_warning("{}: {}", consequence_, dlerror());
   complete_ = address != nullptr;
   return address;
+}
+
+void warn_of_build_without_cudnn() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    log_warning(
+        "float convolutions will be slow on the GPU: this Octavo was built without cuDNN. Install cuDNN 9's "
+        "headers and build it again");
+  });
 }
 
 }  // namespace octavo::cuda

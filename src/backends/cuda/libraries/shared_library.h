@@ -20,6 +20,9 @@ class Library {
   std::string consequence_;
 };
 
+/// Only the first call does.
+void warn_of_build_without_cudnn();
+
 /// In a class derived from Library, a member that has the name and type of one of its functions.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared.
 #define OCTAVO_LIBRARY_FUNCTION(name) \

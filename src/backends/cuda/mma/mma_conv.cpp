@@ -115,11 +115,6 @@ runtime::Effort effort_of(const DeviceSpec& device, std::span<const ConvProblem>
   return {device.milliseconds(cycles), static_cast<int>(problems.size())};
 }
 
-void sort_by_effort(Tactics& tactics) {
-  std::ranges::stable_sort(tactics, {},
-                           [](const runtime::Tactic& tactic) { return tactic.effort.compute_ms; });
-}
-
 }  // namespace
 
 void offer_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
@@ -143,7 +138,7 @@ void offer_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
                                effort_of(cursor.device, problems, tile, kind)),
                         footprint_of(tile)));
   }
-  sort_by_effort(own);
+  std::ranges::stable_sort(own, {}, [](const runtime::Tactic& tactic) { return tactic.effort.compute_ms; });
   tactics.insert(tactics.end(), own.begin(), own.end());
 }
 
@@ -152,30 +147,37 @@ void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
   if (!conv || reads_image(conv->geometry) || cursor.device.runs_hopper_kernels) return;
   const ir::ConvGeometry& g = conv->geometry;
   const std::vector<ConvProblem> problems = mma_problems(g);
-  Tactics own;
-  for (const MmaTile& tile : formed_tiles(cursor.device, problems)) {
-    if (!suits(g, tile)) continue;
-    const MmaForm form{tile,
-                       g.is_matrix_product() ? Gather::Matrix
-                       : tile.taps > 1       ? Gather::Line
-                                             : Gather::Window,
-                       byte_input(cursor.program[conv->input]).is_signed,
-                       form_of(cursor.program, conv->epilogue, kFragmentColumns)};
-    const std::string text = instance_text("mma/mma_conv.jit.cuh", "MmaConv", form);
+  std::vector<MmaTile> tiles = formed_tiles(cursor.device, problems);
+  std::erase_if(tiles, [&](const MmaTile& tile) { return !suits(g, tile); });
+  const auto effort = [&](const MmaTile& tile) {
+    return effort_of(cursor.device, problems, tile, EpilogueKind::Formed);
+  };
+  std::ranges::stable_sort(tiles, {}, [&](const MmaTile& tile) { return effort(tile).compute_ms; });
+  for (size_t rank = 0; rank < tiles.size(); ++rank) {
+    // Each takes half a second to compile.
+    constexpr size_t kMostTimed = 6;
+    constexpr double kMostLoss = 1.4;
+    const MmaTile& tile = tiles[rank];
+    const int64_t count =
+        ceil_div(g.output_rows(), tile.rows()) * ceil_div(g.output_channels, tile.columns());
+    const bool is_likely =
+        rank == 0 || (rank < kMostTimed && 2 * count > cursor.device.multiprocessors &&
+                      *effort(tile).compute_ms <= kMostLoss * *effort(tiles[0]).compute_ms);
+    const Gather gather = g.is_matrix_product() ? Gather::Matrix
+                          : tile.taps > 1       ? Gather::Line
+                                                : Gather::Window;
+    const std::string text =
+        instance_text("mma/mma_conv.jit.cuh", "MmaConv",
+                      MmaForm{tile, gather, byte_input(cursor.program[conv->input]).is_signed,
+                              form_of(cursor.program, conv->epilogue, kFragmentColumns)});
     for (const bool is_persistent : {true, false}) {
       const MmaChoice choice{tile, is_persistent};
-      own.push_back(priced(
+      tactics.push_back(priced(
           make_instance_tactic<FormedMmaKernel>(choice.name(), 1, text, footprint_of(tile), cursor, choice),
-          effort_of(cursor.device, problems, tile, EpilogueKind::Formed)));
-      if (ceil_div(g.output_rows(), tile.rows()) * ceil_div(g.output_channels, tile.columns()) <=
-          cursor.device.multiprocessors * tile.blocks)
-        break;
+          effort(tile)));
+      tactics.back().is_worth_timing =
+          is_likely && (is_persistent || count > cursor.device.multiprocessors * tile.blocks);
     }
-  }
-  sort_by_effort(own);
-  // Each costs a second to compile, so those that are expected to lose by much are left out.
-  for (const runtime::Tactic& tactic : own) {
-    if (*tactic.effort.compute_ms <= kMostLoss * *own[0].effort.compute_ms) tactics.push_back(tactic);
   }
 }
 

@@ -11,8 +11,6 @@
 
 namespace octavo::cuda {
 
-inline constexpr double kMostLoss = 1.5;
-
 struct MmaChoice {
   MmaTile tile;
   /// Whether only as many blocks start as the GPU holds at once. Otherwise there is one for each tile.

@@ -56,7 +56,7 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
   // A layer that takes longer than this does better to share its operands in shared memory.
   constexpr double kMostCycles = 9000;
   constexpr int kMostWarps = 8, kOperandRegisters = 128, kMostTilesAcross = 65535;
-  constexpr size_t kMostOffers = 5;
+  constexpr int kMostTimed = 3;
   const ir::ConvLayer* conv = cursor.conv(DType::Int8);
   if (!conv) return;
   const ir::ConvGeometry& g = conv->geometry;
@@ -86,13 +86,13 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
   }
   std::ranges::stable_sort(forms, {},
                            [&](const SlicedForm& form) { return sliced_cycles(cursor.device, shape, form); });
-  forms.resize(std::min(forms.size(), kMostOffers));
   for (const SlicedForm& form : forms) {
     tactics.push_back(priced(
         make_instance_tactic<SlicedKernel>(fmt::format("mma sliced {}x{}", form.rows(), form.columns), 1,
                                            instance_text("mma/sliced_conv.jit.cuh", "SlicedConv", form),
                                            {32 * form.warps, form.shared_bytes()}, cursor, form),
         {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form))}));
+    tactics.back().is_worth_timing = &form - forms.data() < kMostTimed;
   }
 }
 

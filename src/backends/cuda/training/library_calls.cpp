@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/cuda/libraries/shared_library.h"
 #include "base/error.h"
 #include "base/log.h"
 
@@ -105,8 +106,9 @@ class LibraryKernel final : public runtime::Kernel {
 
 void offer_library_call(const LayerCursor& cursor, Tactics& tactics) {
   const bool is_product = batch_product_of(cursor.layer<ir::NodeLayer>()->node).has_value();
+  if (cursor.device.hardware) return;
 #ifndef OCTAVO_CUDNN
-  if (!is_product) return;
+  if (!is_product) return warn_of_build_without_cudnn();
 #endif
   tactics.push_back({is_product ? "cublas" : "cudnn", [cursor](runtime::WeightCache&) {
                        const SharedCall call = chosen_call(cursor);
