@@ -122,12 +122,22 @@ TEST_F(Planning, CountsTheLastWaveOfTilesAsAFullOne) {
     ProgramMaker maker(1);
     maker.conv(maker.input(DType::Int8, {tiles, 128, 8, 16}), square_conv(128, 1));
     const std::vector<runtime::Tactic> tactics = cuda::open_planner("t4")->tactics(maker.finish(), 0);
-    EXPECT_EQ(tactics.at(0).name, "mma 128x128");
-    return tactics.at(0).effort.compute_ms.value();
+    const auto tactic = std::ranges::find(tactics, "mma 128x128", &runtime::Tactic::name);
+    return tactics.at(tactic - tactics.begin()).effort.compute_ms.value();
   };
   // A T4 has 40 multiprocessors.
-  EXPECT_DOUBLE_EQ(compute_ms(41), 2 * compute_ms(40));
   EXPECT_DOUBLE_EQ(compute_ms(41), compute_ms(80));
+  EXPECT_GT(compute_ms(81), compute_ms(80));
+  EXPECT_NEAR(compute_ms(81) - compute_ms(80), compute_ms(160) - compute_ms(120), 1e-12);
+}
+
+TEST_F(Planning, GuessesByEachGpusOwnRates) {
+  ProgramMaker maker(1);
+  maker.conv(maker.input(DType::Int8, {1, 1024, 1, 2048}), square_conv(256, 1));
+  const ir::Program& program = maker.finish();
+  // The 32 largest tiles are two full waves on an Orin, and would leave most of an A100 idle.
+  EXPECT_EQ(cuda::open_planner("orin")->tactics(program, 0).at(0).name, "mma 128x128");
+  EXPECT_EQ(cuda::open_planner("a100")->tactics(program, 0).at(0).name, "mma 128x64");
 }
 
 TEST_F(Planning, HasNoMemoryAndNoStreams) {

@@ -155,8 +155,8 @@ void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
   std::ranges::stable_sort(tiles, {}, [&](const MmaTile& tile) { return effort(tile).compute_ms; });
   for (size_t rank = 0; rank < tiles.size(); ++rank) {
     // Each takes half a second to compile.
-    constexpr size_t kMostTimed = 6;
-    constexpr double kMostLoss = 1.4;
+    constexpr size_t kMostTimed = 5;
+    constexpr double kMostLoss = 1.2;
     const MmaTile& tile = tiles[rank];
     const int64_t count =
         ceil_div(g.output_rows(), tile.rows()) * ceil_div(g.output_channels, tile.columns());

@@ -7,6 +7,8 @@
 // its operands one product ahead. The one barrier of a stage therefore comes before the stage's last product:
 // the stage is in registers by then, and can be filled again at once.
 
+#include <utility>
+
 #include "backends/cuda/mma/fragment.cuh"
 #include "backends/cuda/mma/stage_loader.cuh"
 
@@ -26,7 +28,7 @@ class MmaConvBlock {
     fill_ring();
 #pragma unroll 1
     for (int tile = blockIdx.x; tile < args_.tiles; tile += gridDim.x) {
-      int sums[kDown][kFragmentSums]{};
+      Sums sums{};
       const Corner corner = corner_of(tile), own{corner.row + warp_row(), corner.column + warp_column()};
       if constexpr (kTaps > 1) find_edges(own.row);
       with_flag(is_signed, [&](auto flag) { multiply<flag.value>(sums); });
@@ -41,6 +43,12 @@ class MmaConvBlock {
   static constexpr int kDepth = kTile.depth, kStageBytes = kTile.stage_bytes(),
                        kStages = kHasAsyncCopies ? kTile.stages : 2;
   static constexpr int kTaps = kTile.taps, kInputLines = kTile.input_lines(), kTapProducts = kDepth / 32;
+
+  using Sums = int[kDown][kFragmentSums];
+
+  struct Operands {
+    uint4 activations[kDown], weights[4];
+  };
 
   static OCTAVO_DEVICE int warp_row() { return threadIdx.x / 32 / kTile.warps_across * kDown * 16; }
   static OCTAVO_DEVICE int warp_column() { return threadIdx.x / 32 % kTile.warps_across * kFragmentColumns; }
@@ -68,7 +76,7 @@ class MmaConvBlock {
     for (int stage = 0; stage < kStages; ++stage) {
       if (!kHasAsyncCopies && stage == 1) loader_.template settle<0>(shared_);
       loader_.start(shared_ + stage * kStageBytes, next_step_, loader_.tap_at(next_step_));
-      advance_loader();
+      if (kHasAsyncCopies || stage == 0) advance_loader();
     }
     await_copies<kStages - 1>();
     __syncthreads();
@@ -103,37 +111,64 @@ class MmaConvBlock {
                          (kInputLines + product / kTapProducts * kColumns + 16 * quarter) * kDepth);
   }
 
+  // Multiplies the operands that are held, and replaces them with those of the present stage's `next`th
+  // product.
+  template <bool kSigned, class Meanwhile>
+  OCTAVO_DEVICE void multiply_held(Sums& sums, Operands& held, int next, Meanwhile meanwhile) const {
+    uint4 ahead[kDown];
+    load_activations(next, ahead);
+    meanwhile();
+#pragma unroll
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      multiply_columns<kSigned>(sums[0] + 8 * quarter, kFragmentSums, held.activations,
+                                held.weights[quarter]);
+      held.weights[quarter] = load_weights(next, quarter);
+    }
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) held.activations[i] = ahead[i];
+  }
+
+  // All of a stage's products but the last. Returns the stage, which every warp has then read.
   template <bool kSigned>
-  OCTAVO_DEVICE void multiply(int (&sums)[kDown][kFragmentSums]) {
-    constexpr int kProducts = kTaps * kTapProducts;
-    uint4 activations[kDown], weights[4];
-    load_activations(0, activations);
+  OCTAVO_DEVICE uint8_t* read_stage(Sums& sums, Operands& held) {
 #pragma unroll
-    for (int quarter = 0; quarter < 4; ++quarter) weights[quarter] = load_weights(0, quarter);
+    for (int next = 1; next < kTaps * kTapProducts; ++next) multiply_held<kSigned>(sums, held, next, [] {});
+    const int spent = std::exchange(stage_, stage_ == (kStages - 1) * kStageBytes ? 0 : stage_ + kStageBytes);
+    loader_.template settle<kStages - 2>(shared_ + stage_);
+    __syncthreads();
+    return shared_ + spent;
+  }
+
+  template <bool kSigned>
+  OCTAVO_DEVICE void multiply(Sums& sums) {
+    Operands held;
+    load_activations(0, held.activations);
+#pragma unroll
+    for (int quarter = 0; quarter < 4; ++quarter) held.weights[quarter] = load_weights(0, quarter);
     __builtin_assume(steps_ > 0);
+    if constexpr (kHasAsyncCopies) {
 #pragma unroll 1
-    for (int step = 0; step < steps_; ++step) {
-      uint8_t* const spent = shared_ + stage_;
-      const typename Loader::Tap tap = loader_.tap_at(next_step_);
-#pragma unroll
-      for (int next = 1; next <= kProducts; ++next) {
-        if (next == kProducts) {
-          stage_ = stage_ == (kStages - 1) * kStageBytes ? 0 : stage_ + kStageBytes;
-          loader_.template settle<kStages - 2>(shared_ + stage_);
-          __syncthreads();
-        }
-        uint4 ahead[kDown];
-        load_activations(next % kProducts, ahead);
-        if (next == kProducts) loader_.start(spent, next_step_, tap);
-#pragma unroll
-        for (int quarter = 0; quarter < 4; ++quarter) {
-          multiply_columns<kSigned>(sums[0] + 8 * quarter, kFragmentSums, activations, weights[quarter]);
-          weights[quarter] = load_weights(next % kProducts, quarter);
-        }
-#pragma unroll
-        for (int i = 0; i < kDown; ++i) activations[i] = ahead[i];
+      for (int step = 0; step < steps_; ++step) {
+        const typename Loader::Tap tap = loader_.tap_at(next_step_);
+        uint8_t* const spent = read_stage<kSigned>(sums, held);
+        multiply_held<kSigned>(sums, held, 0, [&] { loader_.start(spent, next_step_, tap); });
+        advance_loader();
       }
-      advance_loader();
+    } else {
+      // The loop goes from barrier to barrier. The compiler starts loads early only if it sees their use,
+      // with no branch between.
+      const auto end_stage = [&] {
+        advance_loader();
+        multiply_held<kSigned>(sums, held, 0,
+                               [&] { loader_.start(nullptr, next_step_, loader_.tap_at(next_step_)); });
+      };
+      read_stage<kSigned>(sums, held);
+#pragma unroll 1
+      for (int step = 1; step < steps_; ++step) {
+        end_stage();
+        read_stage<kSigned>(sums, held);
+      }
+      end_stage();
     }
   }
 

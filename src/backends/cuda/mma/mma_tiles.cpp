@@ -11,7 +11,7 @@ namespace octavo::cuda {
 namespace {
 
 // With the most blocks that their registers allow.
-constexpr std::array<MmaTile, 9> kFormedTiles{{
+constexpr std::array<MmaTile, 10> kFormedTiles{{
     {4, 2, 4, 1},
     {2, 4, 4, 1},
     {4, 2, 3, 1},
@@ -19,6 +19,7 @@ constexpr std::array<MmaTile, 9> kFormedTiles{{
     {2, 2, 3, 2},
     {2, 2, 2, 3},
     {4, 1, 4, 2},
+    {8, 1, 2, 1},
     {4, 1, 2, 3},
     {4, 1, 1, 4},
 }};
@@ -37,9 +38,8 @@ std::string MmaChoice::name() const {
 }
 
 std::vector<MmaTile> formed_tiles(const DeviceSpec& device, std::span<const ConvProblem> problems) {
-  // Turing's registers hold a stage on its way, and have no room for a large one.
   const bool is_async = device.has_async_copies(), may_be_deep = is_async && !is_shallow(problems[0].shape);
-  const bool may_share_taps = is_async && std::ranges::all_of(problems, suits_lines, &ConvProblem::shape);
+  const bool may_share_taps = std::ranges::all_of(problems, suits_lines, &ConvProblem::shape);
   std::vector<MmaTile> tiles;
   for (MmaTile tile : kFormedTiles) {
     const auto blocks_with = [&](int stages) {
@@ -52,35 +52,36 @@ std::vector<MmaTile> formed_tiles(const DeviceSpec& device, std::span<const Conv
       const int blocks = blocks_with(is_async && taps * depth == 64 ? 3 : 2);
       if ((taps > 1 && !may_share_taps) || (depth > 64 && !may_be_deep) || blocks * tile.threads() < 256)
         continue;
+      // Turing's registers hold a stage on its way.
+      if (!is_async && tile.stage_bytes() > 128 * tile.threads()) continue;
+      // The second tile of this size is for a GPU with no room for the first.
+      if (!tiles.empty() && tiles.back().rows() == tile.rows() && tiles.back().columns() == tile.columns())
+        break;
       tile.blocks = blocks;
       tile.stages =
           std::min(device.shared_bytes_per_block_when(blocks) / tile.stage_bytes(), is_async ? 4 : 2);
       tiles.push_back(tile);
-      if (taps == 1) break;
+      break;
     }
   }
   return tiles;
 }
 
+// Fitted to 1,800 timings of the layers of ResNet-50, ViT-B and YOLOv8s, on an H100 as an A100, an L4 and a
+// T4. The best of the first five that it ranks is on average within 0.2% of the best of all.
 double mma_cycles(const DeviceSpec& device, const ConvShape& shape, const MmaTile& tile, EpilogueKind kind) {
-  constexpr double kSharedBytesPerCycle = 128, kCacheBytesPerCycle = 40, kLoadLatency = 700;
-  const double area = tile.rows() * tile.columns(),
-               lines = static_cast<double>(tile.stage_bytes()) / (tile.taps * tile.depth);
-  // A byte of depth waits for the tensor cores, for shared memory, or for the L2 cache.
-  const double warp_lines = tile.threads() / 32.0 * (16 * tile.fragments + kFragmentColumns);
-  const double per_byte =
-      std::max({area / (0.9 * mma_sync_share(device) * device.int8_macs),
-                (lines + warp_lines) / kSharedBytesPerCycle, lines / kCacheBytesPerCycle});
-  const double depth = round_up(shape.depth(), tile.depth), products = depth * per_byte;
-  const double instructions = kind == EpilogueKind::General ? 24 : 8,
-               epilogue = area * instructions / device.fp32_macs;
+  constexpr double kCyclesPerSharedByte = 0.66 / 128, kCyclesPerStage = 166, kLatency = 1500;
+  const double instructions_per_result = kind == EpilogueKind::General ? 30 : 13;
   const int64_t tiles = int64_t{ceil_div(shape.rows, tile.rows())} * ceil_div(shape.columns, tile.columns());
   const auto rounds = static_cast<double>(ceil_div(tiles, device.multiprocessors));
-  // Only another block's products hide an epilogue, or the waits of a block with few stages.
-  const double neighbours = std::min<double>(tile.blocks, rounds);
-  const double waits = depth / (tile.taps * tile.depth) * kLoadLatency / (tile.stages - 1) / neighbours;
-  const double busy = std::max(products, waits);
-  return 2 * kLoadLatency + rounds * (neighbours > 1 ? std::hypot(busy, epilogue) : busy + epilogue);
+  const double area = tile.rows() * tile.columns(), depth = tile.taps * tile.depth;
+  const double read_by_warps = tile.threads() / 32.0 * (16 * tile.fragments + kFragmentColumns);
+  // Another block's products hide a barrier.
+  const double stage =
+      depth * (area / (mma_sync_share(device) * device.int8_macs) + read_by_warps * kCyclesPerSharedByte) +
+      kCyclesPerStage / std::min<double>(tile.blocks, rounds);
+  return kLatency +
+         rounds * (std::ceil(shape.depth() / depth) * stage + area * instructions_per_result / 128);
 }
 
 }  // namespace octavo::cuda

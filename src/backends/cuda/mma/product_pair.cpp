@@ -48,7 +48,11 @@ class PairKernel final : public InstanceKernel {
              .inputs = static_cast<int>(first.geometry.input_channels),
              .hidden = static_cast<int>(first.geometry.output_channels),
              .outputs = static_cast<int>(second.geometry.output_channels)};
-    grid_ = {dim3(ceil_div(args_.rows, form.rows())), 32 * form.warps, form.stages * form.stage_bytes()};
+    args_.strips = ceil_div(args_.rows, form.strip_rows());
+    const int blocks = form.keeps_weights
+                           ? std::min(args_.strips, cursor.device.multiprocessors * form.blocks)
+                           : ceil_div(args_.strips, form.warps);
+    grid_ = {dim3(blocks), 32 * form.warps, form.stages * form.stage_bytes()};
   }
 
   void run(const runtime::Launch& launch) const override {
@@ -86,30 +90,53 @@ std::optional<PairForm> match_pair(const LayerCursor& cursor) {
                   .second = form_of(program, second->epilogue, kFragmentColumns)};
 }
 
+// Gives `form` the smallest blocks that fill a multiprocessor's registers, and the stages that those have
+// room for. False if fewer than eight warps fit.
+bool share_pairs_multiprocessor(const DeviceSpec& device, int steps, PairForm& form) {
+  // A thread holds its input, the sums of both products and an operand, and needs some registers more.
+  const int operand = form.first.combine == ir::Combine::None ? 0 : 8 * form.first.operand.element_bytes();
+  const int registers = form.fragments * (8 * form.inputs + 32 + 32 * form.outputs + operand) +
+                        (device.has_async_copies() ? 56 : 64);
+  const int teams = std::min(blocks_with_registers(128, registers), 4);
+  const auto fits = [&] {
+    return form.stages * form.stage_bytes() <= device.shared_bytes_per_block_when(form.blocks);
+  };
+  if (teams < 2) return false;
+  form.keeps_weights = true;
+  form.stages = steps;
+  for (form.blocks = teams; form.blocks > 0; --form.blocks) {
+    form.warps = 4 * teams / form.blocks;
+    if (teams % form.blocks == 0 && fits()) return true;
+  }
+  // Turing would wait for each stage of a ring.
+  form.keeps_weights = false;
+  form.warps = 4;
+  for (form.blocks = teams; form.blocks > 1 && device.has_async_copies(); --form.blocks) {
+    for (form.stages = 3; form.stages > 1; --form.stages) {
+      if (fits()) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 void offer_product_pair(const LayerCursor& cursor, Tactics& tactics) {
+  // With more, the offsets of the weights could pass 31 bits.
+  constexpr int64_t kMostHidden = 1 << 16;
   std::optional<PairForm> form = match_pair(cursor);
   if (!form) return;
-  const DeviceSpec& device = cursor.device;
-  const int operand_registers =
-      form->first.combine == ir::Combine::None ? 0 : 8 * form->first.operand.element_bytes();
-  for (const auto& [warps, fragments] : {std::pair{4, 2}, {4, 1}, {8, 1}}) {
-    form->warps = warps;
+  const int64_t hidden = cursor.conv(DType::Int8)->geometry.output_channels;
+  for (const int fragments : {2, 1}) {
     form->fragments = fragments;
-    // A thread holds its input, the sums of both products and an operand, and needs some registers more. On
-    // Turing the weights pass through them too.
-    const int registers = fragments * (8 * form->inputs + 32 + 32 * form->outputs + operand_registers) +
-                          (device.has_async_copies() ? 48 : 64);
-    form->blocks = std::min(blocks_with_registers(32 * warps, registers),
-                            device.blocks_that_fit(32 * warps, 2 * form->stage_bytes()));
-    if (form->blocks * warps < 8) continue;
-    form->stages = std::min(device.shared_bytes_per_block_when(form->blocks) / form->stage_bytes(),
-                            device.has_async_copies() ? 3 : 2);
+    if (hidden > kMostHidden ||
+        !share_pairs_multiprocessor(cursor.device, static_cast<int>(ceil_div(hidden, kFragmentColumns)),
+                                    *form))
+      continue;
     tactics.push_back(make_instance_tactic<PairKernel>(
-        fmt::format("mma pair {} rows warps {}", form->rows(), warps), 2,
+        fmt::format("mma pair x{}", form->strip_rows()), 2,
         instance_text("mma/product_pair.jit.cuh", "ProductPair", *form),
-        {32 * warps, form->stages * form->stage_bytes(), form->blocks}, cursor, *form));
+        {32 * form->warps, form->stages * form->stage_bytes(), form->blocks}, cursor, *form));
   }
 }
 

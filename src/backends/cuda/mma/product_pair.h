@@ -11,12 +11,15 @@ struct PairForm {
   static constexpr int kBlockBytes = kFragmentColumns * kFragmentColumns;
 
   int warps = 4, fragments = 1, blocks = 1, stages = 2;
+  /// Whether there is a stage for each fragment of hidden channels, so that the weights are loaded once.
+  int keeps_weights = false;
   /// The first's input channels and the second's outputs, in units of 64.
   int inputs = 1, outputs = 1;
   int is_input_signed = false, is_hidden_signed = false, stores_hidden = false;
   EpilogueForm first, second;
 
-  constexpr int rows() const { return 16 * fragments * warps; }
+  /// A warp takes a *strip* of this many rows at a time.
+  constexpr int strip_rows() const { return 16 * fragments; }
   /// The weights of both for one fragment of hidden channels.
   constexpr int stage_bytes() const { return (inputs + outputs) * kBlockBytes; }
 };
@@ -25,6 +28,8 @@ struct PairArgs {
   ByteInput input;
   /// Stage after stage.
   const uint8_t* weights = nullptr;
+  /// A warp takes several only if the weights are kept.
+  int strips = 0;
   int rows = 0, inputs = 0, hidden = 0, outputs = 0;
   bool backwards = false;
   ir::EpilogueArgs first, second;

@@ -20,30 +20,69 @@ class ProductPair {
   using Args = PairArgs;
   static constexpr int kThreads = 32 * kForm.warps, kBlocksPerMultiprocessor = kForm.blocks;
 
-  OCTAVO_DEVICE ProductPair(const Args& args, uint8_t* shared)
-      : args_(args),
-        shared_(shared),
-        top_((args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * kRows) {}
+  OCTAVO_DEVICE ProductPair(const Args& args, uint8_t* shared) : args_(args), shared_(shared) {}
 
-  OCTAVO_DEVICE void run() const {
+  OCTAVO_DEVICE void run() {
     release_next_kernel();
-#pragma unroll
-    for (int stage = 0; stage < kStages - 1; ++stage) load_weights(stage, stage);
+#pragma unroll 1
+    for (int stage = 0; stage < kStages - !kKeepsWeights; ++stage) load_weights(stage, stage);
     await_previous_kernel();
+    // Few strips go to as many multiprocessors as they can.
+    const int warps = gridDim.x * kForm.warps, own = threadIdx.x / 32 * gridDim.x + blockIdx.x;
+    prefetch(own);
+    if constexpr (kKeepsWeights) {
+      await_copies<0>();
+      __syncthreads();
+#pragma unroll 1
+      for (int strip = own; strip < args_.strips; strip += warps) take(strip, strip + warps);
+    } else {
+      take(own, args_.strips);
+    }
+  }
+
+ private:
+  static constexpr int kFragments = kForm.fragments, kRows = kForm.strip_rows();
+  static constexpr int kStages = kForm.stages, kStageBytes = kForm.stage_bytes();
+  static constexpr bool kKeepsWeights = kForm.keeps_weights;
+  using First = FormedEpilogue<kForm.first, 16>;
+
+  // A thread's 16 of 64 channels, in each of its rows.
+  struct Bytes {
+    uint4 rows[2 * kFragments];
+  };
+  struct Operands {
+    typename First::Operand rows[2 * kFragments];
+  };
+
+  // A strip past the last has no rows.
+  OCTAVO_DEVICE int top_of(int strip) const {
+    return strip >= args_.strips ? args_.rows : (args_.backwards ? args_.strips - 1 - strip : strip) * kRows;
+  }
+
+  OCTAVO_DEVICE void prefetch(int strip) const {
+    const int top = top_of(strip), rows = min(kRows, args_.rows - top);
+    prefetch_rows<32>(args_.input.data + int64_t{top} * args_.input.pitch, args_.input.pitch, rows,
+                      args_.inputs);
+    prefetch_operand<kForm.first, 32>(args_.first, top, rows, 0, args_.hidden);
+    prefetch_operand<kForm.second, 32>(args_.second, top, rows, 0, args_.outputs);
+  }
+
+  OCTAVO_DEVICE void take(int strip, int next) {
+    top_ = top_of(strip);
     Bytes inputs[kForm.inputs];
 #pragma unroll
     for (int i = 0; i < kForm.inputs; ++i) inputs[i] = load_input(i * kFragmentColumns);
     Operands operands = fetch_operands(0);
-    const int rows = min(kRows, args_.rows - top_);
-    prefetch_operand<kForm.first, kThreads>(args_.first, top_, rows, 0, args_.hidden);
-    prefetch_operand<kForm.second, kThreads>(args_.second, top_, rows, 0, args_.outputs);
+    if constexpr (kKeepsWeights) prefetch(next);
 
     int results[kForm.outputs][kFragments][kFragmentSums]{};
 #pragma unroll 1
     for (int step = 0, stage = 0; step * kFragmentColumns < args_.hidden; ++step) {
-      await_copies<kStages - 2>();
-      __syncthreads();
-      load_weights(step + kStages - 1, stage == 0 ? kStages - 1 : stage - 1);
+      if constexpr (!kKeepsWeights) {
+        await_copies<kStages - 2>();
+        __syncthreads();
+        load_weights(step + kStages - 1, stage == 0 ? kStages - 1 : stage - 1);
+      }
       const uint32_t weights = shared_address(shared_) + stage * kStageBytes;
       int sums[kFragments][kFragmentSums]{};
 #pragma unroll
@@ -66,21 +105,8 @@ class ProductPair {
     }
   }
 
- private:
-  static constexpr int kFragments = kForm.fragments, kRows = kForm.rows();
-  static constexpr int kStages = kForm.stages, kStageBytes = kForm.stage_bytes();
-  using First = FormedEpilogue<kForm.first, 16>;
-
-  // A thread's 16 of 64 channels, in each of its rows.
-  struct Bytes {
-    uint4 rows[2 * kFragments];
-  };
-  struct Operands {
-    typename First::Operand rows[2 * kFragments];
-  };
-
   OCTAVO_DEVICE int row_of(int i) const {
-    const int row = top_ + (threadIdx.x / 32 * 2 * kFragments + i) * 8 + lane_index() / 4;
+    const int row = top_ + 8 * i + lane_index() / 4;
     return row < args_.rows ? row : kNoRow;
   }
   OCTAVO_DEVICE First first_epilogue(int column) const {
@@ -92,8 +118,9 @@ class ProductPair {
 #pragma unroll
       for (int at = 0; at < kStageBytes; at += 16 * kThreads) {
         const int own = at + 16 * threadIdx.x;
-        copy_async<uint4>(shared_ + stage * kStageBytes + own, args_.weights + step * kStageBytes + own,
-                          true);
+        if (kStageBytes % (16 * kThreads) == 0 || own < kStageBytes)
+          copy_async<uint4>(shared_ + stage * kStageBytes + own, args_.weights + step * kStageBytes + own,
+                            true);
       }
     }
     commit_copies();
@@ -154,8 +181,8 @@ class ProductPair {
 
   const Args& args_;
   uint8_t* shared_;
-  // The block's first row.
-  int top_;
+  // The first row of the warp's strip.
+  int top_ = 0;
 };
 
 }  // namespace octavo::cuda

@@ -100,8 +100,9 @@ class StageLoader {
   OCTAVO_DEVICE void settle(uint8_t* stage) const {
     await_copies<kLater>();
 #pragma unroll
-    for (int i = 0; i < kCopies && !kHasAsyncCopies; ++i)
-      *reinterpret_cast<uint4*>(target(stage, i)) = held_[i];
+    for (int i = 0; i < kCopies && !kHasAsyncCopies; ++i) {
+      if (has_copy(i)) *reinterpret_cast<uint4*>(target(stage, i)) = held_[i];
+    }
   }
 
  private:
@@ -111,11 +112,12 @@ class StageLoader {
   static constexpr int kRowCopies = ceil_div(kInputLines, kStride), kColumnCopies = kTile.columns() / kStride,
                        kCopies = kRowCopies + kTaps * kColumnCopies;
   static_assert(kTile.rows() % kStride == 0 && kTile.columns() % kStride == 0 && kStride % 8 == 0);
-  static_assert(kHasAsyncCopies || !kIsLine, "a stage must fit in registers");
   static constexpr uint32_t kStopped = INT32_MAX;
 
   static OCTAVO_DEVICE uint32_t chunk() { return threadIdx.x % kChunks; }
   static OCTAVO_DEVICE uint32_t line(int i) { return threadIdx.x / kChunks + i * kStride; }
+  static OCTAVO_DEVICE constexpr bool is_halo(int i) { return kIsLine && i + 1 == kRowCopies; }
+  static OCTAVO_DEVICE bool has_copy(int i) { return !is_halo(i) || line(0) < kHaloLines; }
   static OCTAVO_DEVICE uint8_t* target(uint8_t* stage, int i) {
     const int lines = i < kRowCopies ? i * kStride : kInputLines + (i - kRowCopies) * kStride;
     return stage + swizzled<kDepth>(line(0), chunk()) + lines * kDepth;
@@ -145,10 +147,8 @@ class StageLoader {
       is_inside = shape.height.contains(origins_[i].y + tap.down) &
                   (kIsLine || shape.width.contains(origins_[i].x + tap.across));
     }
-    if (kIsLine && i + 1 == kRowCopies) {
-      if (line(0) >= kHaloLines) return;
-      is_inside &= line(0) + 1 < kHaloLines;
-    }
+    if (is_halo(i)) is_inside &= line(0) + 1 < kHaloLines;
+    if (kHasAsyncCopies && !has_copy(i)) return;
     copy<Unit>(stage, i, word, offset_by(args_.input.data + tap.channel, pixel, args_.input.pitch),
                tap.exists & is_inside);
   }

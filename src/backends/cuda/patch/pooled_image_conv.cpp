@@ -78,7 +78,7 @@ void offer_pooled_image_conv(const LayerCursor& cursor, Tactics& tactics) {
         .epilogue = form_of(cursor.program, layers.conv->epilogue, PooledImageForm::kColumns)};
     form.image.vectors_in_flight = 5;
     // A tile convolves one line that the next does too, and short ones fill a GPU sooner.
-    for (const int lines : {14, 8, 2}) {
+    for (const int lines : {8, 4, 2}) {
       form.tile_height = lines;
       if (form.shared_bytes() > cursor.device.shared_bytes_per_block_when(PooledImageForm::kBlocks)) continue;
       tactics.push_back(make_instance_tactic<PooledImageKernel>(
