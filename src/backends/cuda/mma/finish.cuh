@@ -17,26 +17,21 @@ OCTAVO_DEVICE int border_class_of(const ir::EpilogueArgs& args, int row, int y, 
                                                    : 0;
 }
 
-/// Has kThreads neighbouring threads ask for the first `bytes` of some rows, which then wait in the L2 cache.
-template <int kThreads>
-OCTAVO_DEVICE void prefetch_rows(const uint8_t* first, int64_t pitch, int rows, int bytes) {
-#pragma unroll 1
-  for (int i = threadIdx.x % kThreads; i < rows; i += kThreads) {
-#pragma unroll 1
-    for (int at = 0; at < bytes; at += 128)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + i * pitch + at));
-  }
-}
-
-/// The same for a rectangle of an epilogue's operand, if it has one.
+/// Has kThreads neighbouring threads ask for a rectangle of the epilogue's operand, which then waits in the
+/// L2 cache.
 template <EpilogueForm kForm, int kThreads>
 OCTAVO_DEVICE void prefetch_operand(const ir::EpilogueArgs& args, int row, int rows, int column,
                                     int columns) {
   constexpr int kSize = kForm.operand.element_bytes();
   if (kForm.combine == ir::Combine::None || kForm.shares_operand) return;
-  prefetch_rows<kThreads>(
-      static_cast<const uint8_t*>(args.operand.data) + (row * args.operand.pitch + column) * kSize,
-      args.operand.pitch * kSize, rows, columns * kSize);
+#pragma unroll 1
+  for (int i = threadIdx.x % kThreads; i < rows; i += kThreads) {
+    const uint8_t* first =
+        static_cast<const uint8_t*>(args.operand.data) + ((row + i) * args.operand.pitch + column) * kSize;
+#pragma unroll 1
+    for (int at = 0; at < columns * kSize; at += 128)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+  }
 }
 
 /// Finishes a warp's fragments, each of 16 pixels by the channels from `column` on.

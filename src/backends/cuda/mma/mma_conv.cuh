@@ -44,6 +44,10 @@ class MmaConvBlock {
                        kStages = kHasAsyncCopies ? kTile.stages : 2;
   static constexpr int kTaps = kTile.taps, kInputLines = kTile.input_lines(), kTapProducts = kDepth / 32;
 
+  // On Turing the compiler starts a stage's loads early only if the loop goes from barrier to barrier, but
+  // then nothing hides their addresses. That is the better deal for a matrix, whose addresses are cheap. A
+  // window keeps the plain loop, with each product's passes together, which leaves gaps for its arithmetic.
+  static constexpr bool kIsRotated = !kHasAsyncCopies && kGather == Gather::Matrix;
   using Sums = int[kDown][kFragmentSums];
 
   struct Operands {
@@ -76,7 +80,7 @@ class MmaConvBlock {
     for (int stage = 0; stage < kStages; ++stage) {
       if (!kHasAsyncCopies && stage == 1) loader_.template settle<0>(shared_);
       loader_.start(shared_ + stage * kStageBytes, next_step_, loader_.tap_at(next_step_));
-      if (kHasAsyncCopies || stage == 0) advance_loader();
+      if (!kIsRotated || stage == 0) advance_loader();
     }
     await_copies<kStages - 1>();
     __syncthreads();
@@ -120,8 +124,17 @@ class MmaConvBlock {
     meanwhile();
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
-      multiply_columns<kSigned>(sums[0] + 8 * quarter, kFragmentSums, held.activations,
-                                held.weights[quarter]);
+      const uint4& weights = held.weights[quarter];
+      if constexpr (kIsRotated) {
+        multiply_columns<kSigned>(sums[0] + 8 * quarter, kFragmentSums, held.activations, weights);
+      } else {
+#pragma unroll
+        for (int i = 0; i < 2 * kDown * kMmaPasses; ++i) {
+          const int pass = i % kMmaPasses, half = i / kMmaPasses % 2, down = i / kMmaPasses / 2;
+          mma_pass<kSigned>(pass, sums[down] + 8 * quarter + 4 * half, held.activations[down],
+                            word_of(weights, 2 * half), word_of(weights, 2 * half + 1));
+        }
+      }
       held.weights[quarter] = load_weights(next, quarter);
     }
 #pragma unroll
@@ -146,7 +159,7 @@ class MmaConvBlock {
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) held.weights[quarter] = load_weights(0, quarter);
     __builtin_assume(steps_ > 0);
-    if constexpr (kHasAsyncCopies) {
+    if constexpr (!kIsRotated) {
 #pragma unroll 1
       for (int step = 0; step < steps_; ++step) {
         const typename Loader::Tap tap = loader_.tap_at(next_step_);
@@ -155,8 +168,6 @@ class MmaConvBlock {
         advance_loader();
       }
     } else {
-      // The loop goes from barrier to barrier. The compiler starts loads early only if it sees their use,
-      // with no branch between.
       const auto end_stage = [&] {
         advance_loader();
         multiply_held<kSigned>(sums, held, 0,

@@ -49,9 +49,8 @@ class PairKernel final : public InstanceKernel {
              .hidden = static_cast<int>(first.geometry.output_channels),
              .outputs = static_cast<int>(second.geometry.output_channels)};
     args_.strips = ceil_div(args_.rows, form.strip_rows());
-    const int blocks = form.keeps_weights
-                           ? std::min(args_.strips, cursor.device.multiprocessors * form.blocks)
-                           : ceil_div(args_.strips, form.warps);
+    int blocks = ceil_div(args_.strips, form.warps);
+    if (form.keeps_weights) blocks = std::min(blocks, cursor.device.multiprocessors * form.blocks);
     grid_ = {dim3(blocks), 32 * form.warps, form.stages * form.stage_bytes()};
   }
 
@@ -102,19 +101,11 @@ bool share_pairs_multiprocessor(const DeviceSpec& device, int steps, PairForm& f
     return form.stages * form.stage_bytes() <= device.shared_bytes_per_block_when(form.blocks);
   };
   if (teams < 2) return false;
-  form.keeps_weights = true;
-  form.stages = steps;
-  for (form.blocks = teams; form.blocks > 0; --form.blocks) {
-    form.warps = 4 * teams / form.blocks;
-    if (teams % form.blocks == 0 && fits()) return true;
-  }
-  // Turing would wait for each stage of a ring.
-  form.keeps_weights = false;
-  form.warps = 4;
-  for (form.blocks = teams; form.blocks > 1 && device.has_async_copies(); --form.blocks) {
-    for (form.stages = 3; form.stages > 1; --form.stages) {
-      if (fits()) return true;
-    }
+  for (form.blocks = teams; form.blocks > (form.keeps_weights ? 0 : 1); --form.blocks) {
+    form.warps = form.keeps_weights ? 4 * (teams / form.blocks) : 4;
+    form.stages = form.keeps_weights ? steps : device.has_async_copies() ? 3 : 2;
+    if (!form.keeps_weights && !fits()) form.stages = 2;
+    if (fits() && (!form.keeps_weights || teams % form.blocks == 0)) return true;
   }
   return false;
 }
@@ -127,14 +118,15 @@ void offer_product_pair(const LayerCursor& cursor, Tactics& tactics) {
   std::optional<PairForm> form = match_pair(cursor);
   if (!form) return;
   const int64_t hidden = cursor.conv(DType::Int8)->geometry.output_channels;
-  for (const int fragments : {2, 1}) {
+  for (const auto& [fragments, keeps_weights] : {std::pair{2, true}, {2, false}, {1, true}, {1, false}}) {
     form->fragments = fragments;
+    form->keeps_weights = keeps_weights;
     if (hidden > kMostHidden ||
         !share_pairs_multiprocessor(cursor.device, static_cast<int>(ceil_div(hidden, kFragmentColumns)),
                                     *form))
       continue;
     tactics.push_back(make_instance_tactic<PairKernel>(
-        fmt::format("mma pair x{}", form->strip_rows()), 2,
+        fmt::format("mma pair x{}{}", form->strip_rows(), keeps_weights ? " persistent" : ""), 2,
         instance_text("mma/product_pair.jit.cuh", "ProductPair", *form),
         {32 * form->warps, form->stages * form->stage_bytes(), form->blocks}, cursor, *form));
   }

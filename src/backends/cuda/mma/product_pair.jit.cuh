@@ -27,16 +27,14 @@ class ProductPair {
 #pragma unroll 1
     for (int stage = 0; stage < kStages - !kKeepsWeights; ++stage) load_weights(stage, stage);
     await_previous_kernel();
-    // Few strips go to as many multiprocessors as they can.
-    const int warps = gridDim.x * kForm.warps, own = threadIdx.x / 32 * gridDim.x + blockIdx.x;
-    prefetch(own);
+    const int warps = gridDim.x * kForm.warps, own = blockIdx.x * kForm.warps + threadIdx.x / 32;
     if constexpr (kKeepsWeights) {
       await_copies<0>();
       __syncthreads();
 #pragma unroll 1
-      for (int strip = own; strip < args_.strips; strip += warps) take(strip, strip + warps);
+      for (int strip = own; strip < args_.strips; strip += warps) take(strip);
     } else {
-      take(own, args_.strips);
+      take(own);
     }
   }
 
@@ -59,21 +57,15 @@ class ProductPair {
     return strip >= args_.strips ? args_.rows : (args_.backwards ? args_.strips - 1 - strip : strip) * kRows;
   }
 
-  OCTAVO_DEVICE void prefetch(int strip) const {
-    const int top = top_of(strip), rows = min(kRows, args_.rows - top);
-    prefetch_rows<32>(args_.input.data + int64_t{top} * args_.input.pitch, args_.input.pitch, rows,
-                      args_.inputs);
-    prefetch_operand<kForm.first, 32>(args_.first, top, rows, 0, args_.hidden);
-    prefetch_operand<kForm.second, 32>(args_.second, top, rows, 0, args_.outputs);
-  }
-
-  OCTAVO_DEVICE void take(int strip, int next) {
+  OCTAVO_DEVICE void take(int strip) {
     top_ = top_of(strip);
     Bytes inputs[kForm.inputs];
 #pragma unroll
     for (int i = 0; i < kForm.inputs; ++i) inputs[i] = load_input(i * kFragmentColumns);
     Operands operands = fetch_operands(0);
-    if constexpr (kKeepsWeights) prefetch(next);
+    const int rows = min(kRows, args_.rows - top_);
+    prefetch_operand<kForm.first, 32>(args_.first, top_, rows, 0, args_.hidden);
+    prefetch_operand<kForm.second, 32>(args_.second, top_, rows, 0, args_.outputs);
 
     int results[kForm.outputs][kFragments][kFragmentSums]{};
 #pragma unroll 1

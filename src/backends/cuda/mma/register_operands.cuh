@@ -1,18 +1,23 @@
 #pragma once
 
-// Operands of mma.sync that do not come through shared memory.
+// For operands of mma.sync that go from memory into registers.
 
 #include "backends/cuda/kernels/ptx.cuh"
 
 namespace octavo::cuda {
 
-/// Zeros unless it is wanted. It stays where it is written, ahead of what need not wait for it.
-OCTAVO_DEVICE uint4 load_if(bool wanted, const void* address) {
-  uint4 v{};
+/// Leaves `v` alone unless it is wanted.
+OCTAVO_DEVICE void reload_if(bool wanted, const void* address, uint4& v) {
   asm volatile(
       "{ .reg .pred wanted; setp.ne.b32 wanted, %4, 0; @wanted ld.global.v4.u32 {%0, %1, %2, %3}, [%5]; }"
       : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
       : "r"(int{wanted}), "l"(address));
+}
+
+/// Zeros unless it is wanted.
+OCTAVO_DEVICE uint4 load_if(bool wanted, const void* address) {
+  uint4 v{};
+  reload_if(wanted, address, v);
   return v;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/kernels/ptx.cuh"
 #include "backends/cuda/mma/mma_conv.h"
+#include "backends/cuda/mma/register_operands.cuh"
 
 namespace octavo::cuda {
 
@@ -50,7 +51,7 @@ class StageLoader {
     }
   }
 
-  /// From now on it brings zeros, and reads nothing.
+  /// From now on it reads nothing.
   OCTAVO_DEVICE void stop() { column_ = kStopped; }
 
   /// Apart from start(), so that its divisions can hide among earlier products.
@@ -131,6 +132,9 @@ class StageLoader {
   OCTAVO_DEVICE void copy(uint8_t* stage, int i, int word, const uint8_t* source, bool valid) {
     if constexpr (kHasAsyncCopies) {
       copy_async<Unit>(target(stage, i) + 4 * word, source, valid);
+    } else if (kGather == Gather::Matrix || i >= kRowCopies) {
+      // Only a window's padding must be zero. All else that is left out meets zeros, or makes no result.
+      reload_if(valid, source, held_[i]);
     } else {
       reinterpret_cast<Unit*>(held_ + i)[word] =
           valid ? __ldcg(reinterpret_cast<const Unit*>(source)) : Unit{};
@@ -168,7 +172,7 @@ class StageLoader {
     uint32_t pixel;
     int y, x;
   } origins_[kRowCopies];
-  uint4 held_[kCopies];
+  uint4 held_[kCopies]{};
 };
 
 }  // namespace octavo::cuda
