@@ -120,9 +120,9 @@ TEST_F(Planning, OffersLibrariesWithoutOpeningThem) {
 TEST_F(Planning, CountsTheLastWaveOfTilesAsAFullOne) {
   const auto compute_ms = [](int64_t tiles) {
     ProgramMaker maker(1);
-    maker.conv(maker.input(DType::Int8, {tiles, 128, 8, 16}), square_conv(128, 1));
+    maker.conv(maker.input(DType::Int8, {tiles, 128, 6, 16}), square_conv(128, 1));
     const std::vector<runtime::Tactic> tactics = cuda::open_planner("t4")->tactics(maker.finish(), 0);
-    const auto tactic = std::ranges::find(tactics, "mma 128x128", &runtime::Tactic::name);
+    const auto tactic = std::ranges::find(tactics, "mma 96x128", &runtime::Tactic::name);
     return tactics.at(tactic - tactics.begin()).effort.compute_ms.value();
   };
   // A T4 has 40 multiprocessors.
@@ -133,11 +133,11 @@ TEST_F(Planning, CountsTheLastWaveOfTilesAsAFullOne) {
 
 TEST_F(Planning, GuessesByEachGpusOwnRates) {
   ProgramMaker maker(1);
-  maker.conv(maker.input(DType::Int8, {1, 1024, 1, 2048}), square_conv(256, 1));
+  maker.conv(maker.input(DType::Int8, {1, 1024, 1, 1536}), square_conv(256, 1));
   const ir::Program& program = maker.finish();
   // The 32 largest tiles are two full waves on an Orin, and would leave most of an A100 idle.
-  EXPECT_EQ(cuda::open_planner("orin")->tactics(program, 0).at(0).name, "mma 128x128");
-  EXPECT_EQ(cuda::open_planner("a100")->tactics(program, 0).at(0).name, "mma 128x64");
+  EXPECT_EQ(cuda::open_planner("orin")->tactics(program, 0).at(0).name, "mma 96x128");
+  EXPECT_EQ(cuda::open_planner("a100")->tactics(program, 0).at(0).name, "mma 64x64");
 }
 
 TEST_F(Planning, HasNoMemoryAndNoStreams) {

@@ -45,7 +45,7 @@ enum class Gather : int32_t {
 };
 
 /// The tiles that are compiled with Octavo. The last alone is also compiled for Gather::Image.
-inline constexpr std::array<MmaTile, 3> kMmaTiles{{{2, 2, 4, 2}, {4, 1, 2, 3}, {4, 1, 1, 4}}};
+inline constexpr std::array<MmaTile, 3> kMmaTiles{{{2, 2, 3, 2}, {4, 1, 2, 3}, {4, 1, 1, 4}}};
 
 struct MmaConvArgs {
   ConvShape shape;

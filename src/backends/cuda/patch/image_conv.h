@@ -35,7 +35,10 @@ struct ImageConvForm {
   /// A tap is four bytes of depth.
   constexpr int steps() const { return ceil_div(4 * height.kernel * width.kernel, kStepDepth); }
   /// Those that a multiprocessor's registers hold.
-  constexpr int blocks() const { return (fragments * columns > 64 ? 4 : 6) - (steps() > 4); }
+  constexpr int blocks() const {
+    const bool is_large = fragments * columns > 64;
+    return steps() > 4 ? (is_large ? 3 : 4) : (is_large ? 4 : 6);
+  }
 };
 
 /// A block makes all the channels of one tile.
