@@ -3,6 +3,7 @@
 
 One thread calls the engine at its tuned shape. Another calls it with random shapes from its range, which in turns
 are new and are known already. Then the memory is watched over many different shapes. Each call has one thread.
+With --one-shape, a few shapes are first compared, in time and results, with engines that are built for them alone.
 All inputs must vary together, as a text model's do. It uses the Python package that `make everything` builds.
 """
 
@@ -11,10 +12,13 @@ import importlib
 import itertools
 import random
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from reload_memory import memory_text
@@ -49,6 +53,30 @@ def compare_neighbours(run: Run, own: Shape, shapes: list[Shape]) -> None:
         print(f"beside {kind:5} shapes: p50 {middle:.2f} ms, p99 {tail:.2f} ms, over {len(found)} calls")
 
 
+def median_ms(calls: list[Callable[[], object]], seconds: float = 0.5) -> list[float]:
+    """The calls take turns, so that they meet the same noise."""
+    times: list[list[float]] = [[] for _ in calls]
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end or len(times[0]) < 10:
+        for call, found in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            call()
+            found.append(1000 * (time.perf_counter() - start))
+    return [float(np.median(found)) for found in times]
+
+
+def compare_with_one_shape(octavo: Any, engine: Any, source: Path, shape: Shape) -> None:
+    rng = np.random.default_rng(0)
+    # A 0 or a 1 is valid as a token, a token type and a mask.
+    inputs = [rng.integers(0, 2, shape).astype(port.dtype) for port in engine.inputs]
+    with tempfile.TemporaryDirectory() as folder:
+        shapes = {port.name: shape for port in engine.inputs}
+        single = octavo.build(source, Path(folder) / "one.octavo", max_shapes=shapes, device=engine.device)
+    found, expected = (np.asarray(model(*inputs)) for model in (engine, single))
+    ranged_ms, single_ms = median_ms([partial(engine, *inputs), partial(single, *inputs)])
+    print(f"{shape}: {ranged_ms:.3f} ms against {single_ms:.3f}, largest difference {np.abs(found - expected).max():g}")
+
+
 def watch_memory(run: Run, shapes: list[Shape]) -> None:
     for count, shape in enumerate(shapes, 1):
         run(shape)
@@ -63,6 +91,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--neighbours", type=int, default=200, help="new shapes for the second thread")
     parser.add_argument("--shapes", type=int, default=10_000, help="at most so many for the memory")
+    parser.add_argument("--one-shape", type=int, default=0, help="shapes to compare; the model must have one output")
     args = parser.parse_args()
     sys.path.insert(0, str(args.build / "python"))
     octavo = importlib.import_module("octavo")
@@ -78,6 +107,8 @@ def main() -> None:
         return engine(*(np.ones(shape, port.dtype) for port in engine.inputs))
 
     print(f"{processor_name()}, on {engine.device}")
+    for shape in shapes[: args.one_shape]:
+        compare_with_one_shape(octavo, engine, args.engine, shape)
     if args.neighbours:
         compare_neighbours(run, own, shapes[-args.neighbours :])
     watch_memory(run, shapes[: args.shapes])

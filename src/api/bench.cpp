@@ -178,12 +178,13 @@ struct VariedCall {
 VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
   engine::Engine& model = context.engine();
   NamedShapes shapes;
+  std::optional<NamedShapes> output_shapes;
   VariedCall call{};
   for (bool is_planned = false; !is_planned;) {
     shapes = draw.next();
     try {
       const Stopwatch clock;
-      model.plan(shapes);
+      output_shapes = model.output_shapes(shapes);
       call.planning_ms = clock.milliseconds();
       is_planned = true;
     } catch (const Error& error) {
@@ -194,7 +195,13 @@ VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
     }
   }
   const NamedTensors inputs = noise_for(model, shapes);
+  // Neither call is to pay for the host's page faults.
   NamedTensors outputs;
+  for (const Port& port : model.graph().outputs) {
+    if (!output_shapes) break;
+    Tensor& output = outputs[port.name] = Tensor(port.type, output_shapes->at(port.name));
+    std::ranges::fill(output.bytes(), std::byte{1});
+  }
   for (double* time : {&call.first_ms, &call.repeated_ms}) {
     const Stopwatch clock;
     context.run(inputs, outputs);

@@ -38,11 +38,7 @@ void Engine::prepare(const NamedShapes& inputs) const {
 }
 
 std::optional<NamedShapes> Engine::output_shapes(const NamedShapes& inputs) const {
-  const auto plan = engine_->plan(inputs);
-  if (plan->tail) return std::nullopt;
-  NamedShapes shapes;
-  for (const ir::ValueId id : plan->program.outputs) shapes[plan->program[id].name] = plan->program[id].shape;
-  return shapes;
+  return engine_->output_shapes(inputs);
 }
 
 Tensor Engine::pinned_tensor(DType type, Shape shape) const {

@@ -46,16 +46,12 @@ octavo_status load(const octavo_engine_options* given, octavo_engine** result, c
   });
 }
 
-octavo_tensor describe_output(const runtime::Plan& plan, const Port& port) {
-  if (plan.tail) return {.type = to_c(port.type), .shape = kUnknownShape};
-  for (const ir::ValueId id : plan.program.outputs) {
-    const ir::Value& value = plan.program[id];
-    if (value.name != port.name) continue;
-    return {.type = to_c(value.type),
-            .shape = to_c(value.shape, port),
-            .bytes = element_count(value.shape) * size_of(value.type)};
-  }
-  fail_internal("the plan lacks the output '{}'", port.name);
+octavo_tensor describe_output(const std::optional<NamedShapes>& shapes, const Port& port) {
+  if (!shapes) return {.type = to_c(port.type), .shape = kUnknownShape};
+  const Shape& shape = shapes->at(port.name);
+  return {.type = to_c(port.type),
+          .shape = to_c(shape, port),
+          .bytes = element_count(shape) * size_of(port.type)};
 }
 
 }  // namespace
@@ -114,10 +110,10 @@ octavo_status octavo_engine_prepare(octavo_engine* engine, const octavo_tensor* 
       shapes[model.inputs[i].name] = checked_shape(given[i], model.inputs[i]);
 
     const Scoped limit(engine->threads);
-    const auto plan = engine->engine->plan(shapes);
+    const auto output_shapes = engine->engine->output_shapes(shapes);
     for (size_t i = 0; i < results.size(); ++i) {
       void* const data = results[i].data;
-      results[i] = describe_output(*plan, model.outputs[i]);
+      results[i] = describe_output(output_shapes, model.outputs[i]);
       results[i].data = data;
     }
   });

@@ -12,6 +12,20 @@ namespace octavo::engine {
 using ir::Value;
 using ir::ValueId;
 
+namespace {
+
+NamedShapes shapes_of_inputs(const NamedTensors& inputs) {
+  NamedShapes shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  return shapes;
+}
+
+void fit_output(Tensor& tensor, DType type, const Shape& shape) {
+  if (!tensor || tensor.type() != type || tensor.shape() != shape) tensor = Tensor(type, shape);
+}
+
+}  // namespace
+
 Context::Context(std::shared_ptr<Engine> engine, size_t most_bytes)
     : engine_(std::move(engine)),
       most_bytes_(most_bytes),
@@ -20,7 +34,7 @@ Context::Context(std::shared_ptr<Engine> engine, size_t most_bytes)
   executor_.reserve(std::min(engine_->context_bytes(), most_bytes));
 }
 
-void Context::find_plan(const NamedTensors& inputs) {
+void Context::check_types(const NamedTensors& inputs) const {
   for (const Port& port : engine_->graph().inputs) {
     const auto given = inputs.find(port.name);
     if (given == inputs.end() || !given->second)
@@ -30,13 +44,45 @@ void Context::find_plan(const NamedTensors& inputs) {
                  name_of(given->second.type()), name_of(port.type));
     }
   }
+}
+
+void Context::check_output(const Tensor& given, const std::string& name, DType type,
+                           const Shape& shape) const {
+  if (given && given.type() == type && given.shape() == shape) return;
+  fail_input("{}: output '{}' needs a {} tensor of {}", engine_->options().source, name, name_of(type),
+             format_shape(shape));
+}
+
+std::optional<Buckets::Call> Context::select_bucket(const NamedTensors& inputs) {
+  if (!engine_->buckets()) return std::nullopt;
+  check_types(inputs);
+  const auto fits = [&](const Buckets::PlanPointer& plan) { return plan->memory.bytes <= most_bytes_; };
+  if (!has_prepared_buckets_) {
+    for (const Buckets::PlanPointer& plan : engine_->buckets()->plans()) {
+      if (fits(plan)) executor_.prepare(plan);
+    }
+    has_prepared_buckets_ = true;
+  }
+  std::optional<Buckets::Call> call = engine_->find_bucket(shapes_of_inputs(inputs));
+  if (!call || !fits(call->plan)) return std::nullopt;
+  select(call->plan);
+  return call;
+}
+
+void Context::enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs) {
+  engine_->buckets()->upload(call, inputs, executor_);
+  executor_.enqueue();
+  engine_->buckets()->download(outputs, executor_);
+}
+
+void Context::find_plan(const NamedTensors& inputs) {
+  check_types(inputs);
   const auto same = [](const auto& known, const auto& given) {
     return known.first == given.first && known.second == given.second.shape();
   };
   if (shapes_ && std::ranges::equal(*shapes_, inputs, same)) return;
 
-  NamedShapes shapes;
-  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  NamedShapes shapes = shapes_of_inputs(inputs);
   shapes_.reset();
   tail_.reset();
   plan_ = engine_->plan(shapes);
@@ -68,8 +114,7 @@ void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {
   for (const ValueId id : plan.program.outputs) {
     const Value& value = plan.program[id];
     Tensor& tensor = outputs[value.name];
-    if (!tensor || tensor.type() != value.type || tensor.shape() != value.shape)
-      tensor = Tensor(value.type, value.shape);
+    fit_output(tensor, value.type, value.shape);
     executor_.download(id, tensor.bytes());
   }
   executor_.stream().synchronize();
@@ -102,6 +147,14 @@ runtime::Borrowed Context::borrow(const NamedTensors& inputs, const NamedTensors
 }
 
 void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream) {
+  if (const auto call = select_bucket(inputs)) {
+    const NamedShapes shapes = engine_->buckets()->output_shapes(*call);
+    for (const Port& port : engine_->graph().outputs)
+      check_output(outputs[port.name], port.name, port.type, shapes.at(port.name));
+    executor_.stream().follow(stream);
+    enqueue_bucket(*call, inputs, outputs);
+    return executor_.stream().precede(stream);
+  }
   find_plan(inputs);
   const ir::Program& program = plan_->program;
   const std::string& source = engine_->options().source;
@@ -109,10 +162,7 @@ void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* st
     fail_input("{}: the shapes of its outputs depend on the data, so it must be called with run", source);
   for (const ValueId id : program.outputs) {
     const Value& value = program[id];
-    const Tensor& given = outputs[value.name];
-    if (!given || given.type() != value.type || given.shape() != value.shape)
-      fail_input("{}: output '{}' needs a {} tensor of {}", source, value.name, name_of(value.type),
-                 format_shape(value.shape));
+    check_output(outputs[value.name], value.name, value.type, value.shape);
   }
   const runtime::Borrowed borrowed = borrow(inputs, outputs);
   const auto is_in_place = [&](ValueId id, const Tensor& tensor) {
@@ -134,20 +184,28 @@ void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* st
 }
 
 void Context::run(const NamedTensors& inputs, NamedTensors& outputs) {
+  if (const auto call = select_bucket(inputs)) {
+    allow_interrupt();
+    const NamedShapes shapes = engine_->buckets()->output_shapes(*call);
+    for (const Port& port : engine_->graph().outputs)
+      fit_output(outputs[port.name], port.type, shapes.at(port.name));
+    enqueue_bucket(*call, inputs, outputs);
+    return executor_.stream().synchronize();
+  }
   upload(inputs);
   executor_.enqueue();
   download(outputs);
 }
 
 NamedTensors Context::run(const NamedTensors& inputs, const runtime::Observer& observer) {
-  upload(inputs);
-  if (observer) {
-    executor_.run_observed(observer);
-  } else {
-    executor_.enqueue();
-  }
   NamedTensors outputs;
-  download(outputs);
+  if (observer) {
+    upload(inputs);
+    executor_.run_observed(observer);
+    download(outputs);
+  } else {
+    run(inputs, outputs);
+  }
   return outputs;
 }
 

@@ -23,19 +23,25 @@ class Context {
   /// As octavo::Context::enqueue. The tensors wrap memory of the device.
   void enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream);
 
-  /// The first and last parts of run(), around Executor::enqueue. `inputs` must last until the stream is
-  /// idle.
+  /// The first and last parts of run() with the shapes' own plan, around Executor::enqueue. `inputs` must
+  /// last until the stream is idle.
   void upload(const NamedTensors& inputs);
   void download(NamedTensors& outputs, const Tail::Timer& timer = {});
   /// In place of upload(), for a caller that brings its own plan and writes the inputs itself.
   void select(const std::shared_ptr<const runtime::Plan>& plan);
 
  private:
+  void check_types(const NamedTensors& inputs) const;
   void find_plan(const NamedTensors& inputs);
+  /// Selects the plan of the bucket that serves the inputs, if one does.
+  std::optional<Buckets::Call> select_bucket(const NamedTensors& inputs);
+  void enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs);
+  void check_output(const Tensor& given, const std::string& name, DType type, const Shape& shape) const;
   runtime::Borrowed borrow(const NamedTensors& inputs, const NamedTensors& outputs) const;
 
   std::shared_ptr<Engine> engine_;
   size_t most_bytes_;
+  bool has_prepared_buckets_ = false;
   PartContexts parts_;
   runtime::Executor executor_;
   /// Those of the last call.

@@ -3,7 +3,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/pages.h"
+#include "base/parallel.h"
 #include "base/scoped.h"
 #include "engine/half_record.h"
 #include "engine/shapes.h"
@@ -12,6 +14,18 @@ namespace octavo::engine {
 namespace {
 
 constexpr size_t kMostRecentPlans = 64;
+// Each takes time at loading, and a recording in every context.
+constexpr size_t kMostBuckets = 128;
+// Each thread that plans buckets rewrites the graph for itself.
+constexpr int kMostPlanningThreads = 4;
+// What masks and packing may add to the estimate of the largest shapes. Any model needs a few small kernels.
+constexpr double kMostMaskingShare = 0.1, kMostMaskingKernels = 8;
+
+double estimated_ms_of(const runtime::Plan& plan) {
+  double total = 0;
+  for (const runtime::Step& step : plan.steps) total += step.estimated_ms;
+  return total;
+}
 
 // A file that is typed FP16 keeps some tensors FP32 for a reason, so it is followed even under "fp16".
 compiler::HalfPolicy half_policy(const Graph& model, const Device& device, FloatType stored) {
@@ -38,14 +52,17 @@ Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions option
       graph_(prepare_to_last(std::move(model))),
       device_(std::move(device)),
       options_(std::move(options)),
-      compiler_(graph_, options_.kept,
-                device_->backend().stores_halves() ? std::optional(halves_) : std::nullopt,
+      compiler_(graph_, options_.kept, stored_halves(),
                 options_.range && options_.range->min != options_.range->max),
       plans_(kMostRecentPlans) {}
 
-compiler::Compiled Engine::compile(const NamedShapes& shapes) {
+std::optional<compiler::HalfPolicy> Engine::stored_halves() const {
+  return device_->backend().stores_halves() ? std::optional(halves_) : std::nullopt;
+}
+
+compiler::Compiled Engine::compile(compiler::ModelCompiler& with, const NamedShapes& shapes) {
   const Scoped lasting(LastingTensors{});
-  compiler::Compiled compiled = compiler_.compile(shapes);
+  compiler::Compiled compiled = with.compile(shapes);
   for (ir::Layer& layer : compiled.program.layers) {
     if (auto* attention = std::get_if<ir::AttentionLayer>(&layer.work))
       attention->allows_half = halves_.attention;
@@ -57,7 +74,8 @@ std::shared_ptr<const runtime::Plan> Engine::make_plan(const NamedShapes& shapes
   const NamedShapes complete = complete_shapes(graph_.inputs, shapes, 0);
   if (options_.range) check_in_range(*options_.range, complete);
   const Scoped<ops::WeightMemo*> memo(&memo_);
-  auto plan = compiler::make_plan(compile(complete), device_->primary, device_->fallback, options_.choices);
+  auto plan = compiler::make_plan(compile(compiler_, complete), device_->primary, device_->fallback,
+                                  options_.choices);
   memo_.age();
   return plan;
 }
@@ -75,13 +93,75 @@ void Engine::prepare_tuned_shapes() {
     most = std::max(most, plan(shapes, PlanCache::Keep::Always)->memory.bytes);
   // A shape just under the largest may take other tactics, or leave wider gaps between its values.
   context_bytes_ = range->min == range->max ? most : most + most / 8;
+  if (!device_->backend().is_host()) prepare_buckets();
+}
+
+std::optional<Buckets> Engine::make_buckets(const ShapeRange& range) {
+  compiler::padding::SymbolicInputs inputs = symbols_of(graph_.inputs, range);
+  const SymbolBox whole{inputs.least(), inputs.most()};
+  if (whole.volume() <= kMostRecentPlans) return std::nullopt;
+
+  const compiler::padding::PaddedModel model = compiler::padding::pad_model(graph_, inputs);
+  compiler::ModelCompiler padded_compiler(model.graph, model.kept, stored_halves(), true);
+  const auto plan_for = [&](const Shape& values) {
+    const Scoped<ops::WeightMemo*> memo(&memo_);
+    compiler::Compiled compiled = compile(padded_compiler, model.shapes_at(inputs, values));
+    model.check(compiled.program);
+    auto made =
+        compiler::make_plan(std::move(compiled), device_->primary, device_->fallback, options_.choices);
+    if (made->tail) fail_input("a part of it is planned at run time");
+    return made;
+  };
+  const double most_ms = estimated_ms_of(*plan(range.max));
+  const auto largest = plan_for(whole.high);
+  const double allowed_ms =
+      (1 + kMostMaskingShare) * most_ms + kMostMaskingKernels * device_->backend().rates().launch_ms;
+  if (estimated_ms_of(*largest) > allowed_ms) fail_input("masks would slow it down");
+
+  std::vector<SymbolBox> boxes =
+      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostBuckets);
+  std::vector<Buckets::PlanPointer> plans(boxes.size());
+  parallel_for(
+      std::ssize(boxes),
+      [&](int64_t i) { plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high); },
+      kMostPlanningThreads);
+  return Buckets(graph_, std::move(inputs), model, std::move(boxes), std::move(plans), device_->backend());
+}
+
+void Engine::prepare_buckets() {
+  if (buckets_ || !options_.range) return;
+  try {
+    buckets_ = make_buckets(*options_.range);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::BadInput) throw;
+    log_verbose("{}: each new shape gets a plan of its own, as its inputs cannot be padded: {}",
+                options_.source, error.what());
+  }
+  if (!buckets_) return;
+  log_verbose("{}: {} buckets serve its range of shapes", options_.source, buckets_->plans().size());
+  for (const auto& bucket : buckets_->plans())
+    context_bytes_ = std::max<size_t>(context_bytes_, bucket->memory.bytes);
+}
+
+std::optional<Buckets::Call> Engine::find_bucket(const NamedShapes& shapes) {
+  return buckets_ && !plans_.is_pinned(shapes) ? buckets_->find(shapes) : std::nullopt;
+}
+
+std::optional<NamedShapes> Engine::output_shapes(const NamedShapes& inputs) {
+  if (const auto call = buckets_ ? buckets_->find(inputs) : std::nullopt)
+    return buckets_->output_shapes(*call);
+  const auto own = plan(inputs);
+  if (own->tail) return std::nullopt;
+  NamedShapes shapes;
+  for (const ir::ValueId id : own->program.outputs) shapes[own->program[id].name] = own->program[id].shape;
+  return shapes;
 }
 
 void Engine::tune(compiler::Timings& timings) {
   const ShapeRange& range = options_.range.value();
   for (const NamedShapes& shapes : std::set{range.min, range.opt, range.max}) {
     with_context(options_.source, [&] {
-      compiler::tune(compile(shapes).program, device_->primary, timings, options_.choices);
+      compiler::tune(compile(compiler_, shapes).program, device_->primary, timings, options_.choices);
     });
   }
   plans_.clear();

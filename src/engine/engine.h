@@ -7,6 +7,7 @@
 #include "compiler/layout/half_values.h"
 #include "compiler/model_compiler.h"
 #include "compiler/tune/tune.h"
+#include "engine/buckets.h"
 #include "engine/device.h"
 #include "engine/parts.h"
 #include "engine/plan_cache.h"
@@ -27,7 +28,8 @@ struct EngineOptions {
   FloatType float_type = FloatType::Auto;
 };
 
-/// A model on a device. It makes a plan at a shape's first use, and keeps the recent ones. Thread-safe.
+/// A model on a device. A shape that no bucket serves gets a plan at its first use, and the recent ones are
+/// kept. Thread-safe.
 class Engine {
  public:
   Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options = {});
@@ -41,8 +43,18 @@ class Engine {
   std::shared_ptr<const runtime::Plan> plan(const NamedShapes& shapes,
                                             PlanCache::Keep keep = PlanCache::Keep::WhileRecent);
 
-  /// Makes the plans of the range's three shapes, if it has one, and keeps them.
+  /// Makes the plans of the range's three shapes, if it has one, and keeps them. On a GPU, where planning
+  /// takes many times as long as a call, it prepares buckets too. Call it before other threads use the
+  /// engine.
   void prepare_tuned_shapes();
+  /// Makes buckets for the range, unless that has few shapes, or the model cannot be padded or would be slow.
+  void prepare_buckets();
+  /// Null if there are none.
+  const Buckets* buckets() const { return buckets_ ? &*buckets_ : nullptr; }
+  /// Nothing if the shapes are to have a plan of their own, as those that are kept always do.
+  std::optional<Buckets::Call> find_bucket(const NamedShapes& shapes);
+  /// Does whatever a first call with these shapes would have to compile. Nothing if they depend on the data.
+  std::optional<NamedShapes> output_shapes(const NamedShapes& inputs);
   /// The working memory that a context takes at its first call, to serve the whole range. It is 0 until the
   /// tuned shapes are prepared.
   size_t context_bytes() const { return context_bytes_; }
@@ -51,7 +63,9 @@ class Engine {
   void tune(compiler::Timings& timings);
 
  private:
-  compiler::Compiled compile(const NamedShapes& shapes);
+  std::optional<compiler::HalfPolicy> stored_halves() const;
+  compiler::Compiled compile(compiler::ModelCompiler& with, const NamedShapes& shapes);
+  std::optional<Buckets> make_buckets(const ShapeRange& range);
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
   compiler::HalfPolicy halves_;
@@ -61,6 +75,7 @@ class Engine {
   compiler::ModelCompiler compiler_;
   ops::WeightMemo memo_;
   PlanCache plans_;
+  std::optional<Buckets> buckets_;
   PartEngines parts_;
   std::atomic<size_t> context_bytes_ = 0;
 };

@@ -223,7 +223,9 @@ std::vector<std::pair<uint64_t, runtime::Buffer>> smallest_first(
 void save_engine(const std::string& path, Engine& engine, const Graph& model) {
   const ShapeRange& range = engine.options().range.value();
   // While these plans live, the cache holds exactly the weights that the range's shapes need.
-  const std::array plans{engine.plan(range.min), engine.plan(range.opt), engine.plan(range.max)};
+  std::vector plans{engine.plan(range.min), engine.plan(range.opt), engine.plan(range.max)};
+  if (const Buckets* buckets = engine.buckets())
+    std::ranges::copy(buckets->plans(), std::back_inserter(plans));
   const Device& device = *engine.device();
 
   SectionWriter writer;

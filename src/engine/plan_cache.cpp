@@ -47,6 +47,12 @@ PlanCache::Entries::node_type PlanCache::evict() {
   return count > capacity_ ? entries_.extract(oldest) : Entries::node_type();
 }
 
+bool PlanCache::is_pinned(const NamedShapes& shapes) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(shapes);
+  return found != entries_.end() && found->second.is_pinned;
+}
+
 void PlanCache::clear() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [](const auto& entry) { return entry.second.is_made; });

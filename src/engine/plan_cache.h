@@ -23,6 +23,8 @@ class PlanCache {
 
   /// What `make` throws reaches each thread that waits for it, and is not kept.
   PlanPointer find_or_make(const NamedShapes& shapes, Keep keep, const std::function<PlanPointer()>& make);
+  /// Whether the plan was asked for with Keep::Always.
+  bool is_pinned(const NamedShapes& shapes);
   void clear();
 
  private:

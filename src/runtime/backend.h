@@ -42,7 +42,7 @@ class Stream {
   virtual bool is_captured() const { return false; }
 
   /// Returns a function that enqueues what `enqueue` does, as cheaply as the device allows: on CUDA, a graph.
-  /// `enqueue` only runs kernels, and has been called before, so that lazy set-up is done.
+  /// `enqueue` only runs kernels.
   virtual std::function<void()> record(std::function<void()> enqueue) = 0;
   /// Within record(): what is enqueued next is the step `index`, and need wait only for the steps `after`.
   /// Those that the recording lacks have ended before it starts.

@@ -12,7 +12,7 @@ using namespace ir;
 
 namespace {
 
-constexpr size_t kMostBindings = 64;
+constexpr int64_t kMostBindings = 64;
 
 // A slice's last row ends before the pitch does.
 size_t extent_of(const Value& value) {
@@ -55,10 +55,12 @@ void Executor::select(const std::shared_ptr<const Plan>& plan, const Borrowed& b
     arena_ = {};
     arena_ = allocate_arena(*backend_, plan->memory.bytes, reserved_bytes_);
   }
-  if (bindings_.size() == kMostBindings) {
+  if (std::ranges::count(bindings_, false, &Binding::is_pinned) == kMostBindings) {
+    auto oldest = std::prev(bindings_.end());
+    while (oldest->is_pinned) --oldest;
     // Work in flight may still need the weights that only this plan holds.
-    if (bindings_.back().plan != plan) stream_->synchronize();
-    bindings_.pop_back();
+    if (oldest->plan != plan) stream_->synchronize();
+    bindings_.erase(oldest);
   }
 
   const Program& program = plan->program;
@@ -74,6 +76,13 @@ void Executor::select(const std::shared_ptr<const Plan>& plan, const Borrowed& b
     }
   }
   bindings_.push_front({plan, borrowed, std::move(addresses)});
+}
+
+void Executor::prepare(const std::shared_ptr<const Plan>& plan) {
+  select(plan);
+  Binding& binding = bindings_.front();
+  binding.is_pinned = true;
+  if (binding.recordings.empty()) record(binding);
 }
 
 std::byte* Executor::address(ValueId id) const {

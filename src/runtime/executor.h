@@ -30,6 +30,9 @@ class Executor {
   void reserve(size_t bytes) { reserved_bytes_ = bytes; }
   /// Makes `plan` the one that the calls below act on. Values of the previous plan are lost.
   void select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed = {});
+  /// Selects it and records it without running it, so that its first call costs what later ones do. The
+  /// recording stays for as long as the executor's memory does.
+  void prepare(const std::shared_ptr<const Plan>& plan);
   const Plan& plan() const { return *bindings_.front().plan; }
   Stream& stream() { return *stream_; }
 
@@ -55,7 +58,8 @@ class Executor {
     Borrowed borrowed;
     std::vector<std::byte*> addresses;
     bool has_run = false;
-    /// Empty until the plan has run once.
+    bool is_pinned = false;
+    /// Empty until the plan has run once, or has been prepared.
     std::vector<std::function<void()>> recordings;
   };
 

@@ -1,7 +1,9 @@
 """PyTorch's modules, loaders and tensors. The tests on CUDA need a GPU."""
 
 import copy
+import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -142,6 +144,71 @@ def test_cuda_tensors_run_on_the_callers_stream_without_waiting(int8, x):
         doubled = 2 * engine(late.copy_(source))
         assert not torch.cuda.current_stream().query()
         torch.testing.assert_close(doubled.cpu(), 2 * expected, atol=0, rtol=0)
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.heads = torch.nn.Embedding(100, 64), torch.nn.Linear(64, 192)
+
+    def forward(self, ids):
+        heads = self.heads(self.table(ids)).reshape(ids.shape[0], ids.shape[1], 3, 64).unbind(2)
+        return torch.softmax(heads[0] @ heads[1].transpose(1, 2) / 8, -1) @ heads[2]
+
+
+@pytest.fixture(params=["own plan", "bucket"])
+def gpu_call(request, tmp_path):
+    """An INT8 engine on the GPU, and two inputs of one shape that it was not tuned for."""
+    if request.param == "own plan":
+        x = request.getfixturevalue("x").cuda()
+        return octavo.Engine(request.getfixturevalue("int8"), device="cuda"), x[:3], x[3:6]
+    torch.manual_seed(0)
+    ids, source = torch.randint(100, (16, 40)), tmp_path / "encoder.onnx"
+    axes = {"ids": {0: "batch", 1: "length"}}
+    torch.onnx.export(Encoder(), (ids,), source, input_names=["ids"], dynamic_axes=axes, dynamo=False)
+    int8 = octavo.quantize(source, ids, tmp_path / "int8.onnx", method="max", device="cpu")
+    built = octavo.build(int8, tmp_path / "e.octavo", min_shapes=(1, 1), max_shapes=(4, 48), device="cuda")
+    return built, ids[:3, :37].cuda(), ids[3:6, :37].cuda()
+
+
+@needs_gpu
+def test_calls_go_on_beside_a_thread_that_synchronizes_the_device(gpu_call):
+    engine, x, _ = gpu_call
+    done = threading.Event()
+
+    def synchronize():
+        count = 0
+        while not done.is_set():
+            torch.cuda.synchronize()
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(1) as pool:
+        neighbour = pool.submit(synchronize)
+        try:
+            first = [engine(x[:rows]) for rows in (1, 2, 3)]
+            same = torch.stack([(engine(x[: 1 + i % 3]) == first[i % 3]).all() for i in range(10_000)])
+        finally:
+            done.set()
+        assert neighbour.result() > 0 and same.all()
+
+
+@needs_gpu
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_call_replays_inside_the_callers_graph(gpu_call, warm):
+    engine, x, other = gpu_call
+    static, graph = x.clone(), torch.cuda.CUDAGraph()
+    if warm:
+        engine(static)
+    with torch.cuda.graph(graph):
+        result = engine(static)
+    for source in (other, x):
+        expected = engine(source)
+        engine(source[:1])
+        static.copy_(source)
+        graph.replay()
+        assert torch.equal(result, expected)
+    assert not torch.equal(result, engine(other))
 
 
 @pytest.mark.parametrize("rows", [1, 3])

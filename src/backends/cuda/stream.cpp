@@ -88,6 +88,7 @@ std::function<void()> Stream::record(std::function<void()> enqueue) {
     throw;
   }
   recorder_.reset();
+  check(cudaGraphUpload(graph.get(), stream_.get()), "preparing a graph");
   return [this, graph] {
     const ContextScope replaying = device_.enter();
     check(cudaGraphLaunch(graph.get(), stream_.get()), "launching a graph");

@@ -1,0 +1,256 @@
+#include "engine/context.h"
+#include "ops/element_type.h"
+#include "support/checks.h"
+#include "support/graph_builder.h"
+#include "tensor/convert.h"
+#include "tensor/shape.h"
+
+namespace octavo::test {
+namespace {
+
+using namespace engine;
+
+constexpr int64_t kTokenWidth = 32, kMostTokens = 24, kVocabulary = 50;
+
+// How the keys are masked, as one exporter or another writes it.
+enum class KeyMask { None, Added, Filled, GatheredFlat };
+
+// An encoder of one layer, over [batch, length] token numbers.
+class TextModel {
+ public:
+  explicit TextModel(KeyMask form) {
+    const auto positions = g.op("Slice", {g.constant(random_tensor(random_, {1, kMostTokens, kTokenWidth})),
+                                          g.integers({0}), size(1), g.integers({1})});
+    const auto table = g.constant(random_tensor(random_, {kVocabulary, kTokenWidth}));
+    const auto x = g.op("Add", {g.op("Gather", {table, ids}), positions});
+    const auto heads = [&](Shape order) {
+      return g.op("Transpose", {g.op("Reshape", {linear(x), shape_with({-1, 16})})}, {{"perm", order}});
+    };
+    const auto scores =
+        g.op("Div", {g.op("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})}), g.scalar(4)});
+    const auto mixed = g.op("MatMul", {g.op("Softmax", {masked(scores, form)}), heads({0, 2, 1, 3})});
+    const auto joined = g.op("Transpose", {mixed}, {{"perm", Shape{0, 2, 1, 3}}});
+    tokens = g.op("LayerNormalization", {g.op("Add", {g.op("Reshape", {joined, shape_with({-1})}), x}),
+                                         g.constant(random_tensor(random_, {kTokenWidth}))});
+  }
+
+  std::string number(int64_t value) { return g.constant(make_scalar(value)); }
+  std::string size(int64_t axis) { return g.op("Gather", {g.op("Shape", {ids}), g.integers({axis})}); }
+  std::string to(DType type, const std::string& x) {
+    return g.op("Cast", {x}, {{"to", ops::onnx_code_of(type)}});
+  }
+  std::string reduce(const std::string& op, Shape axes) {
+    return g.op(op, {tokens}, {{"axes", std::move(axes)}, {"keepdims", int64_t{0}}});
+  }
+
+  GraphBuilder g{17};
+  std::string ids = g.input("ids", {kDynamic, kDynamic}, DType::Int64),
+              mask = g.input("mask", {kDynamic, kDynamic}, DType::Int64), tokens;
+
+ private:
+  std::string shape_with(const Shape& rest) {
+    return g.op("Concat", {size(0), size(1), g.integers(rest)}, {{"axis", int64_t{0}}});
+  }
+
+  std::string linear(const std::string& x) {
+    const auto weights = g.constant(random_tensor(random_, {kTokenWidth, kTokenWidth}, DType::Int8));
+    return g.op("MatMul",
+                {g.quantize_dequantize(x, 0.03f), g.op("DequantizeLinear", {weights, g.scalar(0.002f)})});
+  }
+
+  std::string masked(const std::string& scores, KeyMask form) {
+    if (form == KeyMask::None) return scores;
+    auto keys = g.op("Unsqueeze", {mask, g.integers({1, 2})});
+    if (form == KeyMask::Filled) return g.op("Where", {to(DType::Bool, keys), scores, g.scalar(-1e9f)});
+    if (form == KeyMask::GatheredFlat) {
+      const auto count = [&](int64_t axis) {
+        return g.op("Range", {number(0), g.op("Squeeze", {size(axis)}), number(1)});
+      };
+      const auto start = g.op("Mul", {g.op("Unsqueeze", {count(0), g.integers({1, 2, 3})}), size(1)});
+      keys = g.op("Gather", {g.op("Reshape", {mask, g.integers({-1})}), g.op("Add", {start, count(1)})});
+    }
+    return g.op("Add", {scores, g.op("Where", {to(DType::Bool, keys), g.scalar(0), g.scalar(-1e9f)})});
+  }
+
+  Random random_{1};
+};
+
+NamedShapes text_shapes(int64_t batch, int64_t length) {
+  return {{"ids", {batch, length}}, {"mask", {batch, length}}};
+}
+
+NamedTensors text_of(int64_t batch, int64_t length) {
+  Random random(batch * 100 + length);
+  Shape ids(batch * length), mask(ids.size());
+  for (int64_t& id : ids) id = random.integer(0, kVocabulary - 1);
+  for (int64_t& is_real : mask) is_real = random.integer(0, 3) > 0;
+  return {{"ids", make_tensor({batch, length}, ids)}, {"mask", make_tensor({batch, length}, mask)}};
+}
+
+EngineOptions text_options() {
+  return {.range = ShapeRange{text_shapes(1, 1), text_shapes(2, 8), text_shapes(5, kMostTokens)}};
+}
+
+// Two buckets for the whole range, so that nearly every shape is padded along both axes.
+Buckets coarse_buckets(const Graph& graph, Device& device) {
+  const auto inputs = symbols_of(graph.inputs, *text_options().range);
+  const auto model = compiler::padding::pad_model(compiler::prepare(graph), inputs);
+  const std::vector<SymbolBox> boxes{{{1, 1}, {5, 9}}, {{1, 10}, {5, kMostTokens}}};
+  std::vector<Buckets::PlanPointer> plans;
+  for (const SymbolBox& box : boxes) {
+    compiler::Compiled compiled =
+        compiler::compile(model.graph, model.shapes_at(inputs, box.high), model.kept);
+    model.check(compiled.program);
+    plans.push_back(compiler::make_plan(std::move(compiled), device.primary, device.fallback, {}));
+  }
+  return {graph, inputs, model, boxes, plans, device.backend()};
+}
+
+void expect_close_results(const NamedTensors& found, const NamedTensors& expected) {
+  ASSERT_EQ(found.size(), expected.size());
+  for (const auto& [name, tensor] : expected)
+    EXPECT_TRUE(close(cast(found.at(name), DType::Float32), cast(tensor, DType::Float32))) << name;
+}
+
+void expect_padding_changes_nothing(const Graph& graph) {
+  const auto device = open_device({"reference"});
+  const Buckets buckets = coarse_buckets(graph, *device);
+  runtime::Executor executor(device->primary.backend);
+  Context exact(std::make_shared<Engine>(graph, device));
+  for (const auto& [batch, length] : {std::pair{5, 24}, {1, 1}, {3, 7}, {2, 10}, {4, 9}, {5, 17}, {1, 23}}) {
+    SCOPED_TRACE(format_shape(Shape{batch, length}));
+    const NamedTensors inputs = text_of(batch, length);
+    const Buckets::Call call = buckets.find(text_shapes(batch, length)).value();
+    NamedTensors outputs;
+    for (const Port& port : graph.outputs)
+      outputs[port.name] = Tensor(port.type, buckets.output_shapes(call).at(port.name));
+    executor.select(call.plan);
+    buckets.upload(call, inputs, executor);
+    executor.enqueue();
+    buckets.download(outputs, executor);
+    expect_close_results(outputs, exact.run(inputs));
+  }
+}
+
+// Of the text model, if it returns what `result` makes.
+void expect_refusal(std::string_view reason, const std::function<std::string(TextModel&)>& result) {
+  TextModel model(KeyMask::Added);
+  const Graph graph = model.g.finish({result(model)});
+  EXPECT_TRUE(refuses([&] { coarse_buckets(graph, *open_device({"reference"})); }, {reason}));
+}
+
+}  // namespace
+
+TEST(Padding, LeavesTokensAsTheyAreUnderAnyMask) {
+  for (const KeyMask form : {KeyMask::None, KeyMask::Added, KeyMask::Filled, KeyMask::GatheredFlat}) {
+    SCOPED_TRACE(static_cast<int>(form));
+    const TextModel model(form);
+    expect_padding_changes_nothing(model.g.finish({model.tokens}));
+  }
+}
+
+TEST(Padding, StaysOutOfReductionsAndIndices) {
+  TextModel model(KeyMask::Added);
+  GraphBuilder& g = model.g;
+  // Repeating a sequence's last token takes this count past the end of the table.
+  const auto count = g.op("CumSum", {model.mask, model.number(1)});
+  const auto rest = g.op("Sub", {g.op("ReduceSum", {model.mask, g.integers({1})}), count});
+  const auto looked_up =
+      g.op("Gather", {g.constant(make_vector(std::vector<float>(kMostTokens + 1, 2))),
+                      g.op("Where", {g.op("Less", {rest, model.number(0)}), model.number(99), rest})});
+  expect_padding_changes_nothing(g.finish({
+      model.reduce("ReduceMean", {1}),
+      model.reduce("ReduceMax", {0, 1}),
+      model.reduce("ReduceL2", {0}),
+      g.op("Softmax", {model.tokens}, {{"axis", int64_t{1}}}),
+      g.op("Gather", {model.tokens, model.number(0)}, {{"axis", int64_t{1}}}),
+      g.op("Transpose", {model.tokens}),
+      looked_up,
+      model.ids,
+  }));
+}
+
+TEST(Padding, IsRefusedWhereItCouldReachTheResults) {
+  const Attributes along_length{{"axis", int64_t{1}}};
+  expect_refusal("may point into the padding",
+                 [&](TextModel& m) { return m.g.op("Gather", {m.tokens, m.number(-1)}, along_length); });
+  expect_refusal("a size that padding changes",
+                 [](TextModel& m) { return m.g.op("Div", {m.tokens, m.to(DType::Float32, m.size(1))}); });
+  expect_refusal("a size that padding changes",
+                 [](TextModel& m) { return m.g.op("Add", {m.ids, m.size(1)}); });
+  expect_refusal("holds sizes", [](TextModel& m) { return m.size(1); });
+  expect_refusal("were merged", [](TextModel& m) { return m.g.op("Reshape", {m.ids, m.g.integers({-1})}); });
+  expect_refusal("along a padded axis",
+                 [&](TextModel& m) { return m.g.op("Concat", {m.ids, m.ids}, along_length); });
+  expect_refusal("along a padded axis", [](TextModel& m) {
+    return m.g.op("CumSum", {m.ids, m.number(1)}, {{"reverse", int64_t{1}}});
+  });
+  expect_refusal("along a padded axis", [](TextModel& m) {
+    return m.g.op("MatMul", {m.g.op("Transpose", {m.tokens}, {{"perm", Shape{0, 2, 1}}}), m.tokens});
+  });
+  expect_refusal("no part of a fused attention", [](TextModel& m) {
+    const auto columns = m.g.op("Transpose", {m.tokens}, {{"perm", Shape{0, 2, 1}}});
+    return m.g.op("MatMul", {m.g.op("Softmax", {columns}), m.tokens});
+  });
+  expect_refusal("starts or ends", [](TextModel& m) {
+    return m.g.op("Slice", {m.ids, m.g.integers({0}), m.g.integers({4}), m.g.integers({1})});
+  });
+  expect_refusal("cuts through", [](TextModel& m) {
+    return m.g.op("Reshape", {m.ids, m.g.op("Concat", {m.size(1), m.size(0)}, {{"axis", int64_t{0}}})});
+  });
+  expect_refusal("depends on the data", [](TextModel& m) { return m.g.op("NonZero", {m.ids}); });
+}
+
+TEST(BucketLayout, CoversEachShapeOnceAndWastesAtMostATenth) {
+  const auto time = [](const Shape& at) { return 1 + static_cast<double>(at[0] * at[1] - 8) / 2040; };
+  const std::vector<SymbolBox> boxes = cut_into_boxes({{1, 8}, {8, 256}}, 1, 2, 128);
+  EXPECT_LT(boxes.size(), 64);
+  for (int64_t batch = 1; batch <= 8; ++batch) {
+    for (int64_t length = 8; length <= 256; ++length) {
+      const Shape at{batch, length};
+      const auto holds = [&](const SymbolBox& box) { return box.contains(at); };
+      ASSERT_EQ(std::ranges::count_if(boxes, holds), 1);
+      ASSERT_LE(time(std::ranges::find_if(boxes, holds)->high), 1.1 * time(at));
+    }
+  }
+  const std::vector<SymbolBox> few = cut_into_boxes({{1, 8}, {8, 256}}, 1, 200, 10);
+  EXPECT_EQ(few.size(), 10);
+  EXPECT_TRUE(few[0].contains(Shape{1, 8}));
+}
+
+TEST(BucketedEngine, ServesItsRangeWithoutPlanningAndRefusesTheRest) {
+  const TextModel model(KeyMask::Added);
+  const Graph graph = model.g.finish({model.tokens});
+  const auto device = open_device({"reference"});
+  const auto bucketed = std::make_shared<Engine>(graph, device, text_options());
+  bucketed->prepare_tuned_shapes();
+  EXPECT_FALSE(bucketed->buckets());
+  bucketed->prepare_buckets();
+  ASSERT_TRUE(bucketed->buckets());
+
+  Context context(bucketed), exact(std::make_shared<Engine>(graph, device));
+  for (const auto& [batch, length] : {std::pair{3, 7}, {2, 8}, {1, 19}, {3, 7}}) {
+    const NamedTensors inputs = text_of(batch, length), expected = exact.run(inputs);
+    expect_close_results(context.run(inputs), expected);
+    const auto& plans = bucketed->buckets()->plans();
+    // The tuned shapes keep their own plans.
+    EXPECT_EQ(std::ranges::count(plans, &context.executor().plan(), &Buckets::PlanPointer::get), length != 8);
+
+    const Shape shape = bucketed->output_shapes(text_shapes(batch, length)).value().at(model.tokens);
+    const NamedTensors outputs{{model.tokens, Tensor(DType::Float32, shape)}};
+    context.enqueue(inputs, outputs, nullptr);
+    expect_close_results(outputs, expected);
+  }
+  bucketed->plan(text_shapes(3, 7), PlanCache::Keep::Always);
+  EXPECT_FALSE(bucketed->find_bucket(text_shapes(3, 7)));
+  EXPECT_FALSE(bucketed->find_bucket({{"ids", {3, 6}}, {"mask", {3, 1}}}));
+
+  NamedTensors bad = text_of(2, 5);
+  bad["ids"].values<int64_t>()[7] = kVocabulary;
+  EXPECT_TRUE(refuses([&] { context.run(bad); }, {"Gather"}));
+  EXPECT_TRUE(refuses([&] { context.run(text_of(6, 5)); }, {"outside the engine's range"}));
+  const NamedTensors too_long{{model.tokens, Tensor(DType::Float32, {2, 6, kTokenWidth})}};
+  EXPECT_TRUE(refuses([&] { context.enqueue(text_of(2, 5), too_long, nullptr); }, {"2x5x32"}));
+}
+
+}  // namespace octavo::test
