@@ -62,13 +62,6 @@ bool SymbolBox::contains(std::span<const int64_t> values) const {
          std::ranges::equal(values, high, std::less_equal());
 }
 
-double SymbolBox::volume() const {
-  Shape sides(low.size());
-  std::ranges::transform(low, high, sides.begin(),
-                         [](int64_t first, int64_t last) { return last - first + 1; });
-  return product_as_double(sides);
-}
-
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
                                       size_t most_boxes) {
   const double first = product_as_double(range.low), last = product_as_double(range.high);

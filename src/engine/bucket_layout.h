@@ -14,8 +14,6 @@ struct SymbolBox {
   Shape low, high;
 
   bool contains(std::span<const int64_t> values) const;
-  /// How many shapes it holds.
-  double volume() const;
 };
 
 /// Cuts a range into boxes, in each of which the largest shape takes at most a tenth longer than the

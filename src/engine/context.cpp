@@ -53,18 +53,19 @@ void Context::check_output(const Tensor& given, const std::string& name, DType t
              format_shape(shape));
 }
 
+void Context::record_range_plans() {
+  if (has_recorded_range_) return;
+  for (const auto& plan : engine_->range_plans()) {
+    if (plan->memory.bytes <= most_bytes_) executor_.prepare(plan);
+  }
+  has_recorded_range_ = true;
+}
+
 std::optional<Buckets::Call> Context::select_bucket(const NamedTensors& inputs) {
   if (!engine_->buckets()) return std::nullopt;
   check_types(inputs);
-  const auto fits = [&](const Buckets::PlanPointer& plan) { return plan->memory.bytes <= most_bytes_; };
-  if (!has_prepared_buckets_) {
-    for (const Buckets::PlanPointer& plan : engine_->buckets()->plans()) {
-      if (fits(plan)) executor_.prepare(plan);
-    }
-    has_prepared_buckets_ = true;
-  }
   std::optional<Buckets::Call> call = engine_->find_bucket(shapes_of_inputs(inputs));
-  if (!call || !fits(call->plan)) return std::nullopt;
+  if (!call || call->plan->memory.bytes > most_bytes_) return std::nullopt;
   select(call->plan);
   return call;
 }
@@ -147,6 +148,7 @@ runtime::Borrowed Context::borrow(const NamedTensors& inputs, const NamedTensors
 }
 
 void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream) {
+  record_range_plans();
   if (const auto call = select_bucket(inputs)) {
     const NamedShapes shapes = engine_->buckets()->output_shapes(*call);
     for (const Port& port : engine_->graph().outputs)
@@ -184,6 +186,7 @@ void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* st
 }
 
 void Context::run(const NamedTensors& inputs, NamedTensors& outputs) {
+  record_range_plans();
   if (const auto call = select_bucket(inputs)) {
     allow_interrupt();
     const NamedShapes shapes = engine_->buckets()->output_shapes(*call);

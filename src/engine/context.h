@@ -33,6 +33,7 @@ class Context {
  private:
   void check_types(const NamedTensors& inputs) const;
   void find_plan(const NamedTensors& inputs);
+  void record_range_plans();
   /// Selects the plan of the bucket that serves the inputs, if one does.
   std::optional<Buckets::Call> select_bucket(const NamedTensors& inputs);
   void enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs);
@@ -41,7 +42,7 @@ class Context {
 
   std::shared_ptr<Engine> engine_;
   size_t most_bytes_;
-  bool has_prepared_buckets_ = false;
+  bool has_recorded_range_ = false;
   PartContexts parts_;
   runtime::Executor executor_;
   /// Those of the last call.

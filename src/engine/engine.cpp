@@ -7,7 +7,9 @@
 #include "base/pages.h"
 #include "base/parallel.h"
 #include "base/scoped.h"
+#include "base/stopwatch.h"
 #include "engine/half_record.h"
+#include "engine/shape_grid.h"
 #include "engine/shapes.h"
 
 namespace octavo::engine {
@@ -15,8 +17,8 @@ namespace {
 
 constexpr size_t kMostRecentPlans = 64;
 // Each takes time at loading, and a recording in every context.
-constexpr size_t kMostBuckets = 128;
-// Each thread that plans buckets rewrites the graph for itself.
+constexpr size_t kMostRangePlans = 128;
+// Each thread that plans a range rewrites the graph for itself.
 constexpr int kMostPlanningThreads = 4;
 // What masks and packing may add to the estimate of the largest shapes. Any model needs a few small kernels.
 constexpr double kMostMaskingShare = 0.1, kMostMaskingKernels = 8;
@@ -85,7 +87,7 @@ std::shared_ptr<const runtime::Plan> Engine::plan(const NamedShapes& shapes, Pla
       shapes, keep, [&] { return with_context(options_.source, [&] { return make_plan(shapes); }); });
 }
 
-void Engine::prepare_tuned_shapes() {
+void Engine::prepare_tuned_shapes(double most_seconds) {
   const auto& range = options_.range;
   if (!range) return;
   size_t most = 0;
@@ -93,14 +95,29 @@ void Engine::prepare_tuned_shapes() {
     most = std::max(most, plan(shapes, PlanCache::Keep::Always)->memory.bytes);
   // A shape just under the largest may take other tactics, or leave wider gaps between its values.
   context_bytes_ = range->min == range->max ? most : most + most / 8;
-  if (!device_->backend().is_host()) prepare_buckets();
+  if (!device_->backend().is_host()) prepare_range(most_seconds);
 }
 
-std::optional<Buckets> Engine::make_buckets(const ShapeRange& range) {
-  compiler::padding::SymbolicInputs inputs = symbols_of(graph_.inputs, range);
-  const SymbolBox whole{inputs.least(), inputs.most()};
-  if (whole.volume() <= kMostRecentPlans) return std::nullopt;
+std::vector<PlanCache::PlanPointer> Engine::keep_plans(std::span<const NamedShapes> grid,
+                                                       double most_seconds) {
+  const Stopwatch clock;
+  std::vector<PlanCache::PlanPointer> plans(grid.size());
+  const auto keep = [&](int64_t i) {
+    try {
+      if (clock.seconds() < most_seconds) plans[i] = plan(grid[i], PlanCache::Keep::Always);
+    } catch (const Error& error) {
+      // A call with these shapes will say what is wrong with them.
+      if (error.kind() != Error::Kind::BadInput) throw;
+    }
+  };
+  parallel_for(std::ssize(grid), keep, kMostPlanningThreads);
+  std::erase(plans, nullptr);
+  return plans;
+}
 
+Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
+  const ShapeRange& range = options_.range.value();
+  const SymbolBox whole{inputs.least(), inputs.most()};
   const compiler::padding::PaddedModel model = compiler::padding::pad_model(graph_, inputs);
   compiler::ModelCompiler padded_compiler(model.graph, model.kept, stored_halves(), true);
   const auto plan_for = [&](const Shape& values) {
@@ -119,28 +136,32 @@ std::optional<Buckets> Engine::make_buckets(const ShapeRange& range) {
   if (estimated_ms_of(*largest) > allowed_ms) fail_input("masks would slow it down");
 
   std::vector<SymbolBox> boxes =
-      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostBuckets);
+      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostRangePlans);
   std::vector<Buckets::PlanPointer> plans(boxes.size());
   parallel_for(
       std::ssize(boxes),
       [&](int64_t i) { plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high); },
       kMostPlanningThreads);
-  return Buckets(graph_, std::move(inputs), model, std::move(boxes), std::move(plans), device_->backend());
+  return {graph_, std::move(inputs), model, std::move(boxes), std::move(plans), device_->backend()};
 }
 
-void Engine::prepare_buckets() {
-  if (buckets_ || !options_.range) return;
-  try {
-    buckets_ = make_buckets(*options_.range);
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::BadInput) throw;
-    log_verbose("{}: each new shape gets a plan of its own, as its inputs cannot be padded: {}",
-                options_.source, error.what());
+void Engine::prepare_range(double most_seconds) {
+  if (!range_plans_.empty() || !options_.range || options_.range->min == options_.range->max) return;
+  compiler::padding::SymbolicInputs inputs = symbols_of(graph_.inputs, *options_.range);
+  if (const auto grid = shape_grid(graph_, inputs, kMostRangePlans)) {
+    range_plans_ = keep_plans(*grid, most_seconds);
+    log_verbose("{}: {} of its {} shapes are planned", options_.source, range_plans_.size(), grid->size());
+  } else {
+    try {
+      range_plans_ = buckets_.emplace(make_buckets(std::move(inputs))).plans();
+      log_verbose("{}: {} buckets serve its range of shapes", options_.source, range_plans_.size());
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) throw;
+      log_verbose("{}: each new shape gets a plan of its own, as its inputs cannot be padded: {}",
+                  options_.source, error.what());
+    }
   }
-  if (!buckets_) return;
-  log_verbose("{}: {} buckets serve its range of shapes", options_.source, buckets_->plans().size());
-  for (const auto& bucket : buckets_->plans())
-    context_bytes_ = std::max<size_t>(context_bytes_, bucket->memory.bytes);
+  for (const auto& made : range_plans_) context_bytes_ = std::max<size_t>(context_bytes_, made->memory.bytes);
 }
 
 std::optional<Buckets::Call> Engine::find_bucket(const NamedShapes& shapes) {

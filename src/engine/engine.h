@@ -32,6 +32,8 @@ struct EngineOptions {
 /// kept. Thread-safe.
 class Engine {
  public:
+  static constexpr double kMostSecondsAtLoading = 2;
+
   Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options = {});
 
   /// The model after the portable passes. Its ports and metadata are the file's.
@@ -44,11 +46,15 @@ class Engine {
                                             PlanCache::Keep keep = PlanCache::Keep::WhileRecent);
 
   /// Makes the plans of the range's three shapes, if it has one, and keeps them. On a GPU, where planning
-  /// takes many times as long as a call, it prepares buckets too. Call it before other threads use the
+  /// takes many times as long as a call, it goes on to prepare_range. Call it before other threads use the
   /// engine.
-  void prepare_tuned_shapes();
-  /// Makes buckets for the range, unless that has few shapes, or the model cannot be padded or would be slow.
-  void prepare_buckets();
+  void prepare_tuned_shapes(double most_seconds = kMostSecondsAtLoading);
+  /// If the range has few shapes, makes and keeps the plans of as many as it can in that time. Otherwise it
+  /// makes buckets, unless the model cannot be padded or would be slow. Those are made whatever the time, so
+  /// that results never depend on a clock.
+  void prepare_range(double most_seconds = kMostSecondsAtLoading);
+  /// The plans that prepare_range made.
+  const std::vector<PlanCache::PlanPointer>& range_plans() const { return range_plans_; }
   /// Null if there are none.
   const Buckets* buckets() const { return buckets_ ? &*buckets_ : nullptr; }
   /// Nothing if the shapes are to have a plan of their own, as those that are kept always do.
@@ -65,7 +71,8 @@ class Engine {
  private:
   std::optional<compiler::HalfPolicy> stored_halves() const;
   compiler::Compiled compile(compiler::ModelCompiler& with, const NamedShapes& shapes);
-  std::optional<Buckets> make_buckets(const ShapeRange& range);
+  std::vector<PlanCache::PlanPointer> keep_plans(std::span<const NamedShapes> grid, double most_seconds);
+  Buckets make_buckets(compiler::padding::SymbolicInputs inputs);
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
   compiler::HalfPolicy halves_;
@@ -76,6 +83,7 @@ class Engine {
   ops::WeightMemo memo_;
   PlanCache plans_;
   std::optional<Buckets> buckets_;
+  std::vector<PlanCache::PlanPointer> range_plans_;
   PartEngines parts_;
   std::atomic<size_t> context_bytes_ = 0;
 };

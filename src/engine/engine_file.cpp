@@ -224,8 +224,7 @@ void save_engine(const std::string& path, Engine& engine, const Graph& model) {
   const ShapeRange& range = engine.options().range.value();
   // While these plans live, the cache holds exactly the weights that the range's shapes need.
   std::vector plans{engine.plan(range.min), engine.plan(range.opt), engine.plan(range.max)};
-  if (const Buckets* buckets = engine.buckets())
-    std::ranges::copy(buckets->plans(), std::back_inserter(plans));
+  std::ranges::copy(engine.range_plans(), std::back_inserter(plans));
   const Device& device = *engine.device();
 
   SectionWriter writer;

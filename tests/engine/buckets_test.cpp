@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "engine/context.h"
 #include "ops/element_type.h"
 #include "support/checks.h"
@@ -88,7 +90,7 @@ NamedTensors text_of(int64_t batch, int64_t length) {
 }
 
 EngineOptions text_options() {
-  return {.range = ShapeRange{text_shapes(1, 1), text_shapes(2, 8), text_shapes(5, kMostTokens)}};
+  return {.range = ShapeRange{text_shapes(1, 1), text_shapes(2, 8), text_shapes(6, kMostTokens)}};
 }
 
 // Two buckets for the whole range, so that nearly every shape is padded along both axes.
@@ -218,6 +220,34 @@ TEST(BucketLayout, CoversEachShapeOnceAndWastesAtMostATenth) {
   EXPECT_TRUE(few[0].contains(Shape{1, 8}));
 }
 
+TEST(FewShapes, AreAllPlannedInStepsOfTheModelsStride) {
+  GraphBuilder g;
+  const auto x = g.input("x", {kDynamic, 4, kDynamic, 8});
+  const auto coarse = g.op("MaxPool", {x}, {{"kernel_shape", Shape{4, 4}}, {"strides", Shape{4, 4}}});
+  const auto scales = g.constant(make_vector<float>({1, 1, 4, 4}));
+  const Graph graph = g.finish({g.op("Add", {x, g.op("Resize", {coarse, "", scales})})});
+  const auto shapes = [](int64_t batch, int64_t height) { return NamedShapes{{"x", {batch, 4, height, 8}}}; };
+  const auto open = [&](int64_t batch, double most_seconds) {
+    const ShapeRange range{shapes(1, 8), shapes(1, 8), shapes(batch, 72)};
+    auto model = std::make_shared<Engine>(graph, open_device({"cpu"}), EngineOptions{.range = range});
+    model->prepare_tuned_shapes();
+    model->prepare_range(most_seconds);
+    return model;
+  };
+  const auto model = open(5, INFINITY);
+  EXPECT_EQ(model->range_plans().size(), 5 * 17);
+  Random random(0);
+  const NamedTensors inputs{{"x", random_tensor(random, {3, 4, 20, 8})}};
+  Context context(model);
+  expect_close_results(context.run(inputs), Context(open(5, 0)).run(inputs));
+  EXPECT_EQ(
+      std::ranges::count(model->range_plans(), &context.executor().plan(), &PlanCache::PlanPointer::get), 1);
+
+  EXPECT_TRUE(open(5, 0)->range_plans().empty());
+  // There are too many shapes, and a pool cannot be padded.
+  EXPECT_TRUE(open(8, INFINITY)->range_plans().empty());
+}
+
 TEST(BucketedEngine, ServesItsRangeWithoutPlanningAndRefusesTheRest) {
   const TextModel model(KeyMask::Added);
   const Graph graph = model.g.finish({model.tokens});
@@ -225,7 +255,7 @@ TEST(BucketedEngine, ServesItsRangeWithoutPlanningAndRefusesTheRest) {
   const auto bucketed = std::make_shared<Engine>(graph, device, text_options());
   bucketed->prepare_tuned_shapes();
   EXPECT_FALSE(bucketed->buckets());
-  bucketed->prepare_buckets();
+  bucketed->prepare_range();
   ASSERT_TRUE(bucketed->buckets());
 
   Context context(bucketed), exact(std::make_shared<Engine>(graph, device));
@@ -248,7 +278,7 @@ TEST(BucketedEngine, ServesItsRangeWithoutPlanningAndRefusesTheRest) {
   NamedTensors bad = text_of(2, 5);
   bad["ids"].values<int64_t>()[7] = kVocabulary;
   EXPECT_TRUE(refuses([&] { context.run(bad); }, {"Gather"}));
-  EXPECT_TRUE(refuses([&] { context.run(text_of(6, 5)); }, {"outside the engine's range"}));
+  EXPECT_TRUE(refuses([&] { context.run(text_of(7, 5)); }, {"outside the engine's range"}));
   const NamedTensors too_long{{model.tokens, Tensor(DType::Float32, {2, 6, kTokenWidth})}};
   EXPECT_TRUE(refuses([&] { context.enqueue(text_of(2, 5), too_long, nullptr); }, {"2x5x32"}));
 }
