@@ -8,7 +8,6 @@ All inputs must vary together, as a text model's do. It uses the Python package 
 """
 
 import argparse
-import ctypes
 import importlib
 import itertools
 import random
@@ -30,7 +29,6 @@ Run = Callable[[Shape], object]
 
 # Few enough that the engine still has their plans when they come again.
 SHAPES_A_TURN = 8
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def latencies_beside(run: Run, own: Shape, others: Iterable[Shape], neighbour: ThreadPoolExecutor) -> list[float]:
@@ -68,9 +66,6 @@ def median_ms(calls: list[Callable[[], object]], seconds: float = 0.5) -> list[f
 
 
 def compare_with_one_shape(octavo: Any, engine: Any, source: Path, shape: Shape) -> None:
-    # Otherwise malloc gives one engine's outputs back to the system after each call, and not the other's.
-    for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-        ctypes.CDLL(None).mallopt(option, 32 << 20)
     rng = np.random.default_rng(0)
     # A 0 or a 1 is valid as a token, a token type and a mask.
     inputs = [rng.integers(0, 2, shape).astype(port.dtype) for port in engine.inputs]

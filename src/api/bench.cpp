@@ -195,14 +195,14 @@ VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
     }
   }
   const NamedTensors inputs = noise_for(model, shapes);
-  // Neither call is to pay for the host's page faults.
   NamedTensors outputs;
-  for (const Port& port : model.graph().outputs) {
-    if (!output_shapes) break;
-    Tensor& output = outputs[port.name] = Tensor(port.type, output_shapes->at(port.name));
-    std::ranges::fill(output.bytes(), std::byte{1});
-  }
   for (double* time : {&call.first_ms, &call.repeated_ms}) {
+    // Both calls find the same memory for their outputs: mapped already, and not yet written by a call.
+    for (const Port& port : model.graph().outputs) {
+      if (!output_shapes) break;
+      Tensor& output = outputs[port.name] = Tensor(port.type, output_shapes->at(port.name));
+      std::ranges::fill(output.bytes(), std::byte{1});
+    }
     const Stopwatch clock;
     context.run(inputs, outputs);
     *time = clock.milliseconds();

@@ -50,11 +50,14 @@ NamedShapes Buckets::output_shapes(const Call& call) const {
   return shapes;
 }
 
-void Buckets::upload(const Call& call, const NamedTensors& inputs, runtime::Executor& executor) const {
+void Buckets::upload(const Call& call, const NamedTensors& inputs, Sizes sizes,
+                     runtime::Executor& executor) const {
   auto port = call.plan->program.inputs.begin();
   for (const std::string& name : input_names_) executor.upload(*port++, inputs.at(name).bytes());
-  for (const int64_t value : call.values)
-    executor.upload(*port++, std::as_bytes(std::span(numbers_.data<int64_t>() + value, 1)));
+  for (const int64_t& value : call.values) {
+    const int64_t* source = sizes == Sizes::FromHost ? &value : numbers_.data<int64_t>() + value;
+    executor.upload(*port++, std::as_bytes(std::span(source, 1)));
+  }
 }
 
 void Buckets::download(NamedTensors& outputs, runtime::Executor& executor) const {

@@ -29,9 +29,12 @@ class Buckets {
   std::optional<Call> find(const NamedShapes& shapes) const;
   NamedShapes output_shapes(const Call& call) const;
 
+  /// Where a call's sizes are copied from. The host is quicker, but the Call must then last until the copy is
+  /// done.
+  enum class Sizes { FromHost, FromDevice };
   /// Enqueue the copies on either side of the call's plan, which the executor has selected. The outputs have
   /// their shapes.
-  void upload(const Call& call, const NamedTensors& inputs, runtime::Executor& executor) const;
+  void upload(const Call& call, const NamedTensors& inputs, Sizes sizes, runtime::Executor& executor) const;
   void download(NamedTensors& outputs, runtime::Executor& executor) const;
 
  private:
@@ -40,7 +43,7 @@ class Buckets {
   std::vector<compiler::padding::SymbolicShape> outputs_;
   std::vector<SymbolBox> boxes_;
   std::vector<PlanPointer> plans_;
-  /// 0, 1, 2 and so on. A size is copied from here, since a caller's graph may replay the copy at any time.
+  /// 0, 1, 2 and so on, for copies that a caller's graph may replay at any time.
   runtime::Buffer numbers_;
 };
 

@@ -70,10 +70,30 @@ std::optional<Buckets::Call> Context::select_bucket(const NamedTensors& inputs) 
   return call;
 }
 
-void Context::enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs) {
-  engine_->buckets()->upload(call, inputs, executor_);
+void Context::run_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs) {
+  allow_interrupt();
+  const Buckets& buckets = *engine_->buckets();
+  buckets.upload(call, inputs, Buckets::Sizes::FromHost, executor_);
   executor_.enqueue();
-  engine_->buckets()->download(outputs, executor_);
+  // New outputs are allocated while the device works.
+  const NamedShapes shapes = buckets.output_shapes(call);
+  for (const Port& port : engine_->graph().outputs)
+    fit_output(outputs[port.name], port.type, shapes.at(port.name));
+  buckets.download(outputs, executor_);
+  executor_.stream().synchronize();
+}
+
+void Context::enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs,
+                             void* stream) {
+  const Buckets& buckets = *engine_->buckets();
+  const NamedShapes shapes = buckets.output_shapes(call);
+  for (const Port& port : engine_->graph().outputs)
+    check_output(outputs[port.name], port.name, port.type, shapes.at(port.name));
+  executor_.stream().follow(stream);
+  buckets.upload(call, inputs, Buckets::Sizes::FromDevice, executor_);
+  executor_.enqueue();
+  buckets.download(outputs, executor_);
+  executor_.stream().precede(stream);
 }
 
 void Context::find_plan(const NamedTensors& inputs) {
@@ -149,14 +169,7 @@ runtime::Borrowed Context::borrow(const NamedTensors& inputs, const NamedTensors
 
 void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream) {
   record_range_plans();
-  if (const auto call = select_bucket(inputs)) {
-    const NamedShapes shapes = engine_->buckets()->output_shapes(*call);
-    for (const Port& port : engine_->graph().outputs)
-      check_output(outputs[port.name], port.name, port.type, shapes.at(port.name));
-    executor_.stream().follow(stream);
-    enqueue_bucket(*call, inputs, outputs);
-    return executor_.stream().precede(stream);
-  }
+  if (const auto call = select_bucket(inputs)) return enqueue_bucket(*call, inputs, outputs, stream);
   find_plan(inputs);
   const ir::Program& program = plan_->program;
   const std::string& source = engine_->options().source;
@@ -187,14 +200,7 @@ void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* st
 
 void Context::run(const NamedTensors& inputs, NamedTensors& outputs) {
   record_range_plans();
-  if (const auto call = select_bucket(inputs)) {
-    allow_interrupt();
-    const NamedShapes shapes = engine_->buckets()->output_shapes(*call);
-    for (const Port& port : engine_->graph().outputs)
-      fit_output(outputs[port.name], port.type, shapes.at(port.name));
-    enqueue_bucket(*call, inputs, outputs);
-    return executor_.stream().synchronize();
-  }
+  if (const auto call = select_bucket(inputs)) return run_bucket(*call, inputs, outputs);
   upload(inputs);
   executor_.enqueue();
   download(outputs);

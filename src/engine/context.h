@@ -36,7 +36,9 @@ class Context {
   void record_range_plans();
   /// Selects the plan of the bucket that serves the inputs, if one does.
   std::optional<Buckets::Call> select_bucket(const NamedTensors& inputs);
-  void enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs);
+  void run_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs);
+  void enqueue_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs,
+                      void* stream);
   void check_output(const Tensor& given, const std::string& name, DType type, const Shape& shape) const;
   runtime::Borrowed borrow(const NamedTensors& inputs, const NamedTensors& outputs) const;
 

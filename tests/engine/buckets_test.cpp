@@ -127,7 +127,7 @@ void expect_padding_changes_nothing(const Graph& graph) {
     for (const Port& port : graph.outputs)
       outputs[port.name] = Tensor(port.type, buckets.output_shapes(call).at(port.name));
     executor.select(call.plan);
-    buckets.upload(call, inputs, executor);
+    buckets.upload(call, inputs, Buckets::Sizes::FromHost, executor);
     executor.enqueue();
     buckets.download(outputs, executor);
     expect_close_results(outputs, exact.run(inputs));
