@@ -178,12 +178,13 @@ struct VariedCall {
 VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
   engine::Engine& model = context.engine();
   NamedShapes shapes;
+  std::optional<NamedShapes> output_shapes;
   VariedCall call{};
   for (bool is_planned = false; !is_planned;) {
     shapes = draw.next();
     try {
       const Stopwatch clock;
-      model.plan(shapes);
+      output_shapes = model.output_shapes(shapes);
       call.planning_ms = clock.milliseconds();
       is_planned = true;
     } catch (const Error& error) {
@@ -196,6 +197,12 @@ VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
   const NamedTensors inputs = noise_for(model, shapes);
   NamedTensors outputs;
   for (double* time : {&call.first_ms, &call.repeated_ms}) {
+    // Both calls find the same memory for their outputs: mapped already, and not yet written by a call.
+    for (const Port& port : model.graph().outputs) {
+      if (!output_shapes) break;
+      Tensor& output = outputs[port.name] = Tensor(port.type, output_shapes->at(port.name));
+      std::ranges::fill(output.bytes(), std::byte{1});
+    }
     const Stopwatch clock;
     context.run(inputs, outputs);
     *time = clock.milliseconds();
