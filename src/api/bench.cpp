@@ -11,6 +11,7 @@
 #include "base/interrupt.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
+#include "compiler/split_tail.h"
 #include "engine/context.h"
 #include "engine/engine_file.h"
 #include "engine/shape_draw.h"
@@ -53,7 +54,7 @@ double time_call(engine::Context& context, NamedTensors& outputs) {
   allow_interrupt();
   runtime::Executor& executor = context.executor();
   const double planned = executor.stream().time([&] { executor.enqueue(); });
-  if (!executor.plan().tail) return planned;
+  if (!executor.plan().tail || compiler::only_trims(*executor.plan().tail)) return planned;
   const Stopwatch clock;
   context.download(outputs);
   return planned + clock.milliseconds();

@@ -96,7 +96,8 @@ std::vector<std::string> extract_layer(engine::Context& context, const LayerComp
   const Observation seen = observe(context, inputs);
   // The kernels' edges are tensors of the graph as it is fused, and the file may have none like them.
   const engine::Engine& engine = context.engine();
-  Graph graph = compiler::rewrite_for_shapes(engine.graph(), shapes_of(inputs), engine.options().kept);
+  Graph graph = compiler::rewrite_for_shapes(engine.graph(), shapes_of(inputs), engine.options().kept,
+                                             compiler::padding_budget_of(engine.device()->backend()));
   NamedTensors known = seen_around(layer, seen, ops::infer_types(graph));
   const std::vector<std::string> results =
       results_of(graph, written_by(*seen.plan, layer.steps.back()), known);

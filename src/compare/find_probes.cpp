@@ -19,7 +19,8 @@ class ProbeFinder {
   ProbeFinder(const engine::Engine& engine, const NamedShapes& shapes, const IsShared& is_shared)
       : is_shared_(is_shared),
         original_(engine.graph()),
-        rewritten_(compiler::rewrite_for_shapes(engine.graph(), shapes, engine.options().kept)),
+        rewritten_(compiler::rewrite_for_shapes(engine.graph(), shapes, engine.options().kept,
+                                                compiler::padding_budget_of(engine.device()->backend()))),
         types_(ops::infer_types(rewritten_)),
         facts_(rewritten_, types_, engine.options().kept),
         maps_(with_context(engine.options().source, [&] { return rewritten_tensors(engine.graph()); })) {}

@@ -106,9 +106,10 @@ void specialise_keeping(Graph& graph, const NamedShapes& inputs, const TensorNam
 }
 
 Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept,
-                         passes::NearMisses* misses) {
+                         const passes::PaddingBudget& budget, passes::NearMisses* misses) {
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
   specialise_keeping(graph, inputs, kept);
+  passes::bound_shapes(graph, budget);
   fold_padding(graph, kept);
   passes::NearMisses missed = passes::arrange_for_fusion(graph, {kept.begin(), kept.end()});
   std::ranges::move(hoist_encodings(graph), std::back_inserter(missed));
@@ -123,9 +124,14 @@ Compiled split_and_fuse(Graph graph, const ops::TypeMap& types, const TensorName
   return {std::move(program), std::move(tail), std::move(graph)};
 }
 
-Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept) {
+passes::PaddingBudget padding_budget_of(const Backend& backend) {
+  return backend.is_host() ? passes::PaddingBudget::of_host() : passes::PaddingBudget::of_gpu();
+}
+
+Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept,
+                 const passes::PaddingBudget& budget) {
   passes::NearMisses misses;
-  graph = rewrite_for_shapes(std::move(graph), inputs, kept, &misses);
+  graph = rewrite_for_shapes(std::move(graph), inputs, kept, budget, &misses);
   const ops::TypeMap types = ops::infer_types(graph);
   return split_and_fuse(std::move(graph), types, kept, misses);
 }

@@ -4,6 +4,7 @@
 
 #include "compiler/graph_facts.h"
 #include "compiler/tune/tactic_choices.h"
+#include "passes/bounds/bound_shapes.h"
 #include "runtime/plan.h"
 #include "runtime/weight_cache.h"
 
@@ -24,7 +25,10 @@ struct Compiled {
 };
 
 /// Specialises a prepared graph to concrete input shapes, and fuses it.
-Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept = {});
+Compiled compile(Graph graph, const NamedShapes& inputs, const TensorNames& kept = {},
+                 const passes::PaddingBudget& budget = passes::PaddingBudget::of_host());
+
+passes::PaddingBudget padding_budget_of(const runtime::Backend& backend);
 
 /// A back end with its packed weights.
 struct LoadedBackend {

@@ -26,9 +26,10 @@ std::vector<bool> axes_of_one(const NamedShapes& inputs) {
 }  // namespace
 
 struct ModelCompiler::Rewriting {
-  Rewriting(const Graph& graph, const NamedShapes& inputs, const TensorNames& kept)
+  Rewriting(const Graph& graph, const NamedShapes& inputs, const TensorNames& kept,
+            const passes::PaddingBudget& budget)
       : ones(axes_of_one(inputs)),
-        journal([&] { return rewrite_for_shapes(graph, inputs, kept, &misses); }),
+        journal([&] { return rewrite_for_shapes(graph, inputs, kept, budget, &misses); }),
         facts(journal.graph(), journal.types(), kept),
         has_tail(compiler::has_tail(journal.graph(), journal.types())) {}
 
@@ -109,8 +110,8 @@ Compiled ModelCompiler::compile(const NamedShapes& inputs) {
   const bool keeps_journal =
       std::exchange(keeps_journals_, true) && (misses < kMostRewritings || misses % kMostRewritings == 0);
   lock.unlock();
-  if (!keeps_journal) return with_halves(compiler::compile(graph_, inputs, kept_));
-  const auto rewriting = std::make_shared<Rewriting>(graph_, inputs, kept_);
+  if (!keeps_journal) return with_halves(compiler::compile(graph_, inputs, kept_, budget_));
+  const auto rewriting = std::make_shared<Rewriting>(graph_, inputs, kept_, budget_);
   Compiled compiled = fuse(*rewriting);
   note_use(rewriting);
   return compiled;

@@ -16,8 +16,13 @@ class ModelCompiler {
  public:
   /// The graph is prepared. It and `kept` outlive this. Without `halves`, every float value is FP32.
   ModelCompiler(const Graph& graph, const TensorNames& kept, std::optional<HalfPolicy> halves = {},
-                bool expects_many_shapes = false)
-      : graph_(graph), kept_(kept), halves_(std::move(halves)), keeps_journals_(expects_many_shapes) {}
+                bool expects_many_shapes = false,
+                const passes::PaddingBudget& budget = passes::PaddingBudget::of_host())
+      : graph_(graph),
+        kept_(kept),
+        halves_(std::move(halves)),
+        budget_(budget),
+        keeps_journals_(expects_many_shapes) {}
 
   /// There is a shape for each input, and it fits the port. The result may lack its `graph`.
   Compiled compile(const NamedShapes& inputs);
@@ -35,6 +40,7 @@ class ModelCompiler {
   const Graph& graph_;
   const TensorNames& kept_;
   const std::optional<HalfPolicy> halves_;
+  const passes::PaddingBudget budget_;
   mutable std::mutex mutex_;
   /// The most recently used first.
   std::list<std::shared_ptr<Rewriting>> rewritings_;

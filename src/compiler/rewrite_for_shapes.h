@@ -8,6 +8,7 @@ namespace octavo::compiler {
 /// The first half of compile(): the graph that is then fused, whose tensors give a Program's values their
 /// names.
 Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept = {},
+                         const passes::PaddingBudget& budget = passes::PaddingBudget::of_host(),
                          passes::NearMisses* misses = nullptr);
 
 /// The second half.

@@ -5,6 +5,7 @@
 
 #include "graph/order.h"
 #include "graph/qdq.h"
+#include "ops/bounded/operators.h"
 #include "tensor/shape.h"
 
 namespace octavo::compiler {
@@ -60,6 +61,10 @@ std::optional<Graph> split_tail(Graph& graph, const ops::TypeMap& types) {
   remove_unused(graph);
   remove_unused(tail);
   return tail;
+}
+
+bool only_trims(const Graph& tail) {
+  return std::ranges::all_of(tail.nodes, [](const Node& node) { return node.op == ops::kTrim; });
 }
 
 }  // namespace octavo::compiler

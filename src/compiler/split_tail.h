@@ -16,4 +16,7 @@ bool has_tail(const Graph& graph, const ops::TypeMap& types);
 /// them as a graph of their own. What they read becomes an output of `graph`.
 std::optional<Graph> split_tail(Graph& graph, const ops::TypeMap& types);
 
+/// Whether all that a tail does is to drop the padding of outputs, so that the plan does all the work.
+bool only_trims(const Graph& tail);
+
 }  // namespace octavo::compiler

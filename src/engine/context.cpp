@@ -65,8 +65,17 @@ void Context::upload(const NamedTensors& inputs) {
 
 void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {
   const runtime::Plan& plan = executor_.plan();
+  const auto is_output = [&](const std::string& name) {
+    return std::ranges::count(engine_->graph().outputs, name, &Port::name) > 0;
+  };
+  if (plan.tail && !tail_) tail_.emplace(*plan.tail, parts_);
+  std::vector<ValueId> padded;
   for (const ValueId id : plan.program.outputs) {
     const Value& value = plan.program[id];
+    if (plan.tail && tail_->shape_of_padded(value.name) && !is_output(value.name)) {
+      padded.push_back(id);
+      continue;
+    }
     Tensor& tensor = outputs[value.name];
     if (!tensor || tensor.type() != value.type || tensor.shape() != value.shape)
       tensor = Tensor(value.type, value.shape);
@@ -75,13 +84,18 @@ void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {
   executor_.stream().synchronize();
   if (!plan.tail) return;
 
+  for (const ValueId id : padded) {
+    const Value& value = plan.program[id];
+    Shape shape = value.shape;
+    shape[0] = outputs.at(*tail_->shape_of_padded(value.name)).values<int64_t>()[0];
+    Tensor& rows = outputs[value.name] = Tensor(value.type, shape);
+    executor_.download(id, rows.bytes());
+  }
+  if (!padded.empty()) executor_.stream().synchronize();
   NamedTensors passed;
   for (const Port& input : plan.tail->inputs) passed[input.name] = outputs.at(input.name);
-  if (!tail_) tail_.emplace(*plan.tail, parts_);
   for (auto& [name, tensor] : tail_->run(passed, timer)) outputs[name] = std::move(tensor);
-  const auto& ports = engine_->graph().outputs;
-  std::erase_if(outputs,
-                [&](const auto& entry) { return std::ranges::count(ports, entry.first, &Port::name) == 0; });
+  std::erase_if(outputs, [&](const auto& entry) { return !is_output(entry.first); });
 }
 
 // A port that shares its memory with another port, or is only part of a buffer, is copied.

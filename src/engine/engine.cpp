@@ -40,7 +40,8 @@ Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions option
       options_(std::move(options)),
       compiler_(graph_, options_.kept,
                 device_->backend().stores_halves() ? std::optional(halves_) : std::nullopt,
-                options_.range && options_.range->min != options_.range->max),
+                options_.range && options_.range->min != options_.range->max,
+                compiler::padding_budget_of(device_->backend())),
       plans_(kMostRecentPlans) {}
 
 compiler::Compiled Engine::compile(const NamedShapes& shapes) {

@@ -9,8 +9,12 @@
 #include "base/stopwatch.h"
 #include "compiler/row_stretches.h"
 #include "compiler/sized_stretches.h"
+#include "graph/index.h"
 #include "ops/body.h"
+#include "ops/bounded/operators.h"
 #include "ops/evaluate.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
 
 namespace octavo::engine {
 namespace {
@@ -37,6 +41,23 @@ Tail::Tail(Graph graph, PartContexts& parts) : graph_(std::move(graph)), parts_(
   };
   add(compiler::outline_sized_stretches(graph_), false);
   add(compiler::outline_row_stretches(graph_), true);
+
+  // Less takes no longer to fetch than a second wait for the device.
+  constexpr size_t kLeastSavedBytes = size_t{64} << 10;
+  const GraphIndex index(graph_);
+  for (Port& input : graph_.inputs) {
+    const Node* trim = index.sole_consumer(input.name);
+    if (!trim || trim->op != ops::kTrim || trim->inputs[0] != input.name ||
+        element_count(*input.shape) * size_of(input.type) < kLeastSavedBytes)
+      continue;
+    shapes_of_padded_[input.name] = trim->inputs[1];
+    input.shape.reset();
+  }
+}
+
+const std::string* Tail::shape_of_padded(const std::string& input) const {
+  const auto found = shapes_of_padded_.find(input);
+  return found == shapes_of_padded_.end() ? nullptr : &found->second;
 }
 
 NamedTensors Tail::run(const NamedTensors& inputs, const Timer& timer) {
@@ -46,7 +67,7 @@ NamedTensors Tail::run(const NamedTensors& inputs, const Timer& timer) {
     const bool is_stretch = stretch != stretches_.end();
     const Stopwatch clock;
     auto results = is_stretch ? run_stretch(stretch->second, arguments) : ops::evaluate(node, arguments);
-    if (timer)
+    if (timer && node.op != ops::kTrim)
       timer(is_stretch ? std::span<const Node>(stretch->second.graph.nodes) : std::span(&node, 1),
             clock.milliseconds());
     return results;

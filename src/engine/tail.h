@@ -15,6 +15,10 @@ class Tail {
  public:
   Tail(Graph graph, PartContexts& parts);
 
+  /// For a large input of which only some first rows are read, the input that holds its true shape; else
+  /// null.
+  const std::string* shape_of_padded(const std::string& input) const;
+
   /// Hears of each node or stretch in turn, once it has run.
   using Timer = std::function<void(std::span<const Node> nodes, double milliseconds)>;
   NamedTensors run(const NamedTensors& inputs, const Timer& timer = {});
@@ -30,6 +34,7 @@ class Tail {
   /// One node stands for each stretch, and is found by the name of its first output.
   Graph graph_;
   std::map<std::string, Stretch> stretches_;
+  std::map<std::string, std::string> shapes_of_padded_;
   PartContexts& parts_;
 };
 

@@ -13,6 +13,7 @@
 #include "graph/module_paths.h"
 #include "graph/qdq.h"
 #include "inspect/reasons.h"
+#include "ops/bounded/operators.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 
@@ -55,7 +56,7 @@ std::string work_name(const RegionLayer& layer, const Value& /*input*/) {
 }
 
 std::string work_name(const NodeLayer& layer, const Value& /*input*/) {
-  return layer.original_op.empty() ? layer.node.op : layer.original_op;
+  return layer.original_op.empty() ? ops::shown_operator(layer.node) : layer.original_op;
 }
 
 std::string epilogue_name(const Epilogue& epilogue) {
@@ -125,6 +126,11 @@ class Recorder {
     const compiler::StandIns stand_ins(tail);
     const GraphIndex index(tail);
     for (const Node& node : tail.nodes) {
+      // It only says how much of a tensor to fetch.
+      if (node.op == ops::kTrim) {
+        known[node.outputs[0]] = known[node.inputs[0]];
+        continue;
+      }
       LayerRecord record{.name = node.name,
                          .kind = node.op,
                          .nodes = {node.name},
@@ -154,11 +160,19 @@ class Recorder {
   std::vector<LayerRecord> records;
 
  private:
+  bool only_feeds_tail(const std::string& output) const {
+    const auto gives_result = [&](const Node& node) {
+      return node.op == ops::kTrim && node.inputs[0] == output &&
+             std::ranges::count(plan_.tail->outputs, node.outputs[0], &Port::name) > 0;
+    };
+    return plan_.tail && std::ranges::count(plan_.tail->inputs, output, &Port::name) > 0 &&
+           std::ranges::none_of(plan_.tail->nodes, gives_result);
+  }
+
   TensorRecord tensor_record(ValueId id) const {
     const Value &value = program_[id], &owner = program_[program_.owner(id)];
     const auto leaves = [&](ValueId output) {
-      return program_.owner(output) == program_.owner(id) &&
-             !(plan_.tail && std::ranges::count(plan_.tail->inputs, program_[output].name, &Port::name) > 0);
+      return program_.owner(output) == program_.owner(id) && !only_feeds_tail(program_[output].name);
     };
     return {.name = value.name.empty() ? owner.name : value.name,
             .type = value.type,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/bounded/operators.h"
 #include "ops/training/primitives.h"
 
 namespace octavo::ops {
@@ -70,6 +71,7 @@ const Operator* find_operator(std::string_view name) {
 const Operator& operator_of(const Node& node) {
   const Operator* found = find_operator(node.op);
   if (!found) found = find_primitive(node.op);
+  if (!found) found = find_bounded_operator(node.op);
   if (!found) fail_input("{}: this operator is not supported", node.label());
   return *found;
 }

@@ -1,6 +1,7 @@
 #include "backends/graph_check.h"
 
 #include "backends/reference/backend.h"
+#include "compiler/split_tail.h"
 #include "graph/print.h"
 #include "ops/evaluate.h"
 #include "runtime/executor.h"
@@ -20,6 +21,7 @@ NamedTensors run_plan(const std::shared_ptr<const runtime::Backend>& backend,
   executor.enqueue();
   NamedTensors outputs;
   for (const ir::ValueId id : plan->program.outputs) outputs[plan->program[id].name] = executor.read(id);
+  if (plan->tail) outputs.merge(ops::evaluate(*plan->tail, outputs));
   return outputs;
 }
 
@@ -57,7 +59,7 @@ NamedTensors run_on(const std::shared_ptr<const runtime::Backend>& backend, cons
     if (step.is_fallback)
       return ::testing::AssertionFailure() << plan.program.layers[step.first_layer].name << " has no kernel";
   }
-  return plan.tail ? ::testing::AssertionFailure() << "it has a tail" : ::testing::AssertionSuccess();
+  return plan.tail && !compiler::only_trims(*plan.tail) ? ::testing::AssertionFailure() << "it has a tail" : ::testing::AssertionSuccess();
 }
 
 ::testing::AssertionResult matches_plain(const std::shared_ptr<const runtime::Backend>& backend,

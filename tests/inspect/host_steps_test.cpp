@@ -39,7 +39,8 @@ Graph sums_and_a_pool() {
 
 Graph with_a_tail() {
   GraphBuilder g;
-  return g.finish({g.op("Neg", {g.op("NonZero", {g.op("Relu", {g.input("x", {4, 8})})})})});
+  const std::string x = g.op("Relu", {g.input("x", {4, 8})});
+  return g.finish({g.op("Neg", {g.op("Tile", {x, g.input("repeats", {2}, DType::Int64)})})});
 }
 
 Warnings warnings_of(Graph graph, std::shared_ptr<engine::Device> device) {
@@ -67,8 +68,8 @@ TEST(HostWarnings, KeepDataDependentShapesApart) {
       warnings_of(with_a_tail(), declining_device(true)),
       (Warnings{
           "1 node will run on the slow reference kernel, because the CPU has no fast one: Relu 'Relu_0'",
-          "2 nodes will run on the slow reference kernel, because a shape depends on the data: NonZero "
-          "'NonZero_1', Neg 'Neg_2'"}));
+          "2 nodes will run on the slow reference kernel, because a shape depends on the data: Tile "
+          "'Tile_1', Neg 'Neg_2'"}));
 }
 
 TEST(HostWarnings, SpareWhoeverAskedForTheReference) {

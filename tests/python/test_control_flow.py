@@ -125,17 +125,21 @@ def test_the_network_behind_a_resize_by_a_ratio_is_quantized_and_judged(octavo, 
         assert compare(octavo, model, tmp_path / "q.onnx", **inputs) > 25
 
 
-def chosen_rows(path, threshold):
+def chosen_rows(path, threshold, in_plan=True):
     """A head on those pixels whose first feature passes the threshold."""
     net = Net()
     pixels = net.op("Reshape", net.op("Transpose", net.conv("x", 3, 16), perm=[0, 2, 3, 1]), [-1, 16])
     passes = net.op("Greater", net.op("Gather", pixels, 0, axis=1), threshold)
     rows = net.op("Gather", pixels, net.op("Squeeze", net.op("NonZero", passes), [0]))
+    if not in_plan:
+        # Padding cannot be reversed.
+        rows = net.op("Slice", rows, [-1], [-999], [0], [-1])
     return net.save(path, net.op("MatMul", rows, net.rng.normal(0, 0.2, (16, 8)), name="head"), (1, 3, 16, 16))
 
 
-def test_a_second_stage_is_quantized_with_a_warning_and_profiled(octavo, tmp_path):
-    model = chosen_rows(tmp_path / "m.onnx", 0.0)
+@pytest.mark.parametrize("in_plan", [False, True])
+def test_a_second_stage_is_quantized_with_a_warning_and_profiled(octavo, tmp_path, in_plan):
+    model = chosen_rows(tmp_path / "m.onnx", 0.0, in_plan)
     samples(tmp_path / "x.npy", 48)
     record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--save-stats", "x.stats")
     assert record["int8_mac_share"] == 1

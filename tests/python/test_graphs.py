@@ -70,7 +70,7 @@ def test_a_loop_grows_stacks_and_stops(octavo, tmp_path, start, result):
     np.testing.assert_array_equal(run(octavo, model, x), expected.reshape(-1, 2))
 
 
-def second_stage(path, quantized):
+def second_stage(path, in_plan, quantized):
     """A head on those rows of the input that begin above 0."""
     net = Net()
 
@@ -84,6 +84,9 @@ def second_stage(path, quantized):
 
     firsts = net.op("Gather", net.op("Flatten", "x"), 0, axis=1)
     rows = net.op("Gather", "x", net.op("Squeeze", net.op("NonZero", net.op("Relu", firsts)), [0]))
+    if not in_plan:
+        # Padding cannot be reversed.
+        rows = net.op("Slice", rows, [-1], [-99], [0], [-1])
     hidden = net.op("Relu", net.op("Conv", rounded(rows, 0.04), rounded(net.rng.normal(0, 0.2, (8, 3, 3, 3)), 0.01)))
     flat = rounded(net.op("Flatten", hidden), 0.05)
     heads = [net.op("MatMul", flat, rounded(net.rng.normal(0, 0.2, (32, 5)), 0.01)) for _ in range(2)]
@@ -93,8 +96,9 @@ def second_stage(path, quantized):
 
 @pytest.mark.parametrize("quantized", [False, True])
 @pytest.mark.parametrize("chosen", [0, 1, 21])
-def test_products_on_a_data_dependent_number_of_rows(octavo, tmp_path, chosen, quantized):
-    model, x = second_stage(tmp_path / "m.onnx", quantized), samples(tmp_path / "x.npy", 30, shape=(3, 4, 4))
+@pytest.mark.parametrize("in_plan", [False, True])
+def test_products_on_a_data_dependent_number_of_rows(octavo, tmp_path, in_plan, chosen, quantized):
+    model, x = second_stage(tmp_path / "m.onnx", in_plan, quantized), samples(tmp_path / "x.npy", 30, shape=(3, 4, 4))
     x[:, 0, 0, 0] = np.where(np.arange(30) < chosen, 1, -1)
     y = run(octavo, model, x)
     assert y.shape == (chosen, 10)

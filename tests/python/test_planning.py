@@ -130,10 +130,10 @@ def test_what_cannot_be_planned_for_is_refused(octavo, tmp_path):
 
 def test_nodes_after_a_data_dependent_shape_are_counted_and_named(octavo, tmp_path):
     net = Net()
-    found = net.op("NonZero", net.op("Relu", net.conv("x", 3, 8)), name="find")
+    found = net.op("CumSum", net.op("NonZero", net.op("Relu", net.conv("x", 3, 8))), 1, name="sum")
     net.save(tmp_path / "float.onnx", net.op("Neg", found, name="negate"))
     samples(tmp_path / "data.npy", 8)
-    named = "because a shape depends on the data: NonZero 'find', Neg 'negate'"
+    named = "because a shape depends on the data: CumSum 'sum', Neg 'negate'"
     quantize = ["quantize", "float.onnx", "--data", "data.npy", "--method", "max", "--force", "-o", "int8.onnx"]
     assert any(named in warning for warning in octavo.json(*quantize)["warnings"])
     assert named in octavo("build", "int8.onnx", "-o", "int8.octavo").stderr
@@ -141,7 +141,7 @@ def test_nodes_after_a_data_dependent_shape_are_counted_and_named(octavo, tmp_pa
 
     record = octavo.json("inspect", "int8.onnx")
     on_host = [layer for layer in record["layers"] if layer["host_steps"]]
-    assert record["host_steps"] == 2 and [layer["name"] for layer in on_host] == ["find", "negate"]
+    assert record["host_steps"] == 2 and [layer["name"] for layer in on_host] == ["sum", "negate"]
     assert not any("estimated_ms" in layer for layer in on_host)
     record = octavo.json("inspect", "int8.onnx", "--device", "reference")
     assert record["host_steps"] == len(record["layers"])

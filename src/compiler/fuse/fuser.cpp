@@ -9,6 +9,7 @@
 #include "compiler/fuse/inliner.h"
 #include "compiler/layout/region_layout.h"
 #include "ir/region_form.h"
+#include "ops/bounded/operators.h"
 #include "tensor/shape.h"
 
 namespace octavo::compiler {
@@ -255,7 +256,7 @@ class Fuser {
       layer.macs += ops::macs_of(*node, facts_.types());
       if (is_free(*node) && node->op != kDequantize) continue;
       if (work.operators.empty()) layer.name = node->name;
-      work.operators.push_back(node->op);
+      work.operators.push_back(ops::shown_operator(*node));
     }
     if (members_.empty()) layer.name = tensor_ + " (layout)";
     if (!members_.empty() && work.operators.empty()) {

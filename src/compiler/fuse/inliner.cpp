@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "expr/checks.h"
 #include "ir/region_form.h"
 #include "ops/meaning.h"
 #include "ops/registry.h"
@@ -28,16 +29,6 @@ class InliningReader final : public ops::Reader {
   Inliner& inliner_;
   Expr wanted_;
 };
-
-// An element that is not wanted is made of any numbers, so its checks must not fail.
-Expr checked_only_if(const Expr& wanted, const Expr& element) {
-  if (wanted.is(1)) return element;
-  return expr::Rewriter([&](const Expr& term, expr::Rewriter& rewritten) -> std::optional<Expr> {
-    if (!term->has_checks) return term;
-    if (term->op != expr::Opcode::Check) return std::nullopt;
-    return checked(rewritten(term[0]), max(rewritten(term[1]), negation(wanted)), term->text);
-  })(element);
-}
 
 }  // namespace
 

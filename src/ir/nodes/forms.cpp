@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "ops/bounded/operators.h"
 #include "ops/kernel.h"
 
 namespace octavo::ir {
@@ -115,7 +116,24 @@ NodeForm roi_align_form(const Program& program, const NodeLayer& layer) {
                       .shift = node.text("coordinate_transformation_mode", "") == "half_pixel" ? 0.5f : 0,
                       .sampling_ratio = static_cast<float>(node.integer("sampling_ratio", 0)),
                       .maximum = node.text("mode", "avg") == "max",
-                      .index_type = index_type};
+                      .index_type = index_type,
+                      .is_counted = node.op == ops::kCountedRoiAlign};
+}
+
+NodeForm compact_form(const Program& program, const NodeLayer& layer) {
+  const int64_t length = program[layer.outputs[0]].shape[0];
+  return length > kLongestSortedAxis ? NodeForm() : CompactForm{length};
+}
+
+NodeForm suppress_form(const Program& program, const NodeLayer& layer) {
+  const Shape &scores = program[layer.inputs[1]].shape, room = to_integers(program[layer.inputs[5]].constant);
+  if (element_count(scores) > kLongestSortedAxis) return {};
+  return SuppressForm{.images = scores[0],
+                      .classes = scores[1],
+                      .boxes = scores[2],
+                      .row_capacity = room[0],
+                      .capacity = room[1],
+                      .centred = layer.node.integer("center_point_box", 0) != 0};
 }
 
 }  // namespace
@@ -134,7 +152,9 @@ NodeForm node_form(const Program& program, const NodeLayer& layer) {
   if (op == "TopK") return top_k_form(program, layer, type);
   if (op == "CumSum") return cum_sum_form(program, layer, type);
   if (op == "ScatterElements" || op == "ScatterND") return scatter_form(program, layer, type);
-  if (op == "RoiAlign") return roi_align_form(program, layer);
+  if (op == "RoiAlign" || op == ops::kCountedRoiAlign) return roi_align_form(program, layer);
+  if (op == ops::kCompact) return compact_form(program, layer);
+  if (op == ops::kSuppress) return suppress_form(program, layer);
   return {};
 }
 

@@ -44,6 +44,8 @@ struct RoiAlignForm {
   float scale = 1, shift = 0, sampling_ratio = 0;
   bool maximum = false;
   Stored index_type = Stored::Int64;
+  /// A fourth input says how many of the boxes are no padding.
+  bool is_counted = false;
 
   struct Box {
     RoiSide y, x;

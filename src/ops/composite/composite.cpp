@@ -11,6 +11,7 @@ namespace octavo::ops {
 // clang-format off
 #define OCTAVO_COMPOSITE_FAMILIES(FAMILY) \
   FAMILY(attention) \
+  FAMILY(compress) \
   FAMILY(deform_conv) \
   FAMILY(fourier) \
   FAMILY(fused_norm) \

@@ -1,6 +1,6 @@
 #pragma once
 
-// The operators that sort, scan, scatter or sample, which no region can express.
+// The operators that sort, scan, scatter, sample or select, which no region can express.
 
 #include "ir/nodes/forms.h"
 #include "runtime/backend.h"
@@ -14,5 +14,7 @@ std::unique_ptr<runtime::Kernel> make_node_kernel(const ir::NodeLayer& layer, co
 std::unique_ptr<runtime::Kernel> make_node_kernel(const ir::NodeLayer& layer, const ir::CumSumForm& form);
 std::unique_ptr<runtime::Kernel> make_node_kernel(const ir::NodeLayer& layer, const ir::ScatterForm& form);
 std::unique_ptr<runtime::Kernel> make_node_kernel(const ir::NodeLayer& layer, const ir::RoiAlignForm& form);
+std::unique_ptr<runtime::Kernel> make_node_kernel(const ir::NodeLayer& layer, const ir::CompactForm& form);
+std::unique_ptr<runtime::Kernel> make_node_kernel(const ir::NodeLayer& layer, const ir::SuppressForm& form);
 
 }  // namespace octavo::cpu

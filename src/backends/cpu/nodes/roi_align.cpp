@@ -17,15 +17,17 @@ class RoiAlignKernel final : public runtime::Kernel {
                 *corners = launch.address<float>(layer_.inputs[1]);
     const std::byte* batch = launch.address(layer_.inputs[2]);
     auto* output = launch.address<float>(layer_.outputs[0]);
-    for (int64_t index = 0; index < form_.boxes; ++index) check_box(corners, batch, index);
+    const int64_t boxes = form_.is_counted ? *launch.address<int64_t>(layer_.inputs[3]) : form_.boxes,
+                  box_size = form_.channels * form_.bins();
+    std::fill(output + boxes * box_size, output + form_.boxes * box_size, 0.0f);
+    for (int64_t index = 0; index < boxes; ++index) check_box(corners, batch, index);
     const int64_t groups = ceil_div(form_.channels, kChannels);
-    share_items(form_.boxes * groups, form_.bins() * kChannels * 4, [&](int64_t item, int) {
-      const int64_t index = item % form_.boxes;
+    share_items(boxes * groups, form_.bins() * kChannels * 4, [&](int64_t item, int) {
+      const int64_t index = item % boxes;
       const auto box = form_.box(corners, batch, index);
       for (int row = 0; row < form_.output_height; ++row) {
         for (int column = 0; column < form_.output_width; ++column) {
-          form_.pool<kChannels>(input, box, item / form_.boxes * kChannels, row, column,
-                                output + index * form_.channels * form_.bins());
+          form_.pool<kChannels>(input, box, item / boxes * kChannels, row, column, output + index * box_size);
         }
       }
     });

@@ -1,4 +1,4 @@
-// The operators that sort, scan, scatter or sample, which no region can express.
+// The operators that sort, scan, scatter, sample or select, which no region can express.
 
 #include <algorithm>
 #include <bit>
@@ -7,6 +7,7 @@
 #include "backends/cuda/nodes/cum_sum.h"
 #include "backends/cuda/nodes/roi_align.h"
 #include "backends/cuda/nodes/scatter.h"
+#include "backends/cuda/nodes/selection.h"
 #include "backends/cuda/nodes/top_k_plan.h"
 #include "backends/cuda/tactics.h"
 #include "base/error.h"
@@ -175,6 +176,7 @@ class RoiAlignLauncher final : public runtime::Kernel {
     args.input = launch.address<float>(layer_.inputs[0]);
     args.corners = launch.address<float>(layer_.inputs[1]);
     args.batch_indices = launch.address(layer_.inputs[2]);
+    if (args.form.is_counted) args.count = launch.address<int64_t>(layer_.inputs[3]);
     args.output = launch.address<float>(layer_.outputs[0]);
     args.complaint_address = stream.complaint_address();
     stream.launch(roi_align_kernel(), grid_for_items(args.form.boxes * args.groups() * args.form.bins()),
@@ -184,6 +186,74 @@ class RoiAlignLauncher final : public runtime::Kernel {
  private:
   const ir::NodeLayer& layer_;
   RoiAlignArgs args_;
+};
+
+Grid blocks_of_a_round(int64_t blocks) { return {dim3(static_cast<unsigned>(blocks)), kRound}; }
+
+class CompactLauncher final : public runtime::Kernel {
+ public:
+  using Form = ir::CompactForm;
+
+  CompactLauncher(const LayerCursor& cursor, runtime::WeightCache& /*cache*/, const Form& form)
+      : layer_(*cursor.layer<ir::NodeLayer>()) {
+    // A few steps take less than a second launch. Every block reads every total, which limits their number.
+    constexpr int64_t kShortestPiece = int64_t{4} * kRound, kMostPieces = 1024;
+    args_ = {form.length, std::max(kShortestPiece, ceil_div(form.length, kMostPieces))};
+  }
+
+  size_t workspace_bytes() const override { return pieces() * sizeof(int); }
+
+  void run(const runtime::Launch& launch) const override {
+    CompactArgs args = args_;
+    args.marks = launch.address<uint8_t>(layer_.inputs[0]);
+    args.positions = launch.address<int64_t>(layer_.outputs[0]);
+    args.count = launch.address<int64_t>(layer_.outputs[1]);
+    if (pieces() > 1) {
+      args.totals = reinterpret_cast<int*>(launch.workspace);
+      Stream::of(launch).launch(count_marks_kernel(), blocks_of_a_round(pieces()), args);
+    }
+    Stream::of(launch).launch(place_marks_kernel(), blocks_of_a_round(pieces()), args);
+  }
+
+ private:
+  int64_t pieces() const { return ceil_div(args_.length, args_.piece_length); }
+
+  const ir::NodeLayer& layer_;
+  CompactArgs args_;
+};
+
+class SuppressLauncher final : public runtime::Kernel {
+ public:
+  using Form = ir::SuppressForm;
+
+  SuppressLauncher(const LayerCursor& cursor, runtime::WeightCache& /*cache*/, const Form& form)
+      : layer_(*cursor.layer<ir::NodeLayer>()), form_(form) {}
+
+  size_t workspace_bytes() const override {
+    return form_.rows() * (form_.row_capacity * (sizeof(ir::CornerBox) + sizeof(int)) +
+                           form_.boxes * sizeof(uint64_t) + sizeof(int));
+  }
+
+  void run(const runtime::Launch& launch) const override {
+    SuppressArgs args{.form = form_,
+                      .boxes = launch.address<float>(layer_.inputs[0]),
+                      .scores = launch.address<float>(layer_.inputs[1]),
+                      .most = launch.address<int64_t>(layer_.inputs[2]),
+                      .most_overlap = launch.address<float>(layer_.inputs[3]),
+                      .least_score = launch.address<float>(layer_.inputs[4]),
+                      .rivals = reinterpret_cast<ir::CornerBox*>(launch.workspace),
+                      .result = launch.address<int64_t>(layer_.outputs[0]),
+                      .count = launch.address<int64_t>(layer_.outputs[1])};
+    args.keys = reinterpret_cast<uint64_t*>(args.rivals + form_.rows() * form_.row_capacity);
+    args.kept = reinterpret_cast<int*>(args.keys + form_.rows() * form_.boxes);
+    args.kept_counts = args.kept + form_.rows() * form_.row_capacity;
+    for (const KernelEntry<SuppressArgs> kernel : {suppress_rows_kernel(), join_rows_kernel()})
+      Stream::of(launch).launch(kernel, blocks_of_a_round(form_.rows()), args);
+  }
+
+ private:
+  const ir::NodeLayer& layer_;
+  Form form_;
 };
 
 template <class... Launchers>
@@ -199,8 +269,8 @@ void offer_for_form(const ir::NodeForm& form, const LayerCursor& cursor, Tactics
 
 void offer_nodes(const LayerCursor& cursor, Tactics& tactics) {
   if (const auto* layer = cursor.layer<ir::NodeLayer>()) {
-    offer_for_form<TopKLauncher, CumSumLauncher, ScatterLauncher, RoiAlignLauncher>(
-        ir::node_form(cursor.program, *layer), cursor, tactics);
+    offer_for_form<TopKLauncher, CumSumLauncher, ScatterLauncher, RoiAlignLauncher, CompactLauncher,
+                   SuppressLauncher>(ir::node_form(cursor.program, *layer), cursor, tactics);
   }
 }
 

@@ -12,6 +12,8 @@ struct RoiAlignArgs {
   ir::RoiAlignForm form;
   const float *input = nullptr, *corners = nullptr;
   const void* batch_indices = nullptr;
+  /// Null unless the form is counted.
+  const int64_t* count = nullptr;
   float* output = nullptr;
   const char** complaint_address = nullptr;
   const char *bad_index = nullptr, *too_large = nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/common.h"
+#include "backends/cuda/nodes/selection.h"
 #include "runtime/picture_device.h"
 
 namespace octavo::cuda {
@@ -21,8 +22,6 @@ struct Rival {
 };
 
 struct SuppressionArgs {
-  /// The threads of the block that suppresses, and the most candidates that it takes at a time.
-  static constexpr int kRound = 512;
   /// Small blocks spread one picture's rows over the multiprocessors.
   static constexpr int kScoringThreads = 64;
 
@@ -41,7 +40,7 @@ struct SuppressionArgs {
 
 /// A thread for each row.
 KernelEntry<SuppressionArgs> scoring_kernel(bool reads_halves);
-/// A block for each picture.
+/// A block of kRound threads for each picture.
 KernelEntry<SuppressionArgs> suppression_kernel(bool is_oriented);
 
 }  // namespace octavo::cuda

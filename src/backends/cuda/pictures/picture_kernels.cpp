@@ -55,8 +55,7 @@ void PictureKernels::suppress(runtime::Stream& stream, const runtime::Suppressio
   });
   own.launch(scoring_kernel(suppression.holds_halves),
              {dim3(pictures * args.blocks_per_picture), SuppressionArgs::kScoringThreads}, args);
-  own.launch(suppression_kernel(suppression.layout.is_oriented), {dim3(pictures), SuppressionArgs::kRound},
-             args);
+  own.launch(suppression_kernel(suppression.layout.is_oriented), {dim3(pictures), kRound}, args);
 }
 
 }  // namespace octavo::cuda
