@@ -33,8 +33,9 @@ class Context {
   void run(const NamedTensors& inputs, NamedTensors& outputs);
   /// Runs after the work that is already on `stream`, a cudaStream_t, and before what is put on it next, and
   /// returns without waiting. Kernels use the tensors where they lie if they are aligned as cudaMalloc
-  /// aligns. Outputs have the shapes that Engine::output_shapes gives. On the CPU it returns when it is done.
-  /// It can be captured in a CUDA graph, which must not outlive the context, or run beside its other calls.
+  /// aligns. The outputs are those that Engine::output_capacities lists. On the CPU it returns when it is
+  /// done. It can be captured in a CUDA graph, which must not outlive the context, or run beside its other
+  /// calls.
   void enqueue(const NamedDeviceTensors& inputs, const NamedDeviceTensors& outputs, void* stream);
 
  private:
@@ -60,8 +61,12 @@ class Engine {
   /// Compiles for these shapes now, and keeps the result, so that no call has to. An engine file is prepared
   /// for the three shapes of its range when it is loaded.
   void prepare(const NamedShapes& inputs) const;
-  /// Nothing if they depend on the inputs' values; Context::enqueue then cannot be used.
+  /// Nothing if they depend on the inputs' values.
   std::optional<NamedShapes> output_shapes(const NamedShapes& inputs) const;
+  /// The tensors that Context::enqueue writes, or nothing if it cannot be used. An output whose shape depends
+  /// on the values is given room for the largest, and fills that from the start of each axis. Its true shape
+  /// goes to an INT64 vector named "NAME.shape", which is listed too.
+  std::optional<NamedShapes> output_capacities(const NamedShapes& inputs) const;
 
   /// The working memory on the device that a context takes at its first call, to serve the whole range. It is
   /// 0 for an ONNX file, whose contexts grow as they meet larger shapes.

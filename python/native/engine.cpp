@@ -75,12 +75,13 @@ void prepare(const PooledEngine& self, const nb::dict& given) {
   self.engine.prepare(inputs);
 }
 
-nb::object output_shapes(const PooledEngine& self, const nb::dict& given) {
+template <auto kShapes>
+nb::object shapes_of_outputs(const PooledEngine& self, const nb::dict& given) {
   const NamedShapes inputs = shapes_from(given);
   std::optional<NamedShapes> outputs;
   {
     const nb::gil_scoped_release no_gil;
-    outputs = self.engine.output_shapes(inputs);
+    outputs = (self.engine.*kShapes)(inputs);
   }
   return outputs ? nb::object(to_python(*outputs)) : nb::none();
 }
@@ -103,7 +104,8 @@ void bind_engine(nb::module_& module) {
       .def("gpu", [](const PooledEngine& self) { return self.engine.gpu().value_or(-1); })
       .def("shape_range", shape_range)
       .def("prepare", prepare)
-      .def("output_shapes", output_shapes)
+      .def("output_shapes", shapes_of_outputs<&Engine::output_shapes>)
+      .def("output_capacities", shapes_of_outputs<&Engine::output_capacities>)
       .def("run", run_on_host)
       .def("enqueue", enqueue);
 }

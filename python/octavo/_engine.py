@@ -211,10 +211,21 @@ class Engine:
             if tensor.dtype is not dtype and tensor.is_floating_point() and dtype.is_floating_point:
                 tensor = tensor.to(dtype)
             inputs[port.name] = lend(tensor.resolve_neg().contiguous())
-        results = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in output_layout]
-        outputs = {port.name: lend(result) for port, result in zip(self.outputs, results, strict=True)}
+        buffers = {name: torch.empty(shape, dtype=dtype, device=device) for name, shape, dtype in output_layout}
+        outputs = {name: lend(buffer) for name, buffer in buffers.items()}
         self._native.enqueue(inputs, outputs, 0 if self._gpu < 0 else _current_stream(torch, self._gpu))
-        return results
+        results = [buffers.pop(port.name) for port in self.outputs]
+        if not buffers:
+            return results
+        return [
+            _trimmed(result, buffers.get(f"{port.name}.shape"))
+            for port, result in zip(self.outputs, results, strict=True)
+        ]
+
+
+def _trimmed(padded: Any, shape: Any) -> Any:
+    """Reading the shape waits for the device."""
+    return padded if shape is None else padded[tuple(map(slice, shape.tolist()))].contiguous()
 
 
 def _open_predictor(engine: _native.Engine, **options: Any) -> _native.Predictor:
@@ -253,13 +264,14 @@ def _fitted(value: Any, port: Port) -> Array:
 
 
 def _output_layout(engine: _native.Engine, *shapes: Sequence[int]) -> tuple[list[Any], list[Any]] | None:
-    """The inputs' torch types, and the outputs' shapes and types; None if those depend on the data."""
+    """The inputs' torch types, and the name, shape and type of each buffer that `enqueue` needs; None if it cannot be used."""
     torch, inputs = sys.modules["torch"], engine.inputs()
-    known = engine.output_shapes({port[0]: shape for port, shape in zip(inputs, shapes, strict=True)})
+    known = engine.output_capacities({port[0]: shape for port, shape in zip(inputs, shapes, strict=True)})
     if known is None:
         return None
+    types = {port[0]: port[1] for port in engine.outputs()}
     return [getattr(torch, port[1]) for port in inputs], [
-        (known[port[0]], getattr(torch, port[1])) for port in engine.outputs()
+        (name, shape, getattr(torch, types.get(name, "int64"))) for name, shape in known.items()
     ]
 
 

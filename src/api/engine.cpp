@@ -45,6 +45,17 @@ std::optional<NamedShapes> Engine::output_shapes(const NamedShapes& inputs) cons
   return shapes;
 }
 
+std::optional<NamedShapes> Engine::output_capacities(const NamedShapes& inputs) const {
+  if (auto fixed = output_shapes(inputs)) return fixed;
+  const auto plan = engine_->plan(inputs);
+  const auto names = engine::buffer_names(*plan);
+  if (!names) return std::nullopt;
+  NamedShapes shapes;
+  for (const ir::ValueId id : plan->program.outputs)
+    shapes[names->at(plan->program[id].name)] = plan->program[id].shape;
+  return shapes;
+}
+
 Tensor Engine::pinned_tensor(DType type, Shape shape) const {
   const runtime::Buffer buffer =
       engine_->device()->backend().allocate_pinned(element_count(shape) * size_of(type));

@@ -115,12 +115,32 @@ runtime::Borrowed Context::borrow(const NamedTensors& inputs, const NamedTensors
   return borrowed;
 }
 
+NamedTensors Context::as_outputs_of_program(const NamedTensors& buffers) const {
+  const std::string& source = engine_->options().source;
+  const auto names = buffer_names(*plan_);
+  if (!names)
+    fail_input("{}: the shapes of its outputs depend on the data, so it must be called with run", source);
+  NamedTensors outputs;
+  for (const ValueId id : plan_->program.outputs) {
+    const Value& value = plan_->program[id];
+    const auto given = buffers.find(names->at(value.name));
+    if (given == buffers.end() || given->second.type() != value.type ||
+        given->second.shape() != value.shape) {
+      fail_input(
+          "{}: the shapes of its outputs depend on the data, so it must be called with run, or be given a {} "
+          "tensor of {} for '{}'",
+          source, name_of(value.type), format_shape(value.shape), names->at(value.name));
+    }
+    outputs[value.name] = given->second;
+  }
+  return outputs;
+}
+
 void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream) {
   find_plan(inputs);
   const ir::Program& program = plan_->program;
   const std::string& source = engine_->options().source;
-  if (plan_->tail)
-    fail_input("{}: the shapes of its outputs depend on the data, so it must be called with run", source);
+  if (plan_->tail) outputs = as_outputs_of_program(outputs);
   for (const ValueId id : program.outputs) {
     const Value& value = program[id];
     const Tensor& given = outputs[value.name];

@@ -33,6 +33,7 @@ class Context {
  private:
   void find_plan(const NamedTensors& inputs);
   runtime::Borrowed borrow(const NamedTensors& inputs, const NamedTensors& outputs) const;
+  NamedTensors as_outputs_of_program(const NamedTensors& buffers) const;
 
   std::shared_ptr<Engine> engine_;
   size_t most_bytes_;

@@ -9,6 +9,7 @@
 #include "base/stopwatch.h"
 #include "compiler/row_stretches.h"
 #include "compiler/sized_stretches.h"
+#include "compiler/split_tail.h"
 #include "graph/index.h"
 #include "ops/body.h"
 #include "ops/bounded/operators.h"
@@ -90,6 +91,22 @@ std::vector<Tensor> Tail::run_stretch(Stretch& stretch, std::span<const Tensor> 
   for (const Port& port : stretch.graph.outputs)
     outputs.push_back(is_padded ? results.at(port.name).slice(0, rows.dim(0)) : results.at(port.name));
   return outputs;
+}
+
+std::optional<std::map<std::string, std::string>> buffer_names(const runtime::Plan& plan) {
+  std::map<std::string, std::string> names;
+  for (const ir::ValueId id : plan.program.outputs) names[plan.program[id].name] = plan.program[id].name;
+  if (!plan.tail) return names;
+  if (!compiler::only_trims(*plan.tail)) return std::nullopt;
+  for (const Node& trim : plan.tail->nodes) {
+    names.at(trim.inputs[0]) = trim.outputs[0];
+    names.at(trim.inputs[1]) = trim.outputs[0] + ".shape";
+  }
+  NameSet distinct;
+  for (const auto& [own, name] : names) {
+    if (!distinct.insert(name).second) return std::nullopt;
+  }
+  return names;
 }
 
 }  // namespace octavo::engine

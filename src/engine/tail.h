@@ -5,6 +5,7 @@
 #include <span>
 
 #include "engine/parts.h"
+#include "runtime/plan.h"
 
 namespace octavo::engine {
 
@@ -37,5 +38,9 @@ class Tail {
   std::map<std::string, std::string> shapes_of_padded_;
   PartContexts& parts_;
 };
+
+/// For each output of the plan's program, the caller's name for its buffer, as
+/// octavo::Engine::output_capacities describes them. Nothing if some of the work comes after the plan.
+std::optional<std::map<std::string, std::string>> buffer_names(const runtime::Plan& plan);
 
 }  // namespace octavo::engine

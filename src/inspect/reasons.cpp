@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/qdq.h"
+#include "ops/bounded/operators.h"
 #include "ops/composite/composite.h"
 #include "tensor/dtype.h"
 
@@ -89,7 +90,8 @@ class Explainer {
       return {"its body runs apart and is not quantized, because it could not be put in the node's place"};
     if (layer_.macs > 0) return float_product();
     if (!reads_float() && !writes_float()) return {};
-    return {fmt::format("{} has no INT8 form, and is no part of a fused layer", node.node.op)};
+    return {
+        fmt::format("{} has no INT8 form, and is no part of a fused layer", ops::shown_operator(node.node))};
   }
 
   Explanation operator()(const PointwiseLayer& /*pointwise*/) const {

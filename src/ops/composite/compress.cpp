@@ -13,8 +13,11 @@ void expand_compress(Expansion& e) {
 }  // namespace
 
 std::vector<Composite> compress_composites() {
-  return {
-      {.name = "Compress", .expand = expand_compress, .attributes = {"axis"}, .parts = "NonZero and Gather"}};
+  return {{.name = "Compress",
+           .expand = expand_compress,
+           .most_inputs = 2,
+           .attributes = {"axis"},
+           .parts = "NonZero and Gather"}};
 }
 
 }  // namespace octavo::ops

@@ -48,14 +48,18 @@ class Bounder {
 
  private:
   template <class Work>
-  bool succeeds(const Node& node, const Work& work) try {
+  bool succeeds(const Node& node, const Work& work) {
+    const expr::Expr requirements = padded_.requirements;
     padded_.place = {&node};
-    work();
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::BadInput) throw;
-    log_verbose("{} runs after the plan: {}: {}", node.label(), padded_.place.node->op, error.what());
-    return false;
+    try {
+      work();
+      return true;
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) throw;
+      log_verbose("{} runs after the plan: {}", padded_.place.node->label(), error.what());
+      padded_.requirements = requirements;
+      return false;
+    }
   }
 
   void translate_all() {

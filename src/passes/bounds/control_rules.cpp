@@ -27,7 +27,7 @@ Refs branch_results(const Call& call, const char* name, const Expr& is_taken) {
 }
 
 Refs translate_if(const Call& call) {
-  const Expr condition = is_true(call.inputs[0]->list().at(0));
+  const Expr condition = is_true(call.padded.parameters(*call.inputs[0]).at(0));
   if (condition.is_constant())
     return branch_results(call, condition.is(1) ? "then_branch" : "else_branch", 1);
   const Refs taken = branch_results(call, "then_branch", condition),
@@ -66,17 +66,25 @@ Ref stacked(const Call& call, const Ref& item, const Expr& trips, Index shape, b
   if (std::ssize(shape) != item->rank() + !has_row_axis || !shape[0].is_constant() || shape[0].is(0) ||
       std::ranges::any_of(shape, varies))
     fail_input("its iterations give shapes that may differ");
-  Expr fits = 1;
   for (int64_t axis = 0; has_row_axis && axis < item->rank(); ++axis)
-    fits = both(fits, equal(item->shape[axis], shape[axis]));
-  const Expr misfit = call.padded.place.checked(negation(fits), fits, "its iterations give different shapes");
+    call.padded.require(equal(item->shape[axis], shape[axis]), "its iterations give different shapes");
   const int64_t rows = std::exchange(shape[0], shape[0] * trips)->integer;
   return call.padded.compute(item->type, shape, [=](Index at) {
     auto at_iteration = expr::Rewriter::substituting({{kIterationAxis, at[0] / rows}});
     at[0] = expr::apply(expr::Opcode::Mod, {at[0], rows});
     if (!has_row_axis) at.erase(at.begin());
-    return at_iteration(select(misfit, 0, item->element(at)));
+    return at_iteration(item->element(at));
   });
+}
+
+// Storing the requirements of every iteration makes their checks, and reading one keeps that from being
+// dropped.
+Expr for_each_iteration(const Expr& requirements, const Expr& trips, PaddedGraph& padded) {
+  if (requirements.is(0) || trips.is(0)) return 0;
+  const Ref faults = padded.define(DType::Int64, {trips}, [=](const Index& at) {
+    return select(at[0] < trips, expr::Rewriter::substituting({{kIterationAxis, at[0]}})(requirements), 0);
+  });
+  return padded.adopt(padded.store(*faults), {DType::Int64, capacity_of({trips})})->element({0});
 }
 
 Refs translate_loop(const Call& call) {
@@ -84,7 +92,7 @@ Refs translate_loop(const Call& call) {
   const Graph& body = call.node.subgraph("body");
   if (padded.place.is_in_loop || !call.optional(0) || (call.optional(1) && !is_always_true(call.inputs[1])))
     fail_input("it is nested, or its condition may end it");
-  const Expr trips = max(call.inputs[0]->list().at(0), 0),
+  const Expr trips = max(padded.parameters(*call.inputs[0]).at(0), 0),
              iteration = expr::axis(kIterationAxis, capacity_of({trips})[0]);
   const GraphIndex index(body);
   std::vector<const Node*> appenders;
@@ -94,6 +102,7 @@ Refs translate_loop(const Call& call) {
   Scope scope(index, call.node, call.scope);
   const PaddedGraph::Place outside = padded.place;
   padded.place.is_in_loop = true;
+  const Expr required_outside = std::exchange(padded.requirements, 0);
   scope.bind(body.inputs.at(0).name,
              padded.define(DType::Int64, extents_of(ops::loop_control_shape(body.inputs[0])),
                            [=](const Index&) { return iteration; }));
@@ -120,6 +129,7 @@ Refs translate_loop(const Call& call) {
       results.push_back(stacked(call, item, trips, shape, false));
     }
   }
+  padded.requirements = required_outside + for_each_iteration(padded.requirements, trips, padded);
   return results;
 }
 

@@ -194,14 +194,14 @@ Refs translate_resize(const Call& call) {
   if (node.has("axes") || node.text("keep_aspect_ratio_policy", "stretch") != "stretch")
     fail_input("it lists its axes, or keeps their ratio");
   const bool has_sizes = sizes && !product_of(sizes->shape).is(0);
-  Index shape = has_sizes ? sizes->list() : scales ? scales->list() : Index();
+  Index shape = has_sizes ? call.padded.parameters(*sizes) : scales ? scales->list() : Index();
   if (shape.size() != x->shape.size()) fail_input("it needs a size or a scale for each axis");
   Shape axes;
   for (int64_t axis = 0; axis < x->rank(); ++axis) {
     if (has_sizes ? shape[axis] != x->shape[axis] : !shape[axis].is(1)) axes.push_back(axis);
   }
   if (!has_sizes) return apply_along(call, axes);
-  for (Expr& extent : shape) extent = call.padded.place.checked_extent(extent);
+  for (Expr& extent : shape) extent = call.padded.checked_extent(extent);
   if (are_static_along(*x, axes) && are_static_along({.shape = shape}, axes) &&
       !call.padded.place.is_in_loop) {
     Refs inputs = call.inputs;

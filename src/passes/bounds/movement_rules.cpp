@@ -9,15 +9,9 @@
 namespace octavo::passes::bounds {
 namespace {
 
-Index integer_list(const Symbolic& tensor) {
-  Index list = tensor.list();
-  for (Expr& entry : list) entry = to_integer(entry);
-  return list;
-}
-
 Index checked_extents(const Call& call, size_t input) {
-  Index shape = integer_list(*call.inputs[input]);
-  for (Expr& extent : shape) extent = call.padded.place.checked_extent(extent);
+  Index shape = call.padded.parameters(*call.inputs[input]);
+  for (Expr& extent : shape) extent = call.padded.checked_extent(extent);
   return shape;
 }
 
@@ -53,7 +47,8 @@ Refs translate_range(const Call& call) {
   const DType type = call.inputs[0]->type;
   const int64_t step = known_integers(*call.inputs[2]).at(0);
   if (is_float(type) || step < 1) fail_input("it does not count upwards in integers");
-  const Expr start = integer_list(*call.inputs[0]).at(0), limit = integer_list(*call.inputs[1]).at(0);
+  const Expr start = call.padded.parameters(*call.inputs[0]).at(0),
+             limit = call.padded.parameters(*call.inputs[1]).at(0);
   return {call.padded.define(type, {(max(limit - start, 0) + (step - 1)) / step},
                              [=](const Index& at) { return stored_as(start + at[0] * step, type); })};
 }
@@ -138,7 +133,7 @@ Expr exact_quotient(Index whole, const Index& part) {
 
 Refs translate_reshape(const Call& call) {
   const Index& from = call.inputs[0]->shape;
-  Index shape = integer_list(*call.inputs[1]), given;
+  Index shape = call.padded.parameters(*call.inputs[1]), given;
   Expr* inferred = nullptr;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].is(-1) && !inferred) {
@@ -187,7 +182,8 @@ Refs translate_identity(const Call& call) { return {call.inputs[0]}; }
 
 Refs translate_slice(const Call& call) {
   const Ref x = call.inputs[0];
-  const Index starts = integer_list(*call.inputs[1]), ends = integer_list(*call.inputs[2]);
+  const Index starts = call.padded.parameters(*call.inputs[1]),
+              ends = call.padded.parameters(*call.inputs[2]);
   const Shape axes = listed_axes(call, 3, std::ssize(starts)),
               steps = call.optional(4) ? known_integers(*call.inputs[4]) : Shape(axes.size(), 1);
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size())
@@ -235,7 +231,7 @@ Refs translate_concat(const Call& call) {
 
 Refs translate_pad(const Call& call) {
   const Ref x = call.inputs[0], value = call.optional(2);
-  const Index pads = integer_list(*call.inputs[1]);
+  const Index pads = call.padded.parameters(*call.inputs[1]);
   const Shape axes = listed_axes(call, 3, x->rank());
   if (pads.size() != 2 * axes.size()) fail_input("it needs two pads for each axis");
   Index shape = x->shape, before(shape.size(), 0);
@@ -244,7 +240,7 @@ Refs translate_pad(const Call& call) {
     if (pads[i].is(0) && pads[axes.size() + i].is(0)) continue;
     padded_axes.push_back(axes[i]);
     before[axes[i]] = pads[i];
-    shape[axes[i]] = call.padded.place.checked_extent(shape[axes[i]] + pads[i] + pads[axes.size() + i]);
+    shape[axes[i]] = call.padded.checked_extent(shape[axes[i]] + pads[i] + pads[axes.size() + i]);
   }
   if (is_static(pads) && are_static_along(*x, padded_axes)) return apply_along(call, padded_axes);
   if (call.node.text("mode", "constant") != "constant")

@@ -21,6 +21,11 @@ constexpr int64_t kLargestPadded = 1 << 28;
 // As in the fuser: a trip through memory takes about as long as this many instructions.
 constexpr int64_t kInstructionsOfAnElement = 24;
 
+void spend(int64_t& left, int64_t work) {
+  if (work > left) fail_input("at full capacity it would waste too much work");
+  left -= work;
+}
+
 class SymbolicReader final : public ops::Reader {
  public:
   SymbolicReader(const Node& node, const Refs& tensors, ops::InputTypes types, size_t output,
@@ -72,11 +77,6 @@ std::string PaddedGraph::new_name(std::string_view part) {
   return names_.fresh(fmt::format("{}/{}", place.node->name, part));
 }
 
-void PaddedGraph::spend(int64_t& left, int64_t work) {
-  if (work > left) fail_input("at full capacity it would waste too much work");
-  left -= work;
-}
-
 Ref PaddedGraph::adopt(const std::string& tensor, const ops::TensorType& type) {
   const expr::Memory memory{expr::Memory::Kind::Tensor, std::ssize(loaded_), type.type};
   loaded_.push_back(tensor);
@@ -125,12 +125,40 @@ Ref PaddedGraph::masked(const Ref& tensor, const Expr& filling) {
   });
 }
 
+// Most of the work of a loop's body depends on the iteration and one axis at most, and is then done only
+// once.
+Expr PaddedGraph::with_invariants_stored(const Expr& element, const Shape& capacity) {
+  // Each takes a kernel, so they are for large results, and for terms that are repeated often.
+  constexpr int64_t kLeastElements = 1 << 15, kLeastRepeats = 32;
+  const int64_t elements = element_count(capacity);
+  if (elements < kLeastElements) return element;
+  return expr::Rewriter([&](const Expr& term, expr::Rewriter&) -> std::optional<Expr> {
+    if (expr::cost_of({&term, 1}) < kInstructionsOfAnElement) return term;
+    Shape shape = capacity;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if ((term->axes & expr::only_axis(static_cast<int>(axis))) == 0) shape[axis] = 1;
+    }
+    if (element_count(shape) * kLeastRepeats > elements) return std::nullopt;
+    const bool is_whole = term->type == expr::Type::Integer,
+               is_narrow = is_whole && term->range.is_within(INT32_MIN, INT32_MAX);
+    Symbolic table{is_narrow  ? DType::Int32
+                   : is_whole ? DType::Int64
+                              : DType::Float32,
+                   extents_of(shape), [&](const Index&) { return term; }};
+    const Expr entry = adopt(store(table), {table.type, shape})->element(expr::every_position(shape));
+    return is_whole ? clamp(entry, term->range.low, term->range.high) : entry;
+  })(element);
+}
+
 const std::string& PaddedGraph::store(Symbolic& tensor) {
   if (!tensor.stored.empty()) return tensor.stored;
   const Shape capacity = capacity_of(tensor.shape);
   const Index at = expr::every_position(capacity);
   const int64_t elements = element_count(capacity);
-  const Expr element = elements == 0 ? 0 : checked_only_if(is_live(tensor.shape, at), tensor.element(at));
+  const Expr element =
+      elements == 0
+          ? 0
+          : with_invariants_stored(checked_only_if(is_live(tensor.shape, at), tensor.element(at)), capacity);
   if (!is_static(tensor.shape)) {
     if (elements > kLargestPadded) fail_input("at full capacity it would take too much memory");
     spend(budget_.elements, elements * (1 + expr::cost_of({&element, 1}) / kInstructionsOfAnElement));
@@ -221,15 +249,26 @@ Refs PaddedGraph::interpret(const Node& node, const Refs& inputs, const std::vec
 }
 
 void PaddedGraph::expose(Symbolic& tensor, const std::string& name) {
+  const Expr fault = std::exchange(requirements, 0);
+  const auto vouched_for = [&](const Symbolic& of) {
+    return store(
+        *define(of.type, of.shape, [&](const Index& at) { return select(fault, 0, of.element(at)); }));
+  };
   Node node{new_name("trim"), "Identity", {store(tensor)}, {name}};
   Shape axes;
   for (int64_t axis = 0; axis < tensor.rank(); ++axis) {
     if (!tensor.shape[axis].is_constant()) axes.push_back(axis);
   }
   if (!axes.empty()) {
+    // The caller has a buffer for each.
+    if (!exposed_.insert(tensor.stored).second)
+      node.inputs[0] =
+          add("Identity", {adopt(tensor.stored, {tensor.type, capacity_of(tensor.shape)})})[0]->stored;
     node.op = ops::kTrim;
     node.attributes["axes"] = axes;
-    node.inputs.push_back(store(*define(DType::Int64, {tensor.rank()}, entries_of(tensor.shape))));
+    node.inputs.push_back(vouched_for({DType::Int64, {tensor.rank()}, entries_of(tensor.shape)}));
+  } else if (!fault.is(0)) {
+    node.inputs[0] = vouched_for(tensor);
   }
   patch_.added.push_back(std::move(node));
 }
@@ -239,8 +278,27 @@ Expr PaddedGraph::Place::checked(const Expr& value, const Expr& is_valid, std::s
                        fmt::format("{}: {}", node->label(), complaint));
 }
 
-Expr PaddedGraph::Place::checked_extent(const Expr& extent) const {
-  return max(checked(extent, negation(extent < 0), "a dimension is negative"), 0);
+Index PaddedGraph::parameters(const Symbolic& list) {
+  expr::Rewriter unchecked([&](const Expr& term, expr::Rewriter& rewritten) -> std::optional<Expr> {
+    if (!term->has_checks) return term;
+    if (term->op != expr::Opcode::Check) return std::nullopt;
+    const Expr is_valid = rewritten(term[1]);
+    requirements = requirements + expr::checked(negation(is_valid), is_valid, term->text);
+    return rewritten(term[0]);
+  });
+  Index entries = list.list();
+  for (Expr& entry : entries) entry = unchecked(to_integer(entry));
+  return entries;
+}
+
+void PaddedGraph::require(const Expr& is_valid, std::string_view complaint) {
+  requirements =
+      requirements + place.checked(both(place.is_reached, negation(is_valid)), is_valid, complaint);
+}
+
+Expr PaddedGraph::checked_extent(const Expr& extent) {
+  require(negation(extent < 0), "a dimension is negative");
+  return max(extent, 0);
 }
 
 }  // namespace octavo::passes::bounds

@@ -23,8 +23,6 @@ class PaddedGraph {
 
     /// `value`, but the run fails, naming the node, if that is reached and `is_valid` is 0.
     Expr checked(const Expr& value, const Expr& is_valid, std::string_view complaint) const;
-    /// An extent that a parameter gives. A negative one fails the run.
-    Expr checked_extent(const Expr& extent) const;
   };
   Place place;
 
@@ -54,12 +52,23 @@ class PaddedGraph {
   /// Gives a tensor its name in the user's graph, without its padding.
   void expose(Symbolic& tensor, const std::string& name);
 
+  // A check inside an extent would keep it from being simplified and compared, so those are kept apart.
+
+  /// The elements of a short tensor of integers. Their checks become requirements.
+  Index parameters(const Symbolic& list);
+  /// The run fails, naming the node, if that is reached and `is_valid` is 0.
+  void require(const Expr& is_valid, std::string_view complaint);
+  /// An extent that a parameter gives. A negative one fails the run.
+  Expr checked_extent(const Expr& extent);
+  /// It is 0, and holds the checks of all requirements so far. The next tensor that is exposed evaluates it.
+  Expr requirements = 0;
+
   Patch patch() && { return std::move(patch_); }
 
  private:
   bool stays_expression(DType type, const Index& shape) const;
   std::string new_name(std::string_view part);
-  void spend(int64_t& left, int64_t work);
+  Expr with_invariants_stored(const Expr& element, const Shape& capacity);
   Refs interpret(const Node& node, const Refs& inputs, const std::vector<Index>& shapes);
 
   NameSource& names_;
@@ -67,6 +76,7 @@ class PaddedGraph {
   Patch patch_;
   /// The tensors that loads read, by Memory::id.
   std::vector<std::string> loaded_;
+  NameSet exposed_;
 };
 
 /// What inference sees of the tensors at their capacities.

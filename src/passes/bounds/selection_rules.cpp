@@ -69,9 +69,9 @@ Refs translate_top_k(const Call& call) {
   PaddedGraph& padded = call.padded;
   const Ref x = call.inputs[0];
   const int64_t axis = normalise_axis(call.node.integer("axis", -1), x->rank());
-  const Expr length = x->shape[axis], asked = call.inputs[1]->list().at(0);
-  const Expr k = padded.place.checked(asked, both(negation(asked < 0), negation(length < asked)),
-                                      "k is negative, or more than the axis has elements");
+  const Expr k = padded.parameters(*call.inputs[1]).at(0);
+  padded.require(both(negation(k < 0), negation(x->shape[axis] < k)),
+                 "k is negative, or more than the axis has elements");
   Index shape = x->shape;
   shape[axis] = clamp(k, 0, capacity_of(x->shape)[axis]);
   const bool largest = call.node.integer("largest", 1) != 0;
