@@ -8,6 +8,7 @@ the device for both.
 
 import argparse
 import json
+import os
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -41,7 +42,7 @@ def build(workspace: Workspace, source: Path, port: Input) -> dict[str, str]:
 
 def prepare(name: str, workspace: Workspace, port: Input) -> dict[str, dict[str, str]]:
     """The rows of one name, by their files."""
-    torch.set_num_threads(4)
+    torch.set_num_threads(max((os.cpu_count() or 1) // 3, 1))
     source = workspace.folder / f"{name}.onnx"
     if name in RCNNS:
         model = busy_rcnn(name, port)

@@ -82,7 +82,9 @@ def run(octavo, model, inputs, **options):
 
 def assert_matches(octavo, model, inputs, tolerance=1e-5):
     run(octavo, model, inputs)
-    session = onnxruntime.InferenceSession(model)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(model, options)
     expected = session.run(None, inputs)
     for port, values in zip(session.get_outputs(), expected, strict=True):
         actual = np.load(octavo.folder / f"out/{port.name}.npy")
@@ -122,6 +124,24 @@ def test_an_index_into_the_padding_is_refused(octavo, tmp_path):
     model = save(tmp_path / "m.onnx", "[fourth] y = Gather(rows, three)")
     inputs = {"x": np.ones((12, 6), "f"), "marks": np.arange(12) < 3}
     assert "'fourth': an index is outside" in run(octavo, model, inputs, status=2).stderr
+
+
+def test_sizes_are_checked_in_every_iteration_that_runs(octavo, tmp_path):
+    body = """
+        y = Loop(n, yes) <body = step (int64 i, bool go) => (bool more, float[1] item) {
+            more = Identity(go)
+            size = Sub(two, i)
+            [fill] zeros = ConstantOfShape(size)
+            row = Gather(x, i)
+            longer = Concat<axis = 0>(row, zeros)
+            item = Gather(longer, three)
+        }>
+    """
+    model, x = save(tmp_path / "m.onnx", body), np.random.default_rng(0).random((12, 6), "f")
+    assert octavo.json("inspect", model)["host_steps"] == 0
+    assert_matches(octavo, model, {"x": x, "marks": np.arange(12) < 3})
+    refusal = run(octavo, model, {"x": x, "marks": np.arange(12) < 4}, status=2).stderr
+    assert "'fill': a dimension is negative" in refusal
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -164,7 +184,7 @@ def test_mask_rcnn_runs_whole(octavo, tmp_path):
 
     assert octavo.json("inspect", model)["host_steps"] == 0
     counts = {len(assert_matches(octavo, model, {"x": x}, 1e-3)[0]) for x in (pictures[:1], pictures[1:2] * 4)}
-    assert min(counts) > 0
+    assert max(counts) > 1
     np.save(tmp_path / "pictures.npy", pictures)
     octavo("quantize", model, "-o", "q.onnx", "--data", "pictures.npy", "--method", "max", "--force")
     plan = octavo.json("inspect", "q.onnx", "--for", "h100")

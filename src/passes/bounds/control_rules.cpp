@@ -77,14 +77,13 @@ Ref stacked(const Call& call, const Ref& item, const Expr& trips, Index shape, b
   });
 }
 
-// Storing the requirements of every iteration makes their checks, and reading one keeps that from being
-// dropped.
+// The requirements of all iterations, as one.
 Expr for_each_iteration(const Expr& requirements, const Expr& trips, PaddedGraph& padded) {
   if (requirements.is(0) || trips.is(0)) return 0;
   const Ref faults = padded.define(DType::Int64, {trips}, [=](const Index& at) {
     return select(at[0] < trips, expr::Rewriter::substituting({{kIterationAxis, at[0]}})(requirements), 0);
   });
-  return padded.adopt(padded.store(*faults), {DType::Int64, capacity_of({trips})})->element({0});
+  return padded.add("ReduceMax", {faults}, 1, {{"keepdims", int64_t{0}}})[0]->element({});
 }
 
 Refs translate_loop(const Call& call) {
