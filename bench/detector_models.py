@@ -43,6 +43,7 @@ def result_of(layer: nn.Module, model: nn.Module, x: torch.Tensor) -> torch.Tens
     return seen[0]
 
 
+@torch.no_grad()
 def rcnn_candidates(model: Fields, x: torch.Tensor) -> tuple[int, int]:
     """The proposals, and the pairs of a proposal and a class that pass the threshold."""
     heads = model.get_submodule("model.roi_heads")

@@ -7,6 +7,7 @@ the device for both.
 """
 
 import argparse
+import copy
 import json
 import os
 import statistics
@@ -19,6 +20,7 @@ import torch
 from detector_models import RCNNS, YOLO_MIN_SCORE, Noise, busy_rcnn, export_yolo, rcnn_candidates
 from random_weights import Input, export_model
 from subject import Workspace, add_options, open_workspace, print_header, print_row
+from torch import nn
 
 WARMUP_CALLS, TIMED_CALLS = 5, 30
 
@@ -60,11 +62,11 @@ def prepare(name: str, workspace: Workspace, port: Input) -> dict[str, dict[str,
 
 
 @torch.inference_mode()
-def time_eager_fp16(path: Path, port: Input, device: str) -> float:
+def time_eager_fp16(original: nn.Module, port: Input, device: str) -> float:
     """The median milliseconds of the faster way: FP16 weights, or autocast."""
     medians = []
     for dtype in (torch.half, torch.float):
-        model = torch.load(path, weights_only=False).to(device, dtype, memory_format=torch.channels_last)
+        model = copy.deepcopy(original).to(device, dtype, memory_format=torch.channels_last)
         x, times = port.random(1).to(device, dtype), []
         with torch.autocast("cuda", torch.half, enabled=dtype is torch.float):
             for _ in range(WARMUP_CALLS + TIMED_CALLS):
@@ -73,7 +75,7 @@ def time_eager_fp16(path: Path, port: Input, device: str) -> float:
                 torch.cuda.synchronize(device)
                 times.append(1e3 * (time.perf_counter() - start))
         medians.append(statistics.median(times[WARMUP_CALLS:]))
-        print(f"{path.stem} in PyTorch with {dtype} weights: {medians[-1]:.2f} ms, {len(boxes)} detections", flush=True)
+        print(f"PyTorch with {dtype} weights: {medians[-1]:.2f} ms, {len(boxes)} detections", flush=True)
     return min(medians)
 
 
@@ -85,11 +87,10 @@ def measure(stem: str, row: dict[str, str], workspace: Workspace, port: Input, w
     if stem not in RCNNS:
         return
     device = workspace.device if with_torch else "cpu"
-    with torch.no_grad():
-        counts = rcnn_candidates(torch.load(weights, weights_only=False).to(device), port.random(1).to(device))
-    row["Proposals"], row["Candidates"] = map(str, counts)
+    model = torch.load(weights, weights_only=False).to(device)
+    row["Proposals"], row["Candidates"] = map(str, rcnn_candidates(model, port.random(1).to(device)))
     if with_torch:
-        torch_ms = time_eager_fp16(weights, port, device)
+        torch_ms = time_eager_fp16(model, port, device)
         row["PyTorch FP16, ms"], row["Ratio"] = f"{torch_ms:.2f}", f"{torch_ms / octavo_ms:.2f}"
 
 

@@ -40,8 +40,13 @@ Graph two_stage_detector(bool has_head = true) {
   };
   const auto crops = g.op("RoiAlign", {features, g.op("Gather", {g.constant(boxes), column(2)}), column(0)},
                           {{"output_height", int64_t{2}}, {"output_width", int64_t{2}}});
-  return g.finish(
-      {g.op("MatMul", {g.quantize_dequantize(g.op("Flatten", {crops}), 0.03f), weights({64, 10})}, {}, "y")});
+  const auto head = [&](const std::string& rows) {
+    return g.op("MatMul", {g.quantize_dequantize(g.op("Flatten", {rows}), 0.03f), weights({64, 10})});
+  };
+  // Padding cannot be reversed, so the second head runs after the plan, in an engine of its own.
+  const auto reversed =
+      g.op("Slice", {crops, g.integers({-1}), g.integers({-99}), g.integers({0}), g.integers({-1})});
+  return g.finish({g.op("Add", {head(crops), head(reversed)}, {}, "y")});
 }
 
 Tensor picture_of(int64_t side) {

@@ -39,8 +39,14 @@ become constants, and a model's own functions are inlined.
 | replaced | It becomes other operators on import |
 | host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch, and a `Loop` with a fixed number of turns is unrolled. For any other, the CPU chooses the branch or counts the turns, and the body is compiled for the device if it has 2^20 multiply-accumulates or more |
 
-Any node also runs on the host if its shape depends on the data, as with a Reshape, a Range or a TopK whose sizes are
-computed from the input's values. So do the nodes that follow it, with two exceptions that run on the device:
+The size of the result of a `NonZero` or a `NonMaxSuppression` depends on the data, but has a bound. These nodes and those that follow
+them run on the device, on tensors that are [padded to that bound](internals/architecture.md#shapes-that-depend-on-the-data). That covers
+the whole of torchvision's Faster R-CNN and Mask R-CNN, with their `If` and `Loop`. The padded work is limited to a few milliseconds: 2^38
+multiply-accumulates and 2^31 elements on a GPU, and 2^24 and 2^22 on a CPU.
+
+A node runs on the host if it is beyond that limit, or would mix padding with data, as a Softmax along such an axis would. `--verbose` gives the reason.
+So does one whose size has no known bound, as with a Reshape or a Range whose sizes are computed from the input's values, and so do the nodes that
+follow either kind. There are two exceptions, which run on the device:
 
 - Convolutions and matrix products with constant weights that process each row independently, as the second stage of
   Faster R-CNN does for each proposed box.
@@ -70,6 +76,7 @@ bool has_own_kernel(const Operator& op) {
 std::string where_it_runs(const Operator& op) {
   if (!op.run) return "replaced";
   if (find_composite(op.name)) return "expanded";
+  if (op.name == "NonZero" || op.name == "NonMaxSuppression") return "own kernel";
   if (!test::runs_with_static_shapes(op)) return "host";
   std::vector<std::string> places;
   if (op.role == Role::Product || has_own_kernel(op)) places.emplace_back("own kernel");

@@ -242,7 +242,7 @@ def test_shapes_that_depend_on_the_data(capfd):
     session = open_session(model)
     for x in (noise(2, 9, 8), -noise(2, 9, 8), -abs(noise(2, 9, 8))):
         np.testing.assert_allclose(run(session, x), without_octavo(model, x), atol=1e-4, strict=True)
-    assert steps(session) == ["Octavo"] and "a shape depends on the data" in capfd.readouterr().err
+    assert steps(session) == ["Octavo"] and "reference kernel" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("make", [reshaped_after_a_custom_operator, data_dependent])

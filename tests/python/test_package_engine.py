@@ -77,6 +77,17 @@ def test_several_inputs_and_outputs():
     assert not os.path.exists(path) and negated.sum() == -6
 
 
+def test_tensors_of_data_dependent_shapes_are_enqueued_at_each_capacity():
+    torch = pytest.importorskip("torch")
+    engine = octavo.Engine(onnx.parser.parse_model(TWO_WAYS))
+    assert engine._native.output_capacities({"z": [2, 3], "a": [2, 3]}).keys() == {"negated", "found", "found.shape"}
+    torch.manual_seed(0)
+    for rows, values in ((4, 2), (9, 2), (700, 3), (5, 1), (1, 9), (6, 2)):
+        z, a = torch.ones(rows, 3), torch.randint(values, (rows, 3))
+        negated, found = engine(z, a)
+        assert torch.equal(negated, -z) and torch.equal(found, a.nonzero().T)
+
+
 def test_an_engine_does_not_stand_for_a_file_that_was_replaced(x, monkeypatch):
     int8 = octavo.quantize("float.onnx", x, "int8.onnx", method="max")
     first, second = octavo.build("float.onnx", "e.octavo"), octavo.build(int8, "e.octavo")
