@@ -132,8 +132,17 @@ void Context::upload(const NamedTensors& inputs) {
 
 void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {
   const runtime::Plan& plan = executor_.plan();
+  const auto is_output = [&](const std::string& name) {
+    return std::ranges::count(engine_->graph().outputs, name, &Port::name) > 0;
+  };
+  if (plan.tail && !tail_) tail_.emplace(*plan.tail, parts_);
+  std::vector<ValueId> padded;
   for (const ValueId id : plan.program.outputs) {
     const Value& value = plan.program[id];
+    if (plan.tail && tail_->shape_of_padded(value.name) && !is_output(value.name)) {
+      padded.push_back(id);
+      continue;
+    }
     Tensor& tensor = outputs[value.name];
     fit_output(tensor, value.type, value.shape);
     executor_.download(id, tensor.bytes());
@@ -141,13 +150,18 @@ void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {
   executor_.stream().synchronize();
   if (!plan.tail) return;
 
+  for (const ValueId id : padded) {
+    const Value& value = plan.program[id];
+    Shape shape = value.shape;
+    shape[0] = outputs.at(*tail_->shape_of_padded(value.name)).values<int64_t>()[0];
+    Tensor& rows = outputs[value.name] = Tensor(value.type, shape);
+    executor_.download(id, rows.bytes());
+  }
+  if (!padded.empty()) executor_.stream().synchronize();
   NamedTensors passed;
   for (const Port& input : plan.tail->inputs) passed[input.name] = outputs.at(input.name);
-  if (!tail_) tail_.emplace(*plan.tail, parts_);
   for (auto& [name, tensor] : tail_->run(passed, timer)) outputs[name] = std::move(tensor);
-  const auto& ports = engine_->graph().outputs;
-  std::erase_if(outputs,
-                [&](const auto& entry) { return std::ranges::count(ports, entry.first, &Port::name) == 0; });
+  std::erase_if(outputs, [&](const auto& entry) { return !is_output(entry.first); });
 }
 
 // A port that shares its memory with another port, or is only part of a buffer, is copied.
@@ -167,14 +181,34 @@ runtime::Borrowed Context::borrow(const NamedTensors& inputs, const NamedTensors
   return borrowed;
 }
 
+NamedTensors Context::as_outputs_of_program(const NamedTensors& buffers) const {
+  const std::string& source = engine_->options().source;
+  const auto names = buffer_names(*plan_);
+  if (!names)
+    fail_input("{}: the shapes of its outputs depend on the data, so it must be called with run", source);
+  NamedTensors outputs;
+  for (const ValueId id : plan_->program.outputs) {
+    const Value& value = plan_->program[id];
+    const auto given = buffers.find(names->at(value.name));
+    if (given == buffers.end() || given->second.type() != value.type ||
+        given->second.shape() != value.shape) {
+      fail_input(
+          "{}: the shapes of its outputs depend on the data, so it must be called with run, or be given a {} "
+          "tensor of {} for '{}'",
+          source, name_of(value.type), format_shape(value.shape), names->at(value.name));
+    }
+    outputs[value.name] = given->second;
+  }
+  return outputs;
+}
+
 void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* stream) {
   record_range_plans();
   if (const auto call = select_bucket(inputs)) return enqueue_bucket(*call, inputs, outputs, stream);
   find_plan(inputs);
   const ir::Program& program = plan_->program;
   const std::string& source = engine_->options().source;
-  if (plan_->tail)
-    fail_input("{}: the shapes of its outputs depend on the data, so it must be called with run", source);
+  if (plan_->tail) outputs = as_outputs_of_program(outputs);
   for (const ValueId id : program.outputs) {
     const Value& value = program[id];
     check_output(outputs[value.name], value.name, value.type, value.shape);

@@ -41,6 +41,7 @@ class Context {
                       void* stream);
   void check_output(const Tensor& given, const std::string& name, DType type, const Shape& shape) const;
   runtime::Borrowed borrow(const NamedTensors& inputs, const NamedTensors& outputs) const;
+  NamedTensors as_outputs_of_program(const NamedTensors& buffers) const;
 
   std::shared_ptr<Engine> engine_;
   size_t most_bytes_;

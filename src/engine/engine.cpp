@@ -55,7 +55,8 @@ Engine::Engine(Graph model, std::shared_ptr<Device> device, EngineOptions option
       device_(std::move(device)),
       options_(std::move(options)),
       compiler_(graph_, options_.kept, stored_halves(),
-                options_.range && options_.range->min != options_.range->max),
+                options_.range && options_.range->min != options_.range->max,
+                compiler::padding_budget_of(device_->backend())),
       plans_(kMostRecentPlans) {}
 
 std::optional<compiler::HalfPolicy> Engine::stored_halves() const {
