@@ -87,9 +87,13 @@ std::vector<const Node*> Grafts::chain_from(const Node& node) const {
 }
 
 std::optional<Grafts::Layer> Grafts::cut_out(const std::vector<const Node*>& chain) const {
-  Layer layer{chain[0]->name, chain, chain.back()->outputs[0]};
-  const Node* twin = float_index_.producer(layer.replaced);
+  const Node* twin = float_index_.producer(chain.back()->outputs[0]);
   if (!twin) return std::nullopt;
+  // A chain may begin with nodes that the quantizer added, which the user cannot name.
+  const auto own = std::ranges::find_if(chain, [&](const Node* node) {
+    return std::ranges::count(float_model_.nodes, node->name, &Node::name) > 0;
+  });
+  Layer layer{(own == chain.end() ? twin : *own)->name, chain, chain.back()->outputs[0]};
   // ONNX Runtime's quantizer drops a ReLU, gives its name to the product's result, and lets the next Q clip.
   const Node* quantize = index_.sole_consumer(layer.replaced);
   if (twin->op != chain.back()->op && chain.back()->op != "Clip" && quantize && quantize->op == kQuantize &&

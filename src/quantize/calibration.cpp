@@ -45,7 +45,7 @@ bool are_finite(const calibrate::Rows& rows) {
 class Recorder {
  public:
   Recorder(const Placement& placement, const CalibrationRequest& request, int64_t sample_count)
-      : placement_(placement), request_(request) {
+      : placement_(placement), request_(request), sample_count_(sample_count) {
     for (const Site& site : placement.sites) sites_[site.tensor] = &site;
     // Enough for a stable estimate of a block's moments, and no more: they cost as much as the model itself.
     constexpr int64_t kPatches = 4096, kMostTaps = 128;
@@ -87,6 +87,8 @@ class Recorder {
           .first->second.add(rows);
     });
     if (!site) return;
+    if (request_.samples && site->axis >= 0)
+      result.samples.try_emplace(value.name, site->channels, sample_count_).first->second.add(rows);
     for (const Reader& reader : site->readers) {
       const auto moments = result.moments.find(reader.product);
       if (reader.kind == Reader::Kind::Product && moments != result.moments.end())
@@ -99,6 +101,7 @@ class Recorder {
  private:
   const Placement& placement_;
   const CalibrationRequest& request_;
+  int64_t sample_count_;
   std::set<std::string> unbounded_;
   std::map<std::string, const Site*> sites_;
 };

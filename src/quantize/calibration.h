@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "calibrate/patch_moments.h"
-#include "calibrate/statistics.h"
+#include "calibrate/tensor_sample.h"
 #include "quantize/magnitudes.h"
 #include "quantize/placement/placement.h"
 #include "tasks/batching.h"
@@ -15,6 +15,8 @@ struct Calibration {
   calibrate::Statistics statistics;
   /// By product, for compensated rounding. They are not saved with the statistics.
   std::map<size_t, calibrate::PatchMoments> moments;
+  /// By site's tensor, for fitting maps. Nor are these.
+  std::map<std::string, calibrate::TensorSample> samples;
   /// From measure_magnitudes, if there were samples for it. They are not saved either.
   std::optional<Magnitudes> magnitudes;
 };
@@ -25,6 +27,7 @@ struct CalibrationRequest {
   /// If set, the other float tensors are recorded too, except those with values that are not finite.
   std::optional<calibrate::Detail> others;
   int64_t batch = 0;
+  bool samples = false;
 };
 
 /// Sees each batch with the float model's outputs.

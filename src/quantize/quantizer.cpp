@@ -22,8 +22,7 @@ const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
   if (const auto found = encodings_.find(question); found != encodings_.end()) return found->second;
   const Site& site = placement_.sites[question.site];
   return encodings_[question] = has_statistics()
-                                    ? encode_site(model_, placement_, question,
-                                                  calibration_.statistics.tensors.at(site.tensor), target_)
+                                    ? encode_site(model_, placement_, question, calibration_, target_)
                                     : SiteEncoding{plain_encoding(site, {cache_.at(site.tensor)})};
 }
 
@@ -33,12 +32,14 @@ bool Quantizer::buys_smoothing(size_t id, const Recipe& recipe) const {
 
 EncodingQuestion Quantizer::question_for(size_t id, const Recipe& recipe) const {
   const Site& site = placement_.sites[id];
+  // A gated tensor has the channels of the input that it becomes, and needs the same cure.
+  const size_t leader = site.is_gated() ? placement_.products[site.readers[0].product].site : id;
   EncodingQuestion question{
-      id, recipe.setting_of(id), {}, site.source && !recipe.in_float.contains(site.source->product)};
+      id, recipe.setting_of(leader), {}, site.source && !recipe.in_float.contains(site.source->product)};
   question.may_add_factor = !site.ends_convolution;
   question.may_add_offset = !target_.needs_quantized_results;
   for (const Reader& reader : site.readers) {
-    // One scale in front of a pool or a gate would wipe out the small channels that smoothing after it is to
+    // One scale in front of a pool would wipe out the small channels that smoothing after it is to
     // save.
     const bool spoils_smoothing =
         reader.kind == Reader::Kind::Pool && buys_smoothing(placement_.products[reader.product].site, recipe);
@@ -98,6 +99,8 @@ void Quantizer::apply_site(size_t id, const Recipe& recipe, const SiteEncoding& 
     writer.record_folded(site, encoding.products);
   }
   if (bytes) return;
+  if (site.is_gated() && (encoding.products.scales() || encoding.products.shifts()))
+    return writer.quantize_gated(site, encoding.products, recipe.activation_correction);
   writer.quantize_site(site, encoding.products, first, placement_);
   if (second.empty()) return;
   writer.quantize_site(site, *encoding.others, second, placement_);
@@ -137,11 +140,16 @@ void Quantizer::apply_product(size_t id, const Recipe& recipe, const Duties& dut
     if (!weights.mean_error) weights.mean_error = mean_rounding_error(product, weights.rounded, values);
     std::ranges::transform(bias, *weights.mean_error, bias.begin(), std::plus<>());
   }
-  if (input.shifts()) {
-    // The offset must cancel exactly, which takes the rounded weights. Corrected or not, the mean error is
-    // then that of the weights on the unshifted input.
-    for (size_t c = 0; c < inputs; ++c) values[c] = double{input.offset[c]} / input.factor[c];
-    std::ranges::transform(bias, response(product, weights.rounded, values), bias.begin(), std::minus<>());
+  // The offset must cancel exactly, which takes the rounded weights. Corrected or not, the mean error is then
+  // that of the weights on the unshifted input.
+  const bool corrects =
+      recipe.activation_correction && !input.mean_error.empty() && !product.form.geometry.transposed;
+  if (input.shifts() || corrects) {
+    for (size_t c = 0; c < inputs; ++c)
+      values[c] = double{input.offset[c]} / input.factor[c] + (corrects ? input.mean_error[c] : 0);
+    if (values != weights.shift)
+      weights.shift_response = response(product, weights.rounded, weights.shift = values);
+    std::ranges::transform(bias, weights.shift_response, bias.begin(), std::minus<>());
   }
   if (duties.skip && duties.skip->shifts())
     std::ranges::transform(bias, duties.skip->offset, bias.begin(), std::minus<>());

@@ -29,6 +29,8 @@ class Quantizer {
     WeightSetting setting;
     RoundedWeights rounded;
     std::optional<std::vector<double>> mean_error;
+    /// The last constant input that had to be cancelled, and the product's response to it.
+    std::vector<double> shift, shift_response;
   };
   /// What the sites around a product ask of it.
   struct Duties {

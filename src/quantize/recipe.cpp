@@ -19,6 +19,7 @@ void Recipe::set(size_t site, const SiteSetting& setting) {
 std::string Recipe::name() const {
   std::string text = sites.name();
   if (bias_correction) text += ", bias correction";
+  if (activation_correction) text += ", activation bias correction";
   if (weights.clipping) text += ", weight clipping";
   if (weights.compensated_rounding) text += ", compensated rounding";
   if (!tables.empty()) text += ", embedding tables";

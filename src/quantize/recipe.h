@@ -41,7 +41,8 @@ struct Recipe {
   /// Exceptions, by site.
   std::map<size_t, SiteSetting> refined;
   WeightSetting weights;
-  bool bias_correction = false;
+  /// For the mean errors of rounding the weights, and of rounding the activations.
+  bool bias_correction = false, activation_correction = false;
   /// Products that stay in float, with the reason.
   std::map<size_t, std::string> in_float;
   /// The embedding tables that are INT8.

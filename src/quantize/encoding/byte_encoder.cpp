@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "quantize/recovery/channel_extents.h"
+#include "quantize/recovery/headroom.h"
 #include "quantize/recovery/smoothing.h"
 
 namespace octavo::quantization {
@@ -103,7 +104,7 @@ Encoding ByteEncoder::encode_alone(size_t id, const Recipe& recipe, std::vector<
         choose_grid(encoding.scales() ? distribution_of(statistics, encoding.offset, encoding.factor)
                                       : distribution_of(statistics),
                     method, calibrate::Symmetry::Asymmetric);
-    if (encoding.scales()) entry->second.scale *= headroom_for_map(statistics);
+    if (encoding.scales()) entry->second.scale *= least_headroom(statistics);
   }
   encoding.grid = entry->second;
   return encoding;
@@ -130,8 +131,10 @@ void ByteEncoder::share_grids(std::span<const ByteLayer* const> layers,
     }
   }
   for (const ByteLayer* layer : layers) {
-    if (layer->kind == ByteLayer::Kind::Move)
-      sites.at(layer->result).encoding.grid = sites.at(layer->inputs[0]).encoding.grid;
+    if (layer->kind != ByteLayer::Kind::Move) continue;
+    Encoding& moved = sites.at(layer->result).encoding;
+    moved.grid = sites.at(layer->inputs[0]).encoding.grid;
+    moved.mean_error.clear();
   }
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "quantize/recovery/bias_correction.h"
 #include "quantize/recovery/centring.h"
 #include "quantize/recovery/channel_extents.h"
+#include "quantize/recovery/headroom.h"
 #include "quantize/recovery/smoothing.h"
 
 namespace octavo::quantization {
@@ -20,18 +22,21 @@ bool all_are(const std::vector<float>& values, float value) {
 class SiteEncoder {
  public:
   SiteEncoder(const Graph& graph, const Placement& placement, const EncodingQuestion& question,
-              const calibrate::TensorStatistics& statistics, const Target& target)
+              const Calibration& calibration, const Target& target)
       : site_(placement.sites[question.site]),
         setting_(question.setting),
-        statistics_(statistics),
-        target_(target) {
+        statistics_(calibration.statistics.tensors.at(site_.tensor)),
+        target_(target),
+        is_undone_(site_.is_gated() && setting_.smoothing > 0) {
+    if (const auto found = calibration.samples.find(site_.tensor); found != calibration.samples.end())
+      sample_ = &found->second;
     for (size_t i = 0; i < site_.readers.size(); ++i) {
       const Reader& reader = site_.readers[i];
       if (!question.active[i]) continue;
       if (reader.kind == Reader::Kind::Product) {
         products_.push_back(&placement.products[reader.product]);
         padding_ = std::max(padding_, products_.back()->padding);
-      } else {
+      } else if (!is_undone_) {
         has_others_ = true;
         others_take_offset_ = others_take_offset_ && reader.joins_bias;
       }
@@ -50,12 +55,13 @@ class SiteEncoder {
   }
 
   SiteEncoding encode() const {
-    const bool by_channel = !products_.empty() && statistics_.detail == calibrate::Detail::ChannelHistograms;
+    const bool takes_map = !products_.empty() || is_undone_;
+    const bool by_channel = takes_map && statistics_.detail == calibrate::Detail::ChannelHistograms;
     const bool may_offset = site_.axis >= 0 && padding_ != Product::Padding::Implicit;
-    const bool centres = setting_.centring == Centring::Full && may_offset && !products_.empty();
-    const std::vector<float> base = centres && by_channel
-                                        ? channel_bases(statistics_, padding_ != Product::Padding::None)
-                                        : std::vector(site_.channels, 0.0f);
+    const bool centres = setting_.centring == Centring::Full && may_offset && takes_map;
+    std::vector<float> base = centres && by_channel
+                                  ? channel_bases(statistics_, padding_ != Product::Padding::None)
+                                  : std::vector(site_.channels, 0.0f);
     const std::vector<float> factor =
         setting_.smoothing > 0 && by_channel
             ? smoothing_factors(channel_extents(statistics_, base), products_, setting_.smoothing)
@@ -73,12 +79,20 @@ class SiteEncoder {
         factor,
         {},
         choose_grid(distribution, setting_.method, asymmetric ? Symmetry::Asymmetric : Symmetry::Symmetric)};
-    if (maps) encoding.grid.scale *= headroom_for_map(statistics_);
+    if (maps) {
+      const float headroom = headroom_of(base, factor, distribution, asymmetric);
+      encoding.grid.scale *= headroom;
+      if (centres) lower_bases(statistics_, headroom, base);
+    }
     const float shift =
         target_.allows_zero_points
             ? 0
             : encoding.grid.scale * static_cast<float>(std::exchange(encoding.grid.zero_point, 0));
-    for (size_t c = 0; c < base.size(); ++c) encoding.offset.push_back(shift - base[c] * factor[c]);
+    // Whole steps keep zero on the grid, where padding and the values that a gate has shut lie.
+    const float step = encoding.grid.scale;
+    for (size_t c = 0; c < base.size(); ++c)
+      encoding.offset.push_back(shift - std::rint(base[c] * factor[c] / step) * step);
+    if (sample_) encoding.mean_error = mean_activation_error(*sample_, factor, encoding.offset, step);
     encoding.folded = (encoding.scales() || encoding.shifts()) &&
                       can_fold(encoding.scales(), encoding.shifts(), all_are(base, 0));
 
@@ -92,6 +106,17 @@ class SiteEncoder {
   }
 
  private:
+  // It is reckoned from the whole range, or it would undo the clipping that a method has chosen.
+  float headroom_of(std::span<const float> base, std::span<const float> factor,
+                    const calibrate::Distribution& mapped, bool asymmetric) const {
+    if (!sample_) return least_headroom(statistics_);
+    return headroom_for(
+        statistics_, *sample_,
+        {base, factor, setting_.smoothing > 0 ? strength_for(products_, setting_.smoothing) : 0,
+         asymmetric ? std::min(mapped.min, 0.0f) : -mapped.magnitude(),
+         asymmetric ? std::max(mapped.max, 0.0f) : mapped.magnitude()});
+  }
+
   // A positive factor passes through a ReLU. An offset does not, but one that all channels share moves its
   // corner, which makes it a Clip.
   bool can_fold(bool scales, bool shifts, bool uniform_offset) const {
@@ -109,6 +134,9 @@ class SiteEncoder {
   const SiteSetting& setting_;
   const calibrate::TensorStatistics& statistics_;
   const Target& target_;
+  // Whether nodes of its own undo the map, in place of the readers' weights.
+  bool is_undone_;
+  const calibrate::TensorSample* sample_ = nullptr;
   std::vector<const Product*> products_;
   Product::Padding padding_ = Product::Padding::None;
   bool has_others_ = false;
@@ -125,10 +153,6 @@ bool Encoding::scales() const { return !all_are(factor, 1); }
 
 bool Encoding::shifts() const { return !all_are(offset, 0); }
 
-float headroom_for_map(const calibrate::TensorStatistics& statistics) {
-  return 1 + 4 / std::sqrt(static_cast<float>(statistics.values_per_channel));
-}
-
 Encoding plain_encoding(const Site& site, calibrate::Grid grid) {
   return {std::vector(site.channels, 1.0f), std::vector(site.channels, 0.0f), grid};
 }
@@ -139,13 +163,15 @@ Encoding with_nested(Encoding outer, const Encoding& inner, int64_t first_channe
   for (size_t c = 0; c < inner.factor.size(); ++c) {
     outer.factor[first_channel + c] = static_cast<float>(inner.factor[c] * ratio);
     outer.offset[first_channel + c] = static_cast<float>(inner.offset[c] * ratio + shift);
+    if (!outer.mean_error.empty())
+      outer.mean_error[first_channel + c] = inner.mean_error.empty() ? 0 : inner.mean_error[c];
   }
   return outer;
 }
 
 SiteEncoding encode_site(const Graph& graph, const Placement& placement, const EncodingQuestion& question,
-                         const calibrate::TensorStatistics& statistics, const Target& target) {
-  SiteEncoding encoding = SiteEncoder(graph, placement, question, statistics, target).encode();
+                         const Calibration& calibration, const Target& target) {
+  SiteEncoding encoding = SiteEncoder(graph, placement, question, calibration, target).encode();
   const Encoding& map = encoding.products;
   if (map.folded ||
       ((question.may_add_offset || !map.shifts()) && (question.may_add_factor || !map.scales())))
@@ -156,7 +182,7 @@ SiteEncoding encode_site(const Graph& graph, const Placement& placement, const E
   } else {
     plainer.setting.smoothing = 0;
   }
-  return encode_site(graph, placement, plainer, statistics, target);
+  return encode_site(graph, placement, plainer, calibration, target);
 }
 
 }  // namespace octavo::quantization

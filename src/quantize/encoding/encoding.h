@@ -3,8 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "calibrate/statistics.h"
-#include "quantize/placement/placement.h"
+#include "quantize/calibration.h"
 #include "quantize/placement/target.h"
 #include "quantize/recipe.h"
 
@@ -19,6 +18,8 @@ struct Encoding {
   calibrate::Grid grid;
   /// The product or normalisation before the site applies the map, so that no node has to.
   bool folded = false;
+  /// What rounding adds to each channel of x on average. Empty if that is not known.
+  std::vector<float> mean_error;
 
   bool scales() const;
   bool shifts() const;
@@ -49,14 +50,10 @@ struct EncodingQuestion {
 };
 
 SiteEncoding encode_site(const Graph& graph, const Placement& placement, const EncodingQuestion& question,
-                         const calibrate::TensorStatistics& statistics, const Target& target);
+                         const Calibration& calibration, const Target& target);
 
 /// `outer`, with a map that gives the channels from `first_channel` on the bytes that `inner` gives them.
 Encoding with_nested(Encoding outer, const Encoding& inner, int64_t first_channel);
-
-/// A map fits each channel's range to the values seen in it. Where those are few, new ones will lie beyond,
-/// so the scale is multiplied by this.
-float headroom_for_map(const calibrate::TensorStatistics& statistics);
 
 /// The encoding of a site with no map.
 Encoding plain_encoding(const Site& site, calibrate::Grid grid);

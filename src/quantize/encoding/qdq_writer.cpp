@@ -26,8 +26,8 @@ std::string QdqWriter::add_node(const std::string& stem, const std::string& op,
 }
 
 std::string QdqWriter::add_channel_op(const std::string& op, const std::string& tensor, const Site& site,
-                                      const std::vector<float>& values) {
-  Shape shape(site.rank - site.axis, 1);
+                                      const std::vector<float>& values, std::optional<int64_t> rank) {
+  Shape shape(rank.value_or(site.rank) - site.axis, 1);
   shape[0] = site.channels;
   const bool uniform = std::ranges::count(values, values[0]) == std::ssize(values);
   count_extra_node();
@@ -78,6 +78,34 @@ void QdqWriter::quantize_site(const Site& site, const Encoding& encoding,
     }
     if (shared.empty()) shared = add_encoding(site.tensor, site, encoding);
     reading.inputs[reader->edge.input] = shared;
+  }
+}
+
+// The inverse stands after the pool and in front of the gate, where the epilogue of each can hold it.
+void QdqWriter::quantize_gated(const Site& site, const Encoding& encoding, bool corrects_bias) {
+  std::vector<float> factor(site.channels), offset(site.channels);
+  for (size_t c = 0; c < factor.size(); ++c) {
+    factor[c] = 1 / encoding.factor[c];
+    offset[c] = -encoding.offset[c] / encoding.factor[c];
+    if (corrects_bias && encoding.shifts() && !encoding.mean_error.empty())
+      offset[c] -= encoding.mean_error[c];
+  }
+  const auto undo = [&](std::string tensor, int64_t rank) {
+    tensor = add_channel_op("Mul", tensor, site, factor, rank);
+    return encoding.shifts() ? add_channel_op("Add", tensor, site, offset, rank) : tensor;
+  };
+  const std::string rounded = add_encoding(site.tensor, site, encoding);
+  for (const Reader& reader : site.readers) {
+    Node& reading = node(reader.edge.node);
+    if (reader.kind == Reader::Kind::Gate) {
+      reading.inputs[reader.edge.input] = undo(rounded, site.rank);
+      continue;
+    }
+    reading.inputs[0] = rounded;
+    const std::string pooled =
+        std::exchange(reading.outputs[0], names_.fresh(reading.outputs[0] + "/mapped"));
+    undo(reading.outputs[0], reader.result_rank);
+    added_.back().outputs[0] = pooled;
   }
 }
 

@@ -24,6 +24,8 @@ class QdqWriter {
   /// Makes the readers take the site through its map and Q/DQ.
   void quantize_site(const Site& site, const Encoding& encoding, std::span<const Reader* const> readers,
                      const Placement& placement);
+  /// The same for a squeeze and a gate, which have no weights to undo the map. Nodes do that.
+  void quantize_gated(const Site& site, const Encoding& encoding, bool corrects_bias);
   /// Makes everything read the site through one Q/DQ.
   void store_as_bytes(const Site& site, const ByteSite& bytes);
   /// For a map that is undone after the convolution's result: the tensors on the way hold it.
@@ -47,7 +49,7 @@ class QdqWriter {
   std::string add_node(const std::string& stem, const std::string& op, std::vector<std::string> inputs,
                        std::optional<int64_t> axis = {});
   std::string add_channel_op(const std::string& op, const std::string& tensor, const Site& site,
-                             const std::vector<float>& values);
+                             const std::vector<float>& values, std::optional<int64_t> rank = {});
   std::string add_encoding(std::string tensor, const Site& site, const Encoding& encoding);
   std::string add_qdq(const std::string& tensor, const Site& site, const calibrate::Grid& grid);
   std::string move_padding_out(Node& conv, const std::string& tensor);

@@ -33,7 +33,7 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
     if (!options.save_cache.empty() || (others && saves)) others = detail;
     const CalibrationRequest request{
         detail, settings.methods.empty() && settings.steps.compensated_rounding && problem.split.selection,
-        others, options.data.batch};
+        others, options.data.batch, settings.methods.empty()};
     begin_phase(Phase::Calibrating, fmt::format("Calibrating on {} samples", problem.split.fitting->size()));
     tasks::DetectorWatch detector;
     ranges.calibration = calibrate_on(problem.split.fitting, problem.model, problem.placement, problem.device,

@@ -5,6 +5,7 @@
 
 #include "base/name_map.h"
 #include "compiler/compile.h"
+#include "compiler/fuse/pool_form.h"
 #include "compiler/split_tail.h"
 #include "compiler/stand_ins.h"
 #include "graph/names.h"
@@ -233,11 +234,19 @@ class Placer {
         continue;
       const Node& pool = *readers[readers[0] == &mul ? 1 : 0];
       const Shape gate{facts_.shape(tensor)[0], facts_.shape(tensor)[1], 1, 1};
-      if ((pool.op != "GlobalAveragePool" && pool.op != "ReduceMean") ||
+      if ((pool.op != "GlobalAveragePool" && pool.op != "ReduceMean") || !is_planned(pool) ||
           facts_.shape(mul.inputs[1 - input]) != gate)
         continue;
-      add_reader(tensor, 1, {Reader::Kind::Pool, {index_.position(pool), 0}, *product});
-      add_reader(tensor, 1, {Reader::Kind::Pool, {index_.position(mul), input}, *product});
+      // A runtime that works on the bytes themselves has no place to undo a map.
+      const bool undoes =
+          compiler::pool_form(*facts_.producer(pool.outputs[0]), facts_) && !target_.needs_quantized_results;
+      add_reader(tensor, 1,
+                 {.kind = undoes ? Reader::Kind::Squeeze : Reader::Kind::Pool,
+                  .edge = {index_.position(pool), 0},
+                  .product = *product,
+                  .result_rank = facts_.rank(pool.outputs[0])});
+      add_reader(tensor, 1,
+                 {undoes ? Reader::Kind::Gate : Reader::Kind::Pool, {index_.position(mul), input}, *product});
     }
   }
 

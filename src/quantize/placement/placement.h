@@ -58,7 +58,9 @@ struct Product {
 
 /// An input that reads a site through Q/DQ.
 struct Reader {
-  enum class Kind { Product, Skip, Pool };
+  /// A squeeze-and-excite block has a Squeeze, which is a global pool, and a Gate. Both treat each channel
+  /// apart, so a map of the site can be undone around them.
+  enum class Kind { Product, Skip, Pool, Squeeze, Gate };
 
   Kind kind = Kind::Product;
   Edge edge;
@@ -67,6 +69,8 @@ struct Reader {
   size_t product = 0;
   /// For a skip, whether the product's result reaches the Add with no activation between.
   bool joins_bias = false;
+  /// For a squeeze, which may drop the axes that it pools.
+  int64_t result_rank = 0;
 };
 
 /// The path by which a product's result becomes a site, where nothing else reads it on the way. A per-channel
@@ -100,6 +104,8 @@ struct Interval {
 /// A float tensor that is quantized.
 struct Site {
   bool feeds_product() const { return std::ranges::count(readers, Reader::Kind::Product, &Reader::kind) > 0; }
+  /// If so, it has no readers but a squeeze and a gate.
+  bool is_gated() const { return !readers.empty() && readers.back().kind == Reader::Kind::Gate; }
 
   std::string tensor;
   /// The axis that its readers take as channels, and their number; or -1 and 1 if they disagree.

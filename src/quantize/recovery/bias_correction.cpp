@@ -14,4 +14,29 @@ std::vector<double> mean_rounding_error(const Product& product, const RoundedWei
   return errors;
 }
 
+// Clipping is left out, since a rare peak in the sample would shift all the other values.
+std::vector<float> mean_activation_error(const calibrate::TensorSample& sample, std::span<const float> factor,
+                                         std::span<const float> offset, float scale) {
+  constexpr float kRoundingBias = 0x1.8p23f;  // As in clipped_scale.
+  const size_t channels = factor.size();
+  const std::span<const float> values = sample.values();
+  std::vector<float> sums(channels), squares(channels);
+  for (size_t row = 0; row < values.size(); row += channels) {
+    for (size_t c = 0; c < channels; ++c) {
+      const float steps = (values[row + c] * factor[c] + offset[c]) / scale;
+      const float error = ((steps + kRoundingBias) - kRoundingBias) - steps;
+      sums[c] += error;
+      squares[c] += error * error;
+    }
+  }
+  const size_t rows = values.size() / channels;
+  std::vector<float> errors(channels);
+  for (size_t c = 0; c < channels; ++c) {
+    // What chance would explain is taken off, or evenly spread errors would become a bias.
+    const float excess = sums[c] * sums[c] - squares[c];
+    if (excess > 0) errors[c] = excess / sums[c] / static_cast<float>(rows - 1) * scale / factor[c];
+  }
+  return errors;
+}
+
 }  // namespace octavo::quantization

@@ -27,25 +27,26 @@ std::vector<float> weight_shares(std::span<const Product* const> readers, size_t
   return shares;
 }
 
-// A channel that was all but silent on the samples may not be on others, so it is not stretched without
-// limit.
-float floor_of(std::vector<float> values) {
-  std::erase(values, 0.0f);
-  if (values.empty()) return 1;
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
+}  // namespace
+
+float floor_of(std::vector<float> sizes) {
+  std::erase(sizes, 0.0f);
+  if (sizes.empty()) return 1;
+  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+  std::ranges::nth_element(sizes, middle);
   return std::max(*middle / 4, 1e-20f);
 }
 
-}  // namespace
-
-std::vector<float> smoothing_factors(std::span<const float> extent, std::span<const Product* const> readers,
-                                     float strength) {
-  // A depthwise filter has a scale of its own, which absorbs any factor for nothing.
+float strength_for(std::span<const Product* const> readers, float strength) {
   const bool costs_nothing = std::ranges::all_of(readers, [](const Product* p) {
     return p->form.geometry.group_inputs() == 1 && p->has_channel_scales();
   });
-  if (costs_nothing) strength = 1;
+  return costs_nothing ? 1 : strength;
+}
+
+std::vector<float> smoothing_factors(std::span<const float> extent, std::span<const Product* const> readers,
+                                     float strength) {
+  strength = strength_for(readers, strength);
   const std::vector<float> shares = weight_shares(readers, extent.size());
   const float least_extent = floor_of({extent.begin(), extent.end()}), least_share = floor_of(shares);
 

@@ -16,6 +16,11 @@ constexpr double kNoticeableTime = 0.001;
 // remove this share of the loss, and as large a share as it adds to the time.
 constexpr double kLeastFloatGain = 0.005;
 
+Recipe with_sites(Recipe recipe, std::span<const size_t> sites, const Recipe& from) {
+  for (const size_t site : sites) recipe.set(site, from.setting_of(site));
+  return recipe;
+}
+
 }  // namespace
 
 Allocation::Allocation(const Placement& placement, Pricer& pricer, const HarmMeter& meter, Recipe searched,
@@ -23,17 +28,20 @@ Allocation::Allocation(const Placement& placement, Pricer& pricer, const HarmMet
     : placement_(placement),
       pricer_(pricer),
       searched_(std::move(searched)),
-      good_share_(choices.good_share) {
+      good_share_(choices.good_share),
+      least_map_rate_(choices.least_map_rate) {
   lean_.sites = choices.lean.value_or(searched_.sites);
   for (const Harm& harm : harms) searched_loss_ += harm.loss;
   const double searched_ms = pricer_.ms(searched_);
   Progress progress("Pricing the layers", std::ssize(harms));
   for (const Harm& harm : harms) {
     std::vector<Option> options;
-    if (choices.lean) {
-      const Recipe lean = with_sites(searched_, harm.products, lean_);
-      if (const double ms = pricer_.ms(lean) - searched_ms; ms < -kNoticeableTime * pricer_.plain_ms())
-        options.push_back({Level::Lean, meter.score_of(lean, harm.products).loss(), ms});
+    std::vector<size_t> sites =
+        choices.lean ? costly_sites(harm.products, searched_ms) : std::vector<size_t>();
+    if (!sites.empty()) {
+      const Recipe lean = with_sites(searched_, sites, lean_);
+      options.push_back(
+          {Level::Lean, meter.score_of(lean, harm.products).loss(), pricer_.ms(lean) - searched_ms});
     }
     options.push_back({Level::Mapped, harm.loss, 0});
     // The bar falls with the loss, which a few float layers seldom cut to under a half.
@@ -47,17 +55,21 @@ Allocation::Allocation(const Placement& placement, Pricer& pricer, const HarmMet
                   placement_.products[harm.products[0]].name,
                   option.level == Level::Lean ? "lean" : "in float");
     }
-    groups_.push_back({harm.products, std::move(options)});
+    groups_.push_back({harm.products, std::move(sites), std::move(options)});
     progress.advance();
   }
 }
 
-Recipe Allocation::with_sites(Recipe recipe, std::span<const size_t> products, const Recipe& from) const {
+// A map that costs nothing stays, whatever happens to the others of its group.
+std::vector<size_t> Allocation::costly_sites(std::span<const size_t> products, double searched_ms) const {
+  std::vector<size_t> sites;
   for (const size_t product : products) {
     const size_t site = placement_.products[product].site;
-    recipe.set(site, from.setting_of(site));
+    if (searched_.setting_of(site) == lean_.sites || std::ranges::count(sites, site) > 0) continue;
+    const double saved_ms = searched_ms - pricer_.ms(with_sites(searched_, {&site, 1}, lean_));
+    if (saved_ms > kNoticeableTime * pricer_.plain_ms()) sites.push_back(site);
   }
-  return recipe;
+  return sites;
 }
 
 // Where two groups read one site, it keeps its map if either has paid for that.
@@ -66,9 +78,9 @@ Recipe Allocation::recipe() const {
   for (const Level level : {Level::Lean, Level::Mapped, Level::Float}) {
     for (const Group& group : groups_) {
       if (group.options[group.chosen].level != level) continue;
-      result = level == Level::Float
-                   ? with_in_float(std::move(result), group.products, kBoughtReason)
-                   : with_sites(std::move(result), group.products, level == Level::Lean ? lean_ : searched_);
+      result = level == Level::Float ? with_in_float(std::move(result), group.products, kBoughtReason)
+                                     : with_sites(std::move(result), group.costly_sites,
+                                                  level == Level::Lean ? lean_ : searched_);
     }
   }
   return result;
@@ -105,6 +117,7 @@ std::optional<Allocation::Move> Allocation::best_move(double spare_ms) {
           (now <= good_share_ * searched_loss_ || 2 * macs_of(group) > spare_macs ||
            gain < now * std::max(kLeastFloatGain, ms / plain_ms)))
         continue;
+      if (option.level == Level::Mapped && gain < least_map_rate_ * now * ms / plain_ms) continue;
       if (const double rate = gain / std::max(ms, kNoticeableTime * plain_ms); rate > best_rate) {
         best = {&group, i};
         best_rate = rate;

@@ -15,6 +15,8 @@ class Allocation {
     std::optional<SiteSetting> lean;
     /// Layers go to float only while the loss is above this share of the searched recipe's.
     double good_share = INFINITY;
+    /// A map must remove this many times as large a share of the loss as it adds to the time.
+    double least_map_rate = 0;
   };
 
   /// `harms` are those of `searched`.
@@ -35,6 +37,8 @@ class Allocation {
   };
   struct Group {
     std::vector<size_t> products;
+    /// Those of their sites whose maps cost time.
+    std::vector<size_t> costly_sites;
     /// By rising level.
     std::vector<Option> options;
     size_t chosen = 0;
@@ -44,7 +48,7 @@ class Allocation {
     size_t option = 0;
   };
 
-  Recipe with_sites(Recipe recipe, std::span<const size_t> products, const Recipe& from) const;
+  std::vector<size_t> costly_sites(std::span<const size_t> products, double searched_ms) const;
   Recipe recipe() const;
   double loss() const;
   std::optional<Move> best_move(double spare_ms);
@@ -52,7 +56,7 @@ class Allocation {
   const Placement& placement_;
   Pricer& pricer_;
   Recipe searched_, lean_;
-  double searched_loss_ = 0, good_share_;
+  double searched_loss_ = 0, good_share_, least_map_rate_;
   std::vector<Group> groups_;
 };
 

@@ -10,6 +10,8 @@ namespace {
 
 // What the default budget may cost a model that stays good, and one that does not.
 constexpr double kGoodSlackDb = 3, kShortSlackDb = 1;
+// The share of the loss that a map must remove for each share of the time, in the same two cases.
+constexpr double kGoodMapRate = 3, kShortMapRate = 1;
 
 double power_ratio(double decibels) { return std::pow(10, decibels / 10); }
 
@@ -24,9 +26,9 @@ Spending::Spending(Trials& trials, Pricer& pricer, const Budget& budget, double 
       is_firm_(budget.is_firm),
       may_float_(may_float && !searched_.is_good()) {}
 
-bool Spending::is_due() const { return may_float_ || !fits(searched_.ms); }
+bool Spending::is_due() const { return may_float_ || !is_lean(searched_.ms); }
 
-// It gives up as little of the searched setting as will leave half of the budget to share out.
+// It gives up as little of the searched setting as it has to.
 SiteSetting Spending::lean_setting(const SiteSetting& unmapped) const {
   const SiteSetting& won = searched_.recipe.sites;
   Recipe recipe = searched_.recipe;
@@ -34,7 +36,7 @@ SiteSetting Spending::lean_setting(const SiteSetting& unmapped) const {
   for (const SiteSetting& setting : {won, SiteSetting{won.method, won.smoothing, unmapped.centring},
                                      SiteSetting{unmapped.method, 0, won.centring}, unmapped}) {
     recipe.sites = setting;
-    if (pricer_.ms(recipe) <= (base_ms_ + most_ms_) / 2) return setting;
+    if (is_lean(pricer_.ms(recipe))) return setting;
   }
   return {unmapped.method};
 }
@@ -55,6 +57,12 @@ Trial Spending::best_that_fits(Trial allocated) const {
   return allocated;
 }
 
+bool Spending::is_better_buy(const Trial& trial) const {
+  if (trial.ms >= searched_.ms) return trial.score.beats(searched_.score);
+  return (trial.is_good() || !searched_.is_good()) &&
+         !searched_.score.beats(trial.score, trials_.margin_for(trial, searched_, Trials::Bar::OneTensor));
+}
+
 bool Spending::is_nearly_as_accurate(const Trial& trial) const {
   if (searched_.is_good() && !trial.is_good()) return false;
   return trial.score.loss() <=
@@ -65,16 +73,18 @@ void Spending::run(const Placement& placement, const HarmMeter& meter, std::span
                    const SiteSetting& unmapped) {
   const bool is_over = !fits(searched_.ms);
   Allocation allocation(placement, pricer_, meter, searched_.recipe, harms,
-                        {is_over ? std::optional(lean_setting(unmapped)) : std::nullopt, good_share()});
+                        {is_lean(searched_.ms) ? std::nullopt : std::optional(lean_setting(unmapped)),
+                         good_share(), searched_.is_good() ? kGoodMapRate : kShortMapRate});
   const Recipe allocated = allocation.spend(most_ms_);
   const auto name = [&](const Recipe& recipe, const char* text) {
     const size_t count = recipe.in_float.size() - searched_.recipe.in_float.size();
     return count > 0 ? fmt::format("{}, with {} in float", text, count) : text;
   };
   if (!is_over) {
-    if (allocated.in_float == searched_.recipe.in_float) return;
-    Trial trial = trials_.measure(allocated, name(allocated, "the same settings"));
-    if (trial.score.beats(searched_.score)) trials_.keep(std::move(trial));
+    if (allocated == searched_.recipe) return;
+    const bool is_same = allocated.refined == searched_.recipe.refined;
+    Trial trial = trials_.measure(allocated, name(allocated, is_same ? "the same settings" : "fewer maps"));
+    if (is_better_buy(trial)) trials_.keep(std::move(trial));
     return;
   }
 

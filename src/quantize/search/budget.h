@@ -17,8 +17,8 @@ struct Budget {
   double most_ms(double base_ms) const { return base_ms * (1 + percent / 100); }
 };
 
-/// Brings the best of some trials within a budget, and spends what is left while its outputs are short of
-/// good.
+/// Takes from the best of some trials the maps that are not worth their time, brings it within a budget, and
+/// spends what is left while its outputs are short of good.
 class Spending {
  public:
   /// `base_ms` is the time that the budget is over.
@@ -32,9 +32,12 @@ class Spending {
 
  private:
   bool fits(double ms) const { return ms <= most_ms_; }
+  /// Whether it leaves most of the budget to share out.
+  bool is_lean(double ms) const { return ms <= base_ms_ + (most_ms_ - base_ms_) / 4; }
   SiteSetting lean_setting(const SiteSetting& unmapped) const;
   double good_share() const;
   Trial best_that_fits(Trial allocated) const;
+  bool is_better_buy(const Trial& trial) const;
   bool is_nearly_as_accurate(const Trial& trial) const;
 
   Trials& trials_;

@@ -1,6 +1,7 @@
 #include "quantize/search/mixed_precision.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -34,6 +35,32 @@ std::vector<std::string> split_at_commas(const Graph& model, std::span<const std
   return patterns;
 }
 
+// The convolutions whose results reach a site as bytes.
+void collect_writers(const Placement& placement, size_t site, std::set<size_t>& seen,
+                     std::set<size_t>& products) {
+  const auto layer = std::ranges::find(placement.byte_layers, site, &ByteLayer::result);
+  if (layer == placement.byte_layers.end() || !seen.insert(site).second) return;
+  if (layer->kind == ByteLayer::Kind::Convolution) products.insert(layer->product);
+  for (const size_t input : layer->inputs) collect_writers(placement, input, seen, products);
+}
+
+// A skip or a pool follows the precision of its product, so naming one keeps that product in float. Any other
+// node that reads bytes does so because of the convolutions that write them.
+std::set<size_t> products_behind(const Node& node, size_t position, const Placement& placement) {
+  std::set<size_t> products, seen;
+  for (const Site& site : placement.sites) {
+    for (const Reader& reader : site.readers) {
+      if (reader.edge.node == position) products.insert(reader.product);
+    }
+  }
+  if (!products.empty()) return products;
+  for (const ByteLayer& layer : placement.byte_layers) {
+    if (std::ranges::count(node.inputs, placement.sites[layer.result].tensor) > 0)
+      collect_writers(placement, layer.result, seen, products);
+  }
+  return products;
+}
+
 struct PricedHarm : Harm {
   /// What the group adds to the time if it is in float; above 0.
   double ms = 0;
@@ -58,13 +85,12 @@ std::map<size_t, std::string> products_kept_by_hand(const Graph& model, const Pl
                                                     std::span<const std::string> patterns) {
   std::map<size_t, std::string> kept;
   for (const std::string& pattern : split_at_commas(model, patterns)) {
-    // A skip or a pool follows the precision of its product, so naming one keeps that product in float.
     bool matched = false;
-    for (const Site& site : placement.sites) {
-      for (const Reader& reader : site.readers) {
-        if (!node_matches(model.nodes[reader.edge.node], pattern)) continue;
+    for (size_t position = 0; position < model.nodes.size(); ++position) {
+      if (!node_matches(model.nodes[position], pattern)) continue;
+      for (const size_t product : products_behind(model.nodes[position], position, placement)) {
         matched = true;
-        kept.emplace(reader.product, fmt::format("--keep-float {}", pattern));
+        kept.emplace(product, fmt::format("--keep-float {}", pattern));
       }
     }
     const auto is_named = [&](const Table& table) { return looks_up(model, table, pattern); };

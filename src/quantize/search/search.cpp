@@ -109,6 +109,7 @@ void Search::try_change(bool is_allowed, void (*change)(Recipe&)) {
 
 void Search::try_weights(const Steps& steps) {
   try_change(steps.bias_correction, correct_bias);
+  try_change(steps.bias_correction, [](Recipe& recipe) { recipe.activation_correction = true; });
   try_change(steps.compensated_rounding && quantizer_.has_moments(),
              [](Recipe& recipe) { recipe.weights.compensated_rounding = true; });
   try_change(steps.weight_clipping, [](Recipe& recipe) { recipe.weights.clipping = true; });
