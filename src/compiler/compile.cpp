@@ -12,6 +12,7 @@
 #include "compiler/memory/memory_plan.h"
 #include "compiler/rewrite_for_shapes.h"
 #include "compiler/split_tail.h"
+#include "compiler/tune/fastest_cover.h"
 #include "graph/order.h"
 #include "ops/weight_memo.h"
 #include "passes/pipeline.h"
@@ -136,8 +137,12 @@ std::shared_ptr<const Plan> make_plan(Compiled compiled, LoadedBackend& primary,
   plan->program = std::move(compiled.program);
   plan->tail = std::move(compiled.tail);
   const Program& program = plan->program;
+  // A GPU's first tactics are those that need no compiler, and a tuned engine runs others.
+  const Backend& backend = *primary.backend;
+  const bool is_foreseen = !backend.is_present() && !backend.is_host() && choices.table().empty();
+  const TacticChoices foreseen = is_foreseen ? choose_by_estimates(program, backend) : TacticChoices();
   for (size_t position = 0; position < program.layers.size(); position += plan->steps.back().layer_count) {
-    plan->steps.push_back(make_step(program, position, primary, fallback, choices));
+    plan->steps.push_back(make_step(program, position, primary, fallback, is_foreseen ? foreseen : choices));
   }
   for (ValueId id = 0; id < std::ssize(program.values); ++id) {
     if (program[id].constant && program.owner(id) == id && primary.backend->is_present())

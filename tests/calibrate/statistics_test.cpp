@@ -1,5 +1,6 @@
 #include "calibrate/range_method.h"
 #include "calibrate/statistics_file.h"
+#include "calibrate/tensor_sample.h"
 #include "calibrate/tensorrt_cache.h"
 #include "support/checks.h"
 
@@ -33,6 +34,28 @@ TEST(Statistics, MergeExactlyInAnyOrder) {
         as_bytes(serialize_statistics(statistics_of({samples[2], samples[3], samples[4]})))));
     ASSERT_EQ(serialize_statistics(merged), whole) << "seed " << seed;
   }
+}
+
+TEST(TensorSample, KnowsEachEndWithoutTheSampleThatSetIt) {
+  // Three samples of two rows and one channel. Both of the largest values are the second sample's.
+  const std::vector<float> values{1, -4, 9, 8, 2, -1};
+  TensorSample sample(1, 3);
+  sample.add({values.data(), 3, 2, 1, 1});
+  EXPECT_EQ(std::pair(sample.high(0).first, sample.high(0).second), std::pair(9.0f, 2.0f));
+  EXPECT_EQ(std::pair(sample.low(0).first, sample.low(0).second), std::pair(-4.0f, -1.0f));
+}
+
+TEST(TensorSample, DrawsTheSameFewRowsHoweverManyArriveAndHoweverTheyAreBatched) {
+  constexpr int64_t kSamples = 600, kRows = 2, kChannels = 512;
+  Random random(1);
+  const Tensor all = random_tensor(random, {kSamples, kRows, kChannels}, DType::Float32, 1);
+  const float* data = all.values<float>().data();
+  TensorSample whole(kChannels, kSamples), parts(kChannels, kSamples);
+  whole.add({data, kSamples, kRows, kChannels, kChannels});
+  for (int64_t first = 0; first < kSamples; first += 3)
+    parts.add({data + first * kRows * kChannels, 3, kRows, kChannels, kChannels});
+  EXPECT_EQ(whole.values().size(), 256 * kChannels);
+  EXPECT_TRUE(std::ranges::equal(whole.values(), parts.values()));
 }
 
 TEST(Statistics, ATruncatedFileIsRefusedAtAnyLength) {

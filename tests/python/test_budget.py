@@ -59,19 +59,29 @@ def test_a_good_model_stays_in_int8_whatever_the_budget(octavo, tmp_path):
     assert record["trials"][0]["estimated_ms"] == record["estimate"]["plain_ms"]
 
 
-def gated_uneven_channels(tmp_path, spread):
-    """Smoothing evens out the channels, but then the tensor that is pooled and gated must stay in float."""
-    net = Net()
+def pooled_uneven_channels(net, x, spread):
+    """Smoothing evens out the channels, but then the tensor that is pooled must stay in float."""
     gain = np.geomspace(1, spread, 16)
-    hidden = net.op("HardSwish", net.conv("x", 3, 16, 1, gain=gain))
-    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", hidden), 16, 16, 1, gain=1 / spread))
-    weights = net.rng.standard_normal((3, 16, 1, 1)) / gain[:, None, None]
-    net.save(tmp_path / "float.onnx", net.op("Conv", net.op("Mul", hidden, gate), weights), ("batch", 3, 32, 32))
+    hidden = net.op("HardSwish", net.conv(x, 3, 16, 1, gain=gain))
+    pooled = net.op("AveragePool", hidden, kernel_shape=[2, 2], strides=[2, 2])
+    return net.op("Conv", pooled, net.rng.standard_normal((3, 16, 1, 1)) / gain[:, None, None])
+
+
+def test_a_map_that_is_not_worth_its_time_is_dropped_though_the_budget_would_allow_it(octavo, tmp_path):
+    net = Net()
+    branches = [pooled_uneven_channels(net, "x", spread) for spread in (100, 1)]
+    net.save(tmp_path / "float.onnx", net.op("Add", branches[0], net.op("Mul", branches[1], 0.1)), ("batch", 3, 32, 32))
     samples(tmp_path / "x.npy", shape=(3, 32, 32))
+    record = octavo.json(*QUANTIZE, "--max-slowdown", 80, "--skip", "refinement")
+    *_, everywhere, fewer = (trial for trial in record["trials"] if trial["accepted"])
+    assert fewer["estimated_ms"] < everywhere["estimated_ms"] < 1.8 * record["estimate"]["plain_ms"]
+    assert fewer["sqnr_db"] > everywhere["sqnr_db"] - 0.5 and record["verdict"] == "good"
 
 
 def test_the_default_budget_gives_way_to_accuracy_and_the_users_does_not(octavo, tmp_path):
-    gated_uneven_channels(tmp_path, 100)
+    net = Net()
+    net.save(tmp_path / "float.onnx", pooled_uneven_channels(net, "x", 100), ("batch", 3, 32, 32))
+    samples(tmp_path / "x.npy", shape=(3, 32, 32))
     default = octavo.json(*QUANTIZE)
     assert default["verdict"] == "good" and default["estimate"]["slowdown"] > 10
     assert "--max-slowdown 10 would enforce" in octavo(*QUANTIZE).stderr

@@ -130,22 +130,35 @@ def test_a_residual_add_fuses_through_a_transpose(octavo, tmp_path):
         assert sqnr(literal(file, x), run(octavo, file, x)) > least_db
 
 
-def squeeze_and_excite(path, gain=1.0):
+def squeeze_and_excite(path, activation, keeps_axes, gain):
     net = Net()
-    x = net.op("Relu", net.conv("x", 3, 16, gain=gain, name="before"))
-    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), 16, 16, 1, gain=0.1))
+    x = net.op(activation, net.conv("x", 3, 16, gain=gain, name="before"))
+    weights = net.rng.standard_normal((16, 16)) / np.reshape(gain, (1, -1)) / 4
+    pooled = net.op("ReduceMean", x, axes=[2, 3], keepdims=int(keeps_axes))
+    if keeps_axes:
+        gate = net.op("Conv", pooled, weights[:, :, None, None])
+    else:
+        gate = net.op("Reshape", net.op("Gemm", pooled, weights, transB=1), [0, 16, 1, 1])
     weights = net.rng.standard_normal((4, 16, 1, 1)) / np.reshape(gain, (-1, 1, 1))
-    return net.save(path, net.op("Conv", net.op("Mul", x, gate), weights))
+    return net.save(path, net.op("Conv", net.op("Mul", x, net.op("Sigmoid", gate)), weights))
 
 
-def test_squeeze_and_excite_reads_int8_unless_its_channels_need_smoothing(octavo, tmp_path):
+@pytest.mark.parametrize(
+    ("activation", "keeps_axes", "spread", "options"),
+    [
+        ("Relu", True, 1, ("--method", "max")),
+        ("Relu", True, 300, ()),
+        ("HardSwish", True, 300, ()),
+        ("HardSwish", False, 300, ("--target", "native")),
+    ],
+)
+def test_squeeze_and_excite_reads_int8_however_uneven_its_channels(octavo, tmp_path, activation, keeps_axes, spread, options):
     samples(tmp_path / "x.npy", 64)
-
-    def stored(model, method):
-        record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--method", method)
-        assert record["sqnr_db"] > 28
-        layer = next(layer for layer in octavo.json("inspect", "q.onnx")["layers"] if layer["name"] == "before")
-        return [output["type"] for output in layer["outputs"]]
-
-    assert stored(squeeze_and_excite(tmp_path / "even.onnx"), "max") == ["int8"]
-    assert stored(squeeze_and_excite(tmp_path / "uneven.onnx", np.geomspace(0.1, 30, 16)), "auto") == ["float32"]
+    model = squeeze_and_excite(tmp_path / "float.onnx", activation, keeps_axes, np.geomspace(1, spread, 16))
+    record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", *options)
+    x = samples(tmp_path / "fresh.npy", 16, seed=9)
+    assert sqnr(literal(model, x), literal(tmp_path / "q.onnx", x)) > 28 and record["sqnr_db"] > 28
+    layers = octavo.json("inspect", "q.onnx", "--strict")["layers"]
+    assert [output["type"][-4:] for layer in layers if layer["name"] == "before" for output in layer["outputs"]] == ["int8"]
+    assert sum("Pointwise" in layer["kind"] for layer in layers) == 2  # The input's Q, and the gate.
+    assert set(record["most_harmful"]) <= {node.name for node in onnx.load(model).graph.node}

@@ -241,3 +241,30 @@ def test_a_channel_that_saw_no_spike_by_chance_keeps_room_for_one(octavo, tmp_pa
     np.save(tmp_path / "x.npy", x[:48])
     octavo(*QUANTIZE, "--skip", "refinement", "--force", status=None)
     assert sqnr(literal(tmp_path / "float.onnx", x[48:]), literal(tmp_path / "int8.onnx", x[48:])) > 30
+
+
+def test_ranges_by_channel_leave_room_for_what_new_samples_will_hold(octavo, tmp_path):
+    net = Net()
+    gain = np.geomspace(1, 300, 256)
+    hidden = net.op("Mul", net.op("Exp", net.op("Mul", "x", 0.5)), gain[:, None, None])
+    net.save(tmp_path / "float.onnx", net.op("Conv", hidden, 1 / gain.reshape(-1, 1, 1, 1), group=256), ("batch", 256, 2, 2))
+    samples(tmp_path / "x.npy", shape=(256, 2, 2))
+    octavo(*QUANTIZE)
+    x = samples(tmp_path / "fresh.npy", 64, seed=9, shape=(256, 2, 2))
+    assert sqnr(literal(tmp_path / "float.onnx", x), literal(tmp_path / "int8.onnx", x)) > 33
+
+
+def test_the_bias_of_rounding_values_that_lie_close_together_is_corrected(octavo, tmp_path):
+    net = Net()
+    # Nearly all of a channel's values are its own small constant, and the mean over the pixels keeps their error.
+    peaks = net.op("Mul", net.op("Relu", net.op("Sub", "x", 3.0)), 20.0)
+    hidden = net.op("Add", peaks, net.rng.uniform(-0.3, 0.3, (16, 1, 1)))
+    net.save(tmp_path / "float.onnx", net.op("GlobalAveragePool", net.conv(hidden, 16, 8, 1)), ("batch", 16, 16, 16))
+    samples(tmp_path / "x.npy", shape=(16, 16, 16))
+    x = samples(tmp_path / "fresh.npy", 32, seed=9, shape=(16, 16, 16))
+
+    def reached(*skipped):
+        octavo(*QUANTIZE, "--force", "--skip", "centring", "smoothing", *skipped, status=None)
+        return sqnr(literal(tmp_path / "float.onnx", x), literal(tmp_path / "int8.onnx", x))
+
+    assert reached() > reached("bias-correction") + 10

@@ -132,6 +132,15 @@ def test_a_recipe_is_priced_by_the_passes_that_it_costs_onnx_runtime(octavo, tmp
     assert (gates_on_bytes(), gates_on_bytes("--max-slowdown", 300)) == (1, 0)
 
 
+def test_keep_float_acts_on_every_layer_that_is_blamed(octavo, tmp_path):
+    detector(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy", 32)
+    blamed = octavo.json(*FOR_ORT, "--method", "max", "--force", status=None)["most_harmful"]
+    assert not all(name.startswith("Conv") for name in blamed)
+    for name in blamed:
+        assert octavo.json(*FOR_ORT, "--method", "max", "--keep-float", name, "--force", status=None)["float_layers"], name
+
+
 def test_onnx_runtime_leaves_a_layer_that_is_kept_in_float_alone(octavo, tmp_path):
     residual_classifier(tmp_path / "float.onnx")
     x = samples(tmp_path / "x.npy")
@@ -202,6 +211,7 @@ def test_an_embedding_table_is_stored_and_gathered_as_bytes(octavo, tmp_path, ta
     tokens = embedder(tmp_path)
     record = octavo.json(*QUANTIZE, "--target", target, "--val", "x.npy")
     assert "embedding tables" in record["recipe"] and is_small(tmp_path)
+    assert "lookup" in record["most_harmful"]
     onnx.checker.check_model(tmp_path / "int8.onnx", full_check=True)
     exact, rounded = (literal(tmp_path / name, tokens) for name in ("float.onnx", "int8.onnx"))
     assert sqnr(exact, rounded) == pytest.approx(record["sqnr_db"], abs=0.2)

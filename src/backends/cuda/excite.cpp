@@ -213,9 +213,15 @@ void offer_excite(const LayerCursor& cursor, Tactics& tactics) {
   if (layers.products.empty() || std::ranges::any_of(layers.products, is_too_wide) ||
       cursor.program[layers.pool->input].rows() > kMostPixels * layers.pool->batch)
     return;
+  const size_t first = tactics.size();
   offer_excite_clusters(cursor, layers, tactics);
   // A few large images are gated sooner by a kernel that has the whole GPU.
   if (std::exchange(layers.gate, nullptr)) offer_excite_clusters(cursor, layers, tactics);
+  // Each stage waits for the last about as long as a kernel would, and a gate reads the image again.
+  for (runtime::Tactic& tactic : std::span(tactics).subspan(first)) {
+    tactic.effort = {.launches = static_cast<int>(tactic.layer_count),
+                     .result_passes = tactic.layer_count > layers.stage_count() ? 2 : 1};
+  }
 }
 
 }  // namespace octavo::cuda

@@ -67,10 +67,12 @@ std::unique_ptr<runtime::Kernel> make_float_conv(const LayerCursor& cursor, runt
 }
 
 void offer_float_conv(const LayerCursor& cursor, Tactics& tactics) {
-  // With no tile in shared memory, it waits for its loads.
-  if (const ir::ConvLayer* conv = cursor.conv(DType::Float32))
-    tactics.push_back(priced(make_tactic<FloatConv>(kFloatConvName, 1, cursor),
-                             effort_on_lanes(cursor.device, conv->geometry, 0.125)));
+  const ir::ConvLayer* conv = cursor.conv(DType::Float32);
+  if (!conv) return;
+  // With no tile in shared memory, it waits for its loads. A depthwise layer also finds an address for each.
+  const double macs_per_cycle = conv->geometry.group_inputs() == 1 ? 0.02 : 0.125;
+  tactics.push_back(priced(make_tactic<FloatConv>(kFloatConvName, 1, cursor),
+                           effort_on_lanes(cursor.device, conv->geometry, macs_per_cycle)));
 }
 
 }  // namespace octavo::cuda

@@ -17,13 +17,34 @@ double mac_rate(const runtime::Rates& rates, DType factors) {
   return factors == DType::Float16 ? rates.fp16_macs : rates.fp32_macs;
 }
 
-double arithmetic_ms(const ir::Program& program, const runtime::Step& step, const runtime::Rates& rates) {
+// In the time of finishing one result on a GPU, as measured on an H100 with EfficientNet-B0 and
+// MobileNetV3-L. A pointwise layer has no sums to convert, border classes make a kernel load its biases for
+// each pixel, and a map by channel takes two more tables.
+constexpr double kPointwiseShare = 0.33, kBorderShare = 0.25, kMapShare = 0.04;
+
+// What centring and smoothing add to an epilogue. Nothing hides it, since it follows the last product.
+double map_ms(const ir::Program& program, const runtime::Step& step, const runtime::Rates& rates) {
+  double results = 0;
+  for (const ir::Layer& layer : std::span(program.layers).subspan(step.first_layer, step.layer_count)) {
+    const auto* conv = layer.as<ir::ConvLayer>();
+    if (!conv) continue;
+    double share = conv->epilogue.row_class.empty() ? 0 : kBorderShare;
+    for (const ir::Epilogue::Output& output : conv->epilogue.outputs)
+      share += output.channel_scale.empty() ? 0 : kMapShare;
+    results += share * static_cast<double>(element_count(program[conv->epilogue.outputs[0].value].shape));
+  }
+  return results / rates.elements;
+}
+
+double arithmetic_ms(const ir::Program& program, const runtime::Step& step, const runtime::Rates& rates,
+                     bool is_gpu) {
   double time = 0;
   for (const ir::Layer& layer : std::span(program.layers).subspan(step.first_layer, step.layer_count)) {
     if (layer.macs > 0)
       time += static_cast<double>(layer.macs) / mac_rate(rates, program[layer.reads().front()].type);
+    const double share = is_gpu && layer.as<ir::PointwiseLayer>() ? kPointwiseShare : 1;
     for (const ir::ValueId id : layer.writes())
-      time += static_cast<double>(element_count(program[id].shape)) / rates.elements;
+      time += share * static_cast<double>(element_count(program[id].shape)) / rates.elements;
   }
   return time;
 }
@@ -36,10 +57,13 @@ double estimate_ms(const ir::Program& program, const runtime::Step& step, const 
   const Traffic traffic = traffic_of(program, step);
   const double memory_ms =
       static_cast<double>(traffic.read + effort.result_passes * traffic.written) / rates.bytes;
-  const double compute_ms = effort.compute_ms ? *effort.compute_ms : arithmetic_ms(program, step, rates);
+  const bool is_gpu = !step.is_fallback && !backend.is_host();
+  const double compute_ms =
+      effort.compute_ms ? *effort.compute_ms : arithmetic_ms(program, step, rates, is_gpu);
   // The longer of the two hides the other, but least well where they are equal.
   const double time = effort.launches * rates.launch_ms + std::hypot(compute_ms, memory_ms);
-  if (!step.is_fallback || backend.is_host()) return time;
+  if (is_gpu) return time + map_ms(program, step, rates);
+  if (backend.is_host()) return time;
   return time + kRoundTripMs + static_cast<double>(traffic.total()) / kLinkBytesPerMs;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "compiler/tune/fastest_cover.h"
 #include "compiler/tune/trial_bench.h"
 
 namespace octavo::compiler {
@@ -46,17 +47,13 @@ class Tuner {
       if (measured[position]) measure(position);
     }
 
-    std::vector<double> time_from(count + 1, 0);
-    for (size_t position = count; position-- > 0;) {
-      time_from[position] = time_from[position + 1];
-      if (!measured[position] || offered_[position].empty()) continue;
-      const auto total = [&](const Tactic& tactic) {
-        return timings_.at(key(position, tactic)) + time_from[position + tactic.layer_count];
-      };
-      const Tactic& best = *std::ranges::min_element(offered_[position], {}, total);
-      time_from[position] = total(best);
-      choices.record(program_, position, best.name);
+    for (size_t position = 0; position < count; ++position) {
+      if (!measured[position]) offered_[position].clear();
     }
+    const auto time_of = [&](size_t position, const Tactic& tactic) {
+      return timings_.at(key(position, tactic));
+    };
+    choose_fastest(program_, offered_, time_of, choices);
   }
 
  private:

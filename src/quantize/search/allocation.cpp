@@ -65,10 +65,15 @@ std::vector<size_t> Allocation::costly_sites(std::span<const size_t> products, d
   std::vector<size_t> sites;
   for (const size_t product : products) {
     const size_t site = placement_.products[product].site;
-    if (searched_.setting_of(site) == lean_.sites || std::ranges::count(sites, site) > 0) continue;
-    const double saved_ms = searched_ms - pricer_.ms(with_sites(searched_, {&site, 1}, lean_));
-    if (saved_ms > kNoticeableTime * pricer_.plain_ms()) sites.push_back(site);
+    if (searched_.setting_of(site) != lean_.sites && std::ranges::count(sites, site) == 0)
+      sites.push_back(site);
   }
+  const auto are_free = [&](std::span<const size_t> some) {
+    return searched_ms - pricer_.ms(with_sites(searched_, some, lean_)) <=
+           kNoticeableTime * pricer_.plain_ms();
+  };
+  if (sites.empty() || are_free(sites)) return {};
+  if (sites.size() > 1) std::erase_if(sites, [&](size_t site) { return are_free({&site, 1}); });
   return sites;
 }
 

@@ -28,7 +28,7 @@ Spending::Spending(Trials& trials, Pricer& pricer, const Budget& budget, double 
 
 bool Spending::is_due() const { return may_float_ || !is_lean(searched_.ms); }
 
-// It gives up as little of the searched setting as it has to.
+// It gives up as little of the searched setting as will leave half of the budget to share out.
 SiteSetting Spending::lean_setting(const SiteSetting& unmapped) const {
   const SiteSetting& won = searched_.recipe.sites;
   Recipe recipe = searched_.recipe;
@@ -36,7 +36,8 @@ SiteSetting Spending::lean_setting(const SiteSetting& unmapped) const {
   for (const SiteSetting& setting : {won, SiteSetting{won.method, won.smoothing, unmapped.centring},
                                      SiteSetting{unmapped.method, 0, won.centring}, unmapped}) {
     recipe.sites = setting;
-    if (is_lean(pricer_.ms(recipe))) return setting;
+    const double ms = pricer_.ms(recipe);
+    if (setting == won ? is_lean(ms) : ms <= (base_ms_ + most_ms_) / 2) return setting;
   }
   return {unmapped.method};
 }

@@ -5,8 +5,21 @@
 #include <utility>
 
 #include "base/progress.h"
+#include "quantize/recovery/smoothing.h"
 
 namespace octavo::quantization {
+namespace {
+
+// Whether one strength of smoothing gives the site other factors than another.
+bool has_strengths(const Placement& placement, size_t site) {
+  std::vector<const Product*> readers;
+  for (const Reader& reader : placement.sites[site].readers) {
+    if (reader.kind == Reader::Kind::Product) readers.push_back(&placement.products[reader.product]);
+  }
+  return strength_for(readers, 0.5f) != 1;
+}
+
+}  // namespace
 
 Refinement::Refinement(const Placement& placement, Trials& trials, const HarmMeter& meter, const Steps& steps)
     : placement_(placement),
@@ -41,8 +54,10 @@ double Refinement::try_setting(Subject& subject, const SiteSetting& setting) {
 void Refinement::try_smoothing(Subject& subject) {
   const SiteSetting start = pending_.recipe.setting_of(subject.site);
   const double start_loss = subject.score.loss();
-  const std::vector<float> strengths =
+  std::vector<float> strengths =
       start.smoothing == 0 ? std::vector{0.0f, 0.5f, 1.0f} : std::vector{0.0f, 0.25f, 0.5f, 0.75f, 1.0f};
+  if (!has_strengths(placement_, subject.site))
+    strengths = {0.0f, start.smoothing == 0 ? 0.5f : start.smoothing};
   const int64_t from = std::ranges::find(strengths, start.smoothing) - strengths.begin();
   for (const int64_t step : {-1, 1}) {
     double previous = start_loss;
@@ -78,6 +93,18 @@ void Refinement::refine(size_t site) {
     try_setting(subject, {{kind}, current().smoothing, current().centring});
 }
 
+// The few samples that a change was measured on may have lacked the peaks that its method clips.
+void Refinement::confirm_maps_alone() {
+  Recipe recipe = pending_.recipe;
+  for (const size_t site : changed_) {
+    SiteSetting setting = recipe.setting_of(site);
+    if (setting.method.kind != calibrate::RangeMethod::Kind::Max)
+      setting.method = trials_.best().recipe.setting_of(site).method;
+    recipe.set(site, setting);
+  }
+  trials_.attempt(recipe, Trials::Bar::Any, "the same, with no more clipping");
+}
+
 void Refinement::confirm() {
   if (changed_.empty()) return;
   const size_t first = changed_.front();
@@ -85,9 +112,11 @@ void Refinement::confirm() {
       fmt::format("{} for {}", pending_.recipe.setting_of(first).name(), placement_.sites[first].tensor);
   if (changed_.size() > 1) name = fmt::format("other settings for {} tensors", changed_.size());
   trials_.attempt(pending_.recipe, Trials::Bar::Any, name);
-  if (const Recipe& best = trials_.best().recipe; best == pending_.recipe) {
+  if (trials_.best().recipe == pending_.recipe) {
     loss_ -= gain_;
   } else {
+    confirm_maps_alone();
+    const Recipe& best = trials_.best().recipe;
     for (const size_t site : changed_)
       unconfirmed_[site] = {best.setting_of(site), pending_.recipe.setting_of(site)};
   }

@@ -29,6 +29,7 @@ class Refinement {
   void try_smoothing(Subject& subject);
   /// Returns the setting's loss, whether or not it is taken.
   double try_setting(Subject& subject, const SiteSetting& setting);
+  void confirm_maps_alone();
   void confirm();
 
   const Placement& placement_;
