@@ -14,6 +14,7 @@ EXPECTED = [
     "'(amx|arm|avx)[^']*' is not an instruction set of this build",
     # What does not apply to a back end.
     "this back end stores no FP16",
+    "this build is for other GPUs",
     # Large libraries that few tests need.
     "could not import '(ray|ultralytics)",
 ]

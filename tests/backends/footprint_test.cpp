@@ -54,8 +54,9 @@ void add_each_family(ProgramMaker& maker, int64_t scale) {
   maker.conv(input({1, 128, 7, 7}), square_conv(128, 3));
   maker.conv(input({1, 64, 192, 192}), square_conv(256, 3), silu);
   maker.conv(input({1, 320, 1, 8000}), square_conv(512, 1), stream);
-  const ValueId wide =
-      maker.conv(input({1, 64, 1, 8000}), square_conv(256, 1), {.combine = ir::Combine::Add});
+  const ValueId shortcut = maker.conv(input({1, 64, 1, 8000}), square_conv(256, 1), {.activation = {}});
+  const ValueId wide = maker.conv(input({1, 64, 1, 8000}), square_conv(256, 1),
+                                  {.combine = ir::Combine::Add, .operand = shortcut});
   maker.conv(wide, square_conv(64 * scale, 1));
   for (const int64_t keys : {197, 600}) {
     maker.attention({.heads = 2,

@@ -111,6 +111,21 @@ TEST_P(EachBackend, ProductsThatFollowEachOther) {
   }
 }
 
+TEST_P(EachBackend, ProductsWhoseOperandIsAProduct) {
+  for (const DType type : {DType::Int8, DType::UInt8, DType::Float32}) {
+    ProgramMaker maker(static_cast<uint64_t>(type));
+    const int64_t rows = maker.random.integer(40, 300), hidden = type == DType::Int8 ? 256 : 88;
+    const ValueId x = maker.input(DType::Int8, {1, 40, 1, rows}),
+                  skipped = maker.input(DType::UInt8, {1, type == DType::UInt8 ? 70 : 24, 1, rows}, 5);
+    const ValueId operand = maker.conv(skipped, square_conv(hidden, 1),
+                                       {.output = type, .activation = {}, .folded = type == DType::Int8});
+    const ValueId between =
+        maker.conv(x, square_conv(hidden, 1), {.combine = ir::Combine::Add, .operand = operand});
+    maker.conv(between, square_conv(50, 1));
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << name_of(type);
+  }
+}
+
 TEST_P(EachBackend, GatedPairsOfProducts) {
   using ir::ActivationKind;
   constexpr std::array kActivations{ActivationKind::Identity, ActivationKind::Silu, ActivationKind::Gelu};

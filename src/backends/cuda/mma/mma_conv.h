@@ -37,8 +37,7 @@ enum class Gather : int32_t {
   /// Taps, whose span is a multiple of 16 bytes.
   Window,
   /// One row of the window at a time. It has three taps and a stride of 1, and is padded to keep the width,
-  /// so
-  /// each of them reads the same run of pixels, a little further on. The span is a multiple of a stage.
+  /// so each of them reads the same run of pixels, a little further on. The span is a multiple of a stage.
   Line,
   /// Taps of four bytes.
   Image,

@@ -5,7 +5,8 @@
 //
 // A warp keeps its rows of the input in registers, and goes through the hidden channels 64 at a time. It
 // makes a fragment of them, finishes it to bytes, and multiplies those into the second's sums just as they
-// lie. Only the weights pass through shared memory, in a ring.
+// lie. Only the weights pass through shared memory, in a ring. A shortcut's fragment is made just before the
+// one that it is added to.
 
 #include "backends/cuda/mma/finish.cuh"
 #include "backends/cuda/mma/product_pair.h"
@@ -42,7 +43,9 @@ class ProductPair {
   static constexpr int kFragments = kForm.fragments, kRows = kForm.strip_rows();
   static constexpr int kStages = kForm.stages, kStageBytes = kForm.stage_bytes();
   static constexpr bool kKeepsWeights = kForm.keeps_weights;
+  static constexpr bool kHasShortcut = kForm.shortcut_inputs > 0;
   using First = FormedEpilogue<kForm.first, 16>;
+  using Sums = int[kFragments][kFragmentSums];
 
   // A thread's 16 of 64 channels, in each of its rows.
   struct Bytes {
@@ -59,12 +62,19 @@ class ProductPair {
 
   OCTAVO_DEVICE void take(int strip) {
     top_ = top_of(strip);
-    Bytes inputs[kForm.inputs];
+    Bytes inputs[kForm.shortcut_inputs + kForm.inputs];
 #pragma unroll
-    for (int i = 0; i < kForm.inputs; ++i) inputs[i] = load_input(i * kFragmentColumns);
-    Operands operands = fetch_operands(0);
+    for (int i = 0; i < kForm.shortcut_inputs + kForm.inputs; ++i) {
+      inputs[i] = i < kForm.shortcut_inputs
+                      ? load_input(args_.shortcut_input, args_.shortcut_inputs, i)
+                      : load_input(args_.input, args_.inputs, i - kForm.shortcut_inputs);
+    }
+    Operands operands;
     const int rows = min(kRows, args_.rows - top_);
-    prefetch_operand<kForm.first, 32>(args_.first, top_, rows, 0, args_.hidden);
+    if constexpr (!kHasShortcut) {
+      operands = fetch_operands(0);
+      prefetch_operand<kForm.first, 32>(args_.first, top_, rows, 0, args_.hidden);
+    }
     prefetch_operand<kForm.second, 32>(args_.second, top_, rows, 0, args_.outputs);
 
     int results[kForm.outputs][kFragments][kFragmentSums]{};
@@ -76,16 +86,18 @@ class ProductPair {
         load_weights(step + kStages - 1, stage == 0 ? kStages - 1 : stage - 1);
       }
       const uint32_t weights = shared_address(shared_) + stage * kStageBytes;
-      int sums[kFragments][kFragmentSums]{};
+      constexpr int kInputs = kForm.shortcut_inputs + kForm.inputs;
+      if constexpr (kHasShortcut) operands = compute_shortcut(step * kFragmentColumns, inputs, weights);
+      Sums sums{};
 #pragma unroll
-      for (int i = 0; i < kForm.inputs; ++i)
+      for (int i = kForm.shortcut_inputs; i < kInputs; ++i)
         multiply<kForm.is_input_signed != 0>(sums, inputs[i], weights + i * PairForm::kBlockBytes);
       const Bytes hidden = finish_hidden(step * kFragmentColumns, sums, operands);
-      operands = fetch_operands((step + 1) * kFragmentColumns);
+      if constexpr (!kHasShortcut) operands = fetch_operands((step + 1) * kFragmentColumns);
 #pragma unroll
       for (int i = 0; i < kForm.outputs; ++i)
         multiply<kForm.is_hidden_signed != 0>(results[i], hidden,
-                                              weights + (kForm.inputs + i) * PairForm::kBlockBytes);
+                                              weights + (kInputs + i) * PairForm::kBlockBytes);
       stage = stage + 1 == kStages ? 0 : stage + 1;
     }
 #pragma unroll
@@ -118,13 +130,13 @@ class ProductPair {
     commit_copies();
   }
 
-  OCTAVO_DEVICE Bytes load_input(int column) const {
+  OCTAVO_DEVICE Bytes load_input(const ByteInput& input, int channels, int fragment) const {
+    const int channel = first_channel(fragment * kFragmentColumns);
     Bytes bytes;
 #pragma unroll
     for (int i = 0; i < 2 * kFragments; ++i)
-      bytes.rows[i] =
-          load_if(row_of(i) != kNoRow && first_channel(column) < args_.inputs,
-                  args_.input.data + int64_t{row_of(i)} * args_.input.pitch + first_channel(column));
+      bytes.rows[i] = load_if(row_of(i) != kNoRow && channel < channels,
+                              input.data + int64_t{row_of(i)} * input.pitch + channel);
     return bytes;
   }
 
@@ -136,8 +148,7 @@ class ProductPair {
   }
 
   template <bool kSigned>
-  static OCTAVO_DEVICE void multiply(int (&sums)[kFragments][kFragmentSums], const Bytes& bytes,
-                                     uint32_t block) {
+  static OCTAVO_DEVICE void multiply(Sums& sums, const Bytes& bytes, uint32_t block) {
 #pragma unroll
     for (int product = 0; product < 2; ++product) {
       uint4 activations[kFragments];
@@ -150,18 +161,38 @@ class ProductPair {
     }
   }
 
-  // Channels past the last are finished to anything, and meet weights of zero.
-  OCTAVO_DEVICE Bytes finish_hidden(int column, const int (&sums)[kFragments][kFragmentSums],
-                                    const Operands& operands) const {
-    const First epilogue = first_epilogue(column);
-    float values[2 * kFragments][16];
-    Bytes bytes;
+  template <class Epilogue>
+  static OCTAVO_DEVICE void scale(const Epilogue& epilogue, const Sums& sums,
+                                  float (&values)[2 * kFragments][16]) {
 #pragma unroll
     for (int r = 0; r < 2 * kFragments; ++r) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) values[r][i] = static_cast<float>(sums[r / 2][sum_index(r % 2, i)]);
       epilogue.scale(values[r]);
     }
+  }
+
+  OCTAVO_DEVICE Operands compute_shortcut(int column, const Bytes* inputs, uint32_t weights) const {
+    Sums sums{};
+#pragma unroll
+    for (int i = 0; i < kForm.shortcut_inputs; ++i)
+      multiply<kForm.is_shortcut_signed != 0>(sums, inputs[i], weights + i * PairForm::kBlockBytes);
+    const FormedEpilogue<kForm.shortcut, 16> epilogue(args_.shortcut, first_channel(column), args_.hidden);
+    float values[2 * kFragments][16];
+    scale(epilogue, sums, values);
+    Operands operands;
+#pragma unroll
+    for (int r = 0; r < 2 * kFragments; ++r)
+      operands.rows[r] = epilogue.finish_in_registers(kNoRow, values[r], {});
+    return operands;
+  }
+
+  // Channels past the last are finished to anything, and meet weights of zero.
+  OCTAVO_DEVICE Bytes finish_hidden(int column, const Sums& sums, const Operands& operands) const {
+    const First epilogue = first_epilogue(column);
+    float values[2 * kFragments][16];
+    scale(epilogue, sums, values);
+    Bytes bytes;
 #pragma unroll
     for (int r = 0; r < 2 * kFragments; ++r) {
       const auto own =
