@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/reference/backend.h"
+#include "octavo/error.h"
 #include "runtime/weight_cache.h"
 #include "support/checks.h"
 #include "tensor/convert.h"
@@ -42,7 +43,7 @@ struct GuardedBuffer {
 
 // Runs one tactic on `given`, and adds to `results` what later layers need of it.
 AssertionResult run_tactic(const Backend& backend, const Program& program, size_t position,
-                           const Tactic& tactic, const Contents& given, Contents& results) {
+                           const Tactic& tactic, const Contents& given, Contents& results) try {
   std::map<ValueId, GuardedBuffer> buffers;
   std::set<ValueId> written;
   for (const Layer& layer : std::span(program.layers).subspan(position, tactic.layer_count)) {
@@ -82,6 +83,8 @@ AssertionResult run_tactic(const Backend& backend, const Program& program, size_
     results[id] = to_plain(value, buffer.host.data() + kGuardBytes);
   }
   return AssertionSuccess();
+} catch (const Error& error) {
+  return AssertionFailure() << error.what();
 }
 
 AssertionResult agrees(const Tensor& actual, const Tensor& expected, bool exact, double tolerance) {

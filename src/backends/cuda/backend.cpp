@@ -42,6 +42,8 @@ class ScopedKernel final : public runtime::Kernel {
 class CudaBackend final : public runtime::Backend, public runtime::RatedDevice, public PictureKernels {
  public:
   explicit CudaBackend(Device device) : PictureKernels(device), device_(std::move(device)) {}
+  // After an error the program may be about to exit, which would destroy NVRTC under its running threads.
+  ~CudaBackend() override { await_compilations(); }
 
   std::string kind() const override { return "cuda"; }
   std::string description() const override {

@@ -1,5 +1,6 @@
 #include "backends/cuda/jit/code_cache.h"
 
+#include <atomic>
 #include <filesystem>
 #include <semaphore>
 
@@ -35,6 +36,9 @@ void write_code(const std::string& path, uint64_t key, const std::string& code) 
   log_verbose("a generated kernel is not cached: {}", error.what());
 }
 
+// Not part of the cache, since a back end that is a static object may outlive that.
+std::atomic<int> unfinished_compilations;
+
 std::string compile_in_turn(const std::string& text, CodeTarget target) {
   static std::counting_semaphore<> turns(thread_count());
   turns.acquire();
@@ -58,6 +62,10 @@ std::shared_future<std::string> ready(std::string code) {
 
 }  // namespace
 
+void await_compilations() {
+  while (const int count = unfinished_compilations) unfinished_compilations.wait(count);
+}
+
 std::string CodeCache::path_of(uint64_t key) const {
   return folder_.empty() ? "" : fmt::format("{}/kernels-1/{:016x}", folder_, key);
 }
@@ -71,11 +79,17 @@ std::optional<CodeCache::Entry> CodeCache::find_or_compile(const std::string& te
   const std::string path = path_of(key);
   if (auto stored = read_code(path, key)) return Entry{key, entries_[key] = ready(std::move(*stored))};
   if (!can_compile_for(target.instructions) || !can_compile_for(target.hardware)) return std::nullopt;
-  return Entry{key, entries_[key] = std::async(std::launch::async, [=] {
-                      std::string code = compile_in_turn(text, target);
-                      if (!path.empty()) write_code(path, key, code);
-                      return code;
-                    })};
+  ++unfinished_compilations;
+  std::shared_ptr<void> unfinished(nullptr, [](void*) {
+    if (--unfinished_compilations == 0) unfinished_compilations.notify_all();
+  });
+  return Entry{
+      key, entries_[key] = std::async(std::launch::async, [=, unfinished = std::move(unfinished)]() mutable {
+             const auto until_return = std::move(unfinished);
+             std::string code = compile_in_turn(text, target);
+             if (!path.empty()) write_code(path, key, code);
+             return code;
+           })};
 }
 
 void CodeCache::offer(uint64_t key, Bytes code) {

@@ -34,4 +34,7 @@ class CodeCache {
   std::map<uint64_t, std::shared_future<std::string>> entries_;
 };
 
+/// Returns when NVRTC is running on no thread.
+void await_compilations();
+
 }  // namespace octavo::cuda
