@@ -152,6 +152,8 @@ EpilogueForm form_in_runs(const ir::Program& program, const ir::Epilogue& epilog
     using enum EpilogueForm::Scaling;
     const ir::Epilogue::Output& output = epilogue.outputs[i];
     const ir::Value& value = program[output.value];
+    // CUDA 13.0 would fold the ReLU into an unsigned conversion too, which an H100 finds illegal.
+    if (value.type == DType::UInt8) form.is_relu = false;
     form.outputs[i] = {form_of(value, run),
                        !output.channel_scale.empty() ? ByChannel
                        : output.scale != 1           ? Uniform
