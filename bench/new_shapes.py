@@ -2,8 +2,9 @@
 """Shows what new shapes cost the rest of a process: taskset -c 0,1 new_shapes.py ENGINE
 
 One thread calls the engine at its tuned shape. Another calls it with random shapes from its range, which in turns
-are new and are known already. Then the memory is watched over many different shapes. Each call has one thread.
-With --one-shape, a few shapes are first compared, in time and results, with engines that are built for them alone.
+are new and are known already. Then the memory is watched over many different shapes.
+With --first, shapes are first timed at their first call and at their second. With --one-shape, a few are compared,
+in time and results, with engines that are built for them alone.
 All inputs must vary together, as a text model's do. It uses the Python package that `make everything` builds.
 """
 
@@ -29,6 +30,17 @@ Run = Callable[[Shape], object]
 
 # Few enough that the engine still has their plans when they come again.
 SHAPES_A_TURN = 8
+
+
+def noise(engine: Any, shape: Shape) -> list[Any]:
+    """A 0 or a 1 is valid as a token, a token type, a mask and a pixel."""
+    rng = np.random.default_rng(0)
+    return [rng.integers(0, 2, shape, np.uint8).astype(port.dtype) for port in engine.inputs]
+
+
+def flat_results(engine: Any, inputs: list[Any]) -> Any:
+    results = engine(*inputs)
+    return np.concatenate([result.ravel() for result in (results if isinstance(results, tuple) else [results])])
 
 
 def latencies_beside(run: Run, own: Shape, others: Iterable[Shape], neighbour: ThreadPoolExecutor) -> list[float]:
@@ -65,16 +77,28 @@ def median_ms(calls: list[Callable[[], object]], seconds: float = 0.5) -> list[f
     return [float(np.median(found)) for found in times]
 
 
+def compare_first_calls(engine: Any, own: Shape, shapes: list[Shape]) -> None:
+    engine(*noise(engine, own))
+    times = np.zeros((len(shapes), 2))
+    for shape, row in zip(shapes, times, strict=True):
+        inputs = noise(engine, shape)
+        for turn in range(2):
+            start = time.perf_counter()
+            engine(*inputs)
+            row[turn] = 1000 * (time.perf_counter() - start)
+    first, repeated = times.mean(0)
+    print(f"{len(shapes)} first calls: {first:.3f} ms against {repeated:.3f} repeated, {first / repeated:.2f} times")
+
+
 def compare_with_one_shape(octavo: Any, engine: Any, source: Path, shape: Shape) -> None:
-    rng = np.random.default_rng(0)
-    # A 0 or a 1 is valid as a token, a token type and a mask.
-    inputs = [rng.integers(0, 2, shape).astype(port.dtype) for port in engine.inputs]
+    inputs = noise(engine, shape)
     with tempfile.TemporaryDirectory() as folder:
         shapes = {port.name: shape for port in engine.inputs}
         single = octavo.build(source, Path(folder) / "one.octavo", max_shapes=shapes, device=engine.device)
-    found, expected = (np.asarray(model(*inputs)) for model in (engine, single))
+    found, expected = (flat_results(model, inputs) for model in (engine, single))
     ranged_ms, single_ms = median_ms([partial(engine, *inputs), partial(single, *inputs)])
-    print(f"{shape}: {ranged_ms:.3f} ms against {single_ms:.3f}, largest difference {np.abs(found - expected).max():g}")
+    difference = f"largest difference {np.abs(found - expected).max():g} of {np.abs(expected).max():g}"
+    print(f"{shape}: {ranged_ms:.3f} ms against {single_ms:.3f}, {ranged_ms / single_ms:.2f} times; {difference}")
 
 
 def watch_memory(run: Run, shapes: list[Shape]) -> None:
@@ -91,22 +115,29 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--neighbours", type=int, default=200, help="new shapes for the second thread")
     parser.add_argument("--shapes", type=int, default=10_000, help="at most so many for the memory")
-    parser.add_argument("--one-shape", type=int, default=0, help="shapes to compare; the model must have one output")
+    parser.add_argument("--one-shape", type=int, default=0, help="shapes to compare with their own engines")
+    parser.add_argument("--first", type=int, default=0, help="shapes whose first calls are timed")
+    parser.add_argument("--step", type=int, default=1, help="between sizes, on every axis but the batch")
+    parser.add_argument("--threads", type=int, default=1, help="of each call")
     args = parser.parse_args()
     sys.path.insert(0, str(args.build / "python"))
     octavo = importlib.import_module("octavo")
-    octavo.set_threads(1)
+    octavo.set_threads(args.threads)
+    start = time.perf_counter()
     engine = octavo.Engine(args.engine, device=args.device)
+    print(f"{processor_name()}, on {engine.device}: loaded in {time.perf_counter() - start:.2f} s")
     if not engine.shape_range:
         parser.error(f"{args.engine} has no range of shapes; give an engine that `octavo build` made")
     low, own, high = (shapes[engine.inputs[0].name] for shapes in engine.shape_range)
-    shapes = list(itertools.product(*(range(first, last + 1) for first, last in zip(low, high, strict=True))))
+    sizes = (range(low[axis], high[axis] + 1, args.step if axis else 1) for axis in range(len(low)))
+    shapes = [shape for shape in itertools.product(*sizes) if shape not in (low, own, high)]
     random.Random(0).shuffle(shapes)
 
     def run(shape: Shape) -> object:
         return engine(*(np.ones(shape, port.dtype) for port in engine.inputs))
 
-    print(f"{processor_name()}, on {engine.device}")
+    if args.first:
+        compare_first_calls(engine, own, shapes[: args.first])
     for shape in shapes[: args.one_shape]:
         compare_with_one_shape(octavo, engine, args.engine, shape)
     if args.neighbours:

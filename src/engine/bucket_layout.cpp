@@ -34,6 +34,13 @@ size_t widest_symbol(const SymbolBox& box) {
   return widest;
 }
 
+std::optional<size_t> symbol_across_cells(const SymbolBox& box, int64_t cell) {
+  for (size_t i = 0; cell != 0 && i < box.low.size(); ++i) {
+    if ((box.low[i] - 1) / cell != (box.high[i] - 1) / cell) return i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 compiler::padding::SymbolicInputs symbols_of(std::span<const Port> inputs, const ShapeRange& range) {
@@ -63,7 +70,7 @@ bool SymbolBox::contains(std::span<const int64_t> values) const {
 }
 
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
-                                      size_t most_boxes) {
+                                      size_t most_boxes, int64_t cell) {
   const double first = product_as_double(range.low), last = product_as_double(range.high);
   const auto time = [&](const Shape& values) {
     return least_ms +
@@ -73,12 +80,14 @@ std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, d
   std::multimap<double, SymbolBox> waiting{{first, range}};
   while (!waiting.empty() && boxes.size() < most_boxes) {
     SymbolBox lower = std::move(waiting.extract(waiting.begin()).mapped());
-    if (lower.low == lower.high || time(lower.high) <= (1 + kMostPaddingShare) * time(lower.low)) {
+    const std::optional<size_t> crossing = symbol_across_cells(lower, cell);
+    if (!crossing &&
+        (lower.low == lower.high || time(lower.high) <= (1 + kMostPaddingShare) * time(lower.low))) {
       boxes.push_back(std::move(lower));
       continue;
     }
     SymbolBox upper = lower;
-    const size_t cut = widest_symbol(lower);
+    const size_t cut = crossing.value_or(widest_symbol(lower));
     lower.high[cut] = roundest_below(lower.low[cut], lower.high[cut]);
     upper.low[cut] = lower.high[cut] + 1;
     for (const SymbolBox* half : {&lower, &upper}) waiting.emplace(product_as_double(half->low), *half);

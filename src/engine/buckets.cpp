@@ -46,7 +46,12 @@ std::optional<Buckets::Call> Buckets::find(const NamedShapes& shapes) const {
 
 NamedShapes Buckets::output_shapes(const Call& call) const {
   NamedShapes shapes;
-  for (size_t i = 0; i < outputs_.size(); ++i) shapes[output_names_[i]] = shape_at(outputs_[i], call.values);
+  const ir::Program& program = call.plan->program;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const bool is_padded = !std::ranges::all_of(outputs_[i], &compiler::padding::Size::is_number);
+    shapes[output_names_[i]] =
+        is_padded ? shape_at(outputs_[i], call.values) : program[program.outputs[i]].shape;
+  }
   return shapes;
 }
 

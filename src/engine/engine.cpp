@@ -119,8 +119,9 @@ std::vector<PlanCache::PlanPointer> Engine::keep_plans(std::span<const NamedShap
 Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   const ShapeRange& range = options_.range.value();
   const SymbolBox whole{inputs.least(), inputs.most()};
-  const compiler::padding::PaddedModel model = compiler::padding::pad_model(graph_, inputs);
-  compiler::ModelCompiler padded_compiler(model.graph, model.kept, stored_halves(), true);
+  const compiler::padding::PaddedModel model = compiler::padding::pad_model_in_cells(graph_, inputs);
+  compiler::ModelCompiler padded_compiler(model.graph, model.kept, stored_halves(), true,
+                                          compiler::padding_budget_of(device_->backend()));
   const auto plan_for = [&](const Shape& values) {
     const Scoped<ops::WeightMemo*> memo(&memo_);
     compiler::Compiled compiled = compile(padded_compiler, model.shapes_at(inputs, values));
@@ -134,10 +135,11 @@ Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   const auto largest = plan_for(whole.high);
   const double allowed_ms =
       (1 + kMostMaskingShare) * most_ms + kMostMaskingKernels * device_->backend().rates().launch_ms;
-  if (estimated_ms_of(*largest) > allowed_ms) fail_input("masks would slow it down");
+  if (estimated_ms_of(*largest) > allowed_ms)
+    fail_input("masks would take it from {:.3f} to {:.3f} ms", most_ms, estimated_ms_of(*largest));
 
   std::vector<SymbolBox> boxes =
-      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostRangePlans);
+      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostRangePlans, inputs.cell);
   std::vector<Buckets::PlanPointer> plans(boxes.size());
   parallel_for(
       std::ssize(boxes),

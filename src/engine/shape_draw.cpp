@@ -13,6 +13,15 @@ int64_t ShapeDraw::divisor_of(const std::string& input, size_t axis) const {
 }
 
 NamedShapes ShapeDraw::next() {
+  constexpr size_t kMostTries = 2000, kMostRemembered = 10'000;
+  for (size_t i = 0; i < kMostTries && drawn_.size() < kMostRemembered; ++i) {
+    if (const auto [shapes, is_new] = drawn_.insert(any()); is_new) return *shapes;
+  }
+  drawn_ = {any()};
+  return *drawn_.begin();
+}
+
+NamedShapes ShapeDraw::any() {
   std::map<std::array<int64_t, 3>, int64_t> by_position;
   std::map<std::tuple<std::string, int64_t, int64_t>, int64_t> by_name;
   NamedShapes shapes = range_.min;

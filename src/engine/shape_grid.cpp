@@ -18,7 +18,7 @@ bool takes_sizes(Graph graph, const SymbolicInputs& inputs, const Shape& values)
 }
 
 int64_t step_of_symbol(const Graph& graph, const SymbolicInputs& inputs, size_t symbol) {
-  const auto [least, most] = inputs.symbols[symbol];
+  const int64_t least = inputs.symbols[symbol].least, most = inputs.symbols[symbol].most;
   Shape values = inputs.least();
   int64_t step = 1;
   for (; step < most - least && (most - least) % (2 * step) == 0; step *= 2) {

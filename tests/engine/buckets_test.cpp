@@ -114,6 +114,21 @@ void expect_close_results(const NamedTensors& found, const NamedTensors& expecte
     EXPECT_TRUE(close(cast(found.at(name), DType::Float32), cast(tensor, DType::Float32))) << name;
 }
 
+NamedTensors run_in_bucket(const Buckets& buckets, runtime::Executor& executor, const Graph& graph,
+                           const NamedTensors& inputs) {
+  NamedShapes shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  const Buckets::Call call = buckets.find(shapes).value();
+  NamedTensors outputs;
+  for (const Port& port : graph.outputs)
+    outputs[port.name] = Tensor(port.type, buckets.output_shapes(call).at(port.name));
+  executor.select(call.plan);
+  buckets.upload(call, inputs, Buckets::Sizes::FromHost, executor);
+  executor.enqueue();
+  buckets.download(outputs, executor);
+  return outputs;
+}
+
 void expect_padding_changes_nothing(const Graph& graph) {
   const auto device = open_device({"reference"});
   const Buckets buckets = coarse_buckets(graph, *device);
@@ -122,15 +137,7 @@ void expect_padding_changes_nothing(const Graph& graph) {
   for (const auto& [batch, length] : {std::pair{5, 24}, {1, 1}, {3, 7}, {2, 10}, {4, 9}, {5, 17}, {1, 23}}) {
     SCOPED_TRACE(format_shape(Shape{batch, length}));
     const NamedTensors inputs = text_of(batch, length);
-    const Buckets::Call call = buckets.find(text_shapes(batch, length)).value();
-    NamedTensors outputs;
-    for (const Port& port : graph.outputs)
-      outputs[port.name] = Tensor(port.type, buckets.output_shapes(call).at(port.name));
-    executor.select(call.plan);
-    buckets.upload(call, inputs, Buckets::Sizes::FromHost, executor);
-    executor.enqueue();
-    buckets.download(outputs, executor);
-    expect_close_results(outputs, exact.run(inputs));
+    expect_close_results(run_in_bucket(buckets, executor, graph, inputs), exact.run(inputs));
   }
 }
 
@@ -141,7 +148,100 @@ void expect_refusal(std::string_view reason, const std::function<std::string(Tex
   EXPECT_TRUE(refuses([&] { coarse_buckets(graph, *open_device({"reference"})); }, {reason}));
 }
 
+// A quantized backbone with a stride of 16, behind which any operator may come.
+class Backbone {
+ public:
+  explicit Backbone(const Attributes& pool) {
+    features = g.op("MaxPool", {convolve(picture, 3, 7, 2)}, pool);
+    features = g.op("Add", {convolve(features, 8, 3, 2), convolve(features, 8, 1, 2)});
+    const auto weights = g.constant(random_tensor(random_, {8, 8, 3, 3}));
+    early = g.op("Conv", {features, weights}, {{"pads", Shape(4, 2)}, {"dilations", Shape{2, 2}}});
+    features = convolve(convolve(early, 8, 3, 2), 8, 3, 1);
+  }
+
+  static Attributes pool_of(int64_t kernel, int64_t pad) {
+    return {{"kernel_shape", Shape{kernel, kernel}}, {"strides", Shape{2, 2}}, {"pads", Shape(4, pad)}};
+  }
+
+  // With a mask of ones that is shrunk from the picture's size, as DETR has.
+  Graph finish() {
+    const auto size = g.op("Shape", {picture});
+    const auto ones = g.op("ConstantOfShape", {size}, {{"value", make_vector<float>({1})}});
+    const auto mask = g.op("Resize", {ones, "", "", g.op("Shape", {features})});
+    const auto rows = g.op("CumSum", {mask, g.constant(make_scalar<int64_t>(2))});
+    return g.finish({features, g.op("Softmax", {g.op("Flatten", {g.op("Add", {features, rows})})})});
+  }
+
+  GraphBuilder g{17};
+  std::string picture = g.input("x", {1, 3, kDynamic, kDynamic}), early, features;
+
+ private:
+  std::string convolve(const std::string& x, int64_t channels, int64_t kernel, int64_t stride) {
+    const auto weights = g.constant(random_tensor(random_, {8, channels, kernel, kernel}, DType::Int8));
+    const float scale = 0.02f / static_cast<float>(kernel * channels);
+    return g.op("Conv",
+                {g.quantize_dequantize(x, 0.02f), g.op("DequantizeLinear", {weights, g.scalar(scale)}),
+                 g.constant(random_tensor(random_, {8}))},
+                {{"pads", Shape(4, kernel / 2)}, {"strides", Shape{stride, stride}}});
+  }
+
+  Random random_{1};
+};
+
+NamedShapes picture_shapes(int64_t height, int64_t width) { return {{"x", {1, 3, height, width}}}; }
+
+compiler::padding::SymbolicInputs picture_symbols(const Graph& graph) {
+  return symbols_of(graph.inputs,
+                    {picture_shapes(10, 150), picture_shapes(16, 160), picture_shapes(150, 170)});
+}
+
 }  // namespace
+
+TEST(Padding, StaysOutOfWindowsUntilTheCellsFixTheSizes) {
+  const Graph graph = Backbone(Backbone::pool_of(3, 1)).finish();
+  auto inputs = picture_symbols(graph);
+  const auto model = compiler::padding::pad_model_in_cells(compiler::prepare(graph), inputs);
+  ASSERT_EQ(inputs.cell, 16);
+  const auto boxes = cut_into_boxes({inputs.least(), inputs.most()}, 1, 1, 128, inputs.cell);
+  ASSERT_EQ(boxes.size(), 10 * 2);
+
+  for (const char* name : {"reference", "cpu"}) {
+    const auto device = open_device({name});
+    compiler::ModelCompiler padded(model.graph, model.kept);
+    std::vector<Buckets::PlanPointer> plans;
+    plans.reserve(boxes.size());
+    for (const SymbolBox& box : boxes) {
+      plans.push_back(compiler::make_plan(padded.compile(model.shapes_at(inputs, box.high)), device->primary,
+                                          device->fallback, {}));
+    }
+    const Buckets buckets(graph, inputs, model, boxes, plans, device->backend());
+    runtime::Executor executor(device->primary.backend);
+    Context exact(std::make_shared<Engine>(graph, device));
+    Random random(0);
+    for (int64_t i = 0; i <= 20; ++i) {
+      const NamedShapes shapes = picture_shapes(i < 20 ? 10 + 3 * i : 149, 170 - i);
+      SCOPED_TRACE(format_named_shapes(shapes));
+      const NamedTensors given{{"x", random_tensor(random, shapes.at("x"))}};
+      expect_close_results(run_in_bucket(buckets, executor, graph, given), exact.run(given));
+    }
+  }
+}
+
+TEST(Padding, IsRefusedWhereWindowsOrCellsCouldShowIt) {
+  const auto is_refused = [](const Graph& graph, std::string_view reason) {
+    auto inputs = picture_symbols(graph);
+    return refuses([&] { compiler::padding::pad_model_in_cells(compiler::prepare(graph), inputs); },
+                   {reason});
+  };
+  EXPECT_TRUE(is_refused(Backbone(Backbone::pool_of(2, 0)).finish(), "padded by their own reach"));
+  Backbone strided(Backbone::pool_of(3, 1)), mixed = strided, resized = strided;
+  EXPECT_TRUE(is_refused(strided.g.finish({strided.early}), "merged or strided"));
+  const auto peak = mixed.g.op("ReduceMax", {mixed.features});
+  EXPECT_TRUE(is_refused(mixed.g.finish({mixed.g.op("Add", {mixed.picture, peak})}), "what the cells fix"));
+  const auto shrunk =
+      resized.g.op("Resize", {resized.early, "", "", resized.g.op("Shape", {resized.features})});
+  EXPECT_TRUE(is_refused(resized.g.finish({shrunk}), "along a padded axis"));
+}
 
 TEST(Padding, LeavesTokensAsTheyAreUnderAnyMask) {
   for (const KeyMask form : {KeyMask::None, KeyMask::Added, KeyMask::Filled, KeyMask::GatheredFlat}) {
@@ -244,7 +344,7 @@ TEST(FewShapes, AreAllPlannedInStepsOfTheModelsStride) {
       std::ranges::count(model->range_plans(), &context.executor().plan(), &PlanCache::PlanPointer::get), 1);
 
   EXPECT_TRUE(open(5, 0)->range_plans().empty());
-  // There are too many shapes, and a pool cannot be padded.
+  // There are too many shapes, and this pool cannot be padded.
   EXPECT_TRUE(open(8, INFINITY)->range_plans().empty());
 }
 

@@ -125,18 +125,20 @@ TEST_F(RangedEngine, ACappedContextRefusesOnlyTheShapesThatNeedMore) {
 TEST(ShapeDraw, KeepsInputsAlikeAndCoarsensToTheRangesOwnStep) {
   const auto both = [](int64_t length) { return NamedShapes{{"ids", {2, length}}, {"mask", {2, length}}}; };
   ShapeDraw draw({{"ids"}, {"mask"}}, {both(8), both(40), both(64)}, 0);
-  const auto lengths = [&] {
+  const auto lengths = [&](int draws) {
     std::set<int64_t> drawn;
-    for (int i = 0; i < 1000; ++i) {
+    for (int i = 0; i < draws; ++i) {
       const NamedShapes shapes = draw.next();
       EXPECT_EQ(shapes, both(*drawn.insert(shapes.at("ids")[1]).first));
     }
     return drawn;
   };
-  EXPECT_EQ(lengths().size(), 57);
+  // None comes twice before each has come once.
+  EXPECT_EQ(lengths(57).size(), 57);
+  EXPECT_EQ(lengths(57).size(), 57);
   while (draw.coarsen()) {
   }
-  EXPECT_EQ(lengths(), (std::set<int64_t>{8, 16, 24, 32, 40, 48, 56, 64}));
+  EXPECT_EQ(lengths(8), (std::set<int64_t>{8, 16, 24, 32, 40, 48, 56, 64}));
 }
 
 }  // namespace octavo::test

@@ -11,6 +11,9 @@ namespace octavo::compiler::padding {
 /// A size of the inputs that varies, such as the batch or the length. It is at least 1.
 struct Symbol {
   int64_t least = 1, most = 1;
+  /// After strided windows, it is the inputs' symbol `source`, divided by `stride` and rounded up.
+  size_t source = 0;
+  int64_t stride = 1;
 };
 
 /// A number times a product of symbols.
@@ -39,6 +42,9 @@ struct SymbolicInputs {
   std::vector<Symbol> symbols;
   /// In the order of the ports.
   std::vector<SymbolicShape> shapes;
+  /// Unless it is 0, a plan serves only sizes that round up to the same multiple of it. What has been strided
+  /// down that far then has no padding, and any operator may follow.
+  int64_t cell = 0;
 
   Shape least() const;
   Shape most() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
@@ -41,10 +42,24 @@ std::vector<Size> Site::sizes(size_t position) const {
   return numbers;
 }
 
-void Site::mask(size_t position, size_t axis, float fill) const {
+void Site::mask(size_t position, size_t axis, std::optional<float> fill) const {
   const Size size = product_of(input(position).axes[axis]);
   if (!size.is_symbol()) fail_input("it needs a mask along axes that have been merged");
   proof.masks[&node].push_back({position, axis, size.symbols[0], fill});
+}
+
+Size Site::strided(size_t symbol, int64_t stride) const {
+  const Symbol from = symbols[symbol];
+  const Symbol wanted{ceil_div(from.least, stride), ceil_div(from.most, stride),
+                      from.stride == 1 ? symbol : from.source, (Size{from.stride} * Size{stride}).factor};
+  if (cell != 0 && wanted.stride % cell == 0) return {wanted.most};
+  if (stride == 1) return {1, {symbol}};
+  const auto is_wanted = [&](const Symbol& known) {
+    return known.source == wanted.source && known.stride == wanted.stride;
+  };
+  const auto position = static_cast<size_t>(std::ranges::find_if(symbols, is_wanted) - symbols.begin());
+  if (position == symbols.size()) proof.symbols.push_back(wanted);
+  return {1, {position}};
 }
 
 Fact fixed_fact(const Shape& shape) {

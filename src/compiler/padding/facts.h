@@ -26,6 +26,11 @@ struct Fact {
   bool reads_inputs = false;
   /// Whether its padding holds only copies of its other elements.
   bool pads_with_copies = false;
+  /// Whether all its elements are the same.
+  bool is_uniform = false;
+  /// Whether its shape or its elements may differ from cell to cell. They are known only for the last cell,
+  /// so it must not meet any padding.
+  bool follows_cells = false;
 
   bool has_padding() const;
   /// Whether padding leaves the other elements as they are. It changes sizes, and offsets whose strides vary.
@@ -39,7 +44,12 @@ class Site {
  public:
   Site(const Node& proved, const GraphIndex& graph_index, const SymbolicInputs& symbolic,
        const NameMap<Fact>& facts, Proof& result)
-      : node(proved), index(graph_index), symbols(symbolic.symbols), proof(result), facts_(facts) {}
+      : node(proved),
+        index(graph_index),
+        symbols(result.symbols),
+        cell(symbolic.cell),
+        proof(result),
+        facts_(facts) {}
 
   const Fact& fact(const std::string& tensor) const { return facts_.at(tensor); }
   const Fact& input(size_t position) const { return fact(node.inputs[position]); }
@@ -53,11 +63,14 @@ class Site {
   const ops::TensorType& result(size_t position = 0) const { return proof.types.at(node.outputs[position]); }
 
   /// Asks for the padding along an axis of an input to be replaced.
-  void mask(size_t position, size_t axis, float fill) const;
+  void mask(size_t position, size_t axis, std::optional<float> fill) const;
+  /// A symbol divided by a stride and rounded up, which is a number if the cells fix it.
+  Size strided(size_t symbol, int64_t stride) const;
 
   const Node& node;
   const GraphIndex& index;
   const std::vector<Symbol>& symbols;
+  const int64_t cell;
   Proof& proof;
 
  private:
@@ -71,6 +84,8 @@ using Rule = std::vector<Fact>(const Site& site);
 Rule* find_size_rule(const Node& node);
 /// For a node that reads a padded tensor, or takes its shape from sizes. Null likewise.
 Rule* find_tensor_rule(const Node& node);
+/// For convolutions, pools and resizes, which `find_tensor_rule` includes.
+Rule window_rule, resize_rule;
 
 /// Of a tensor that has no padding.
 Fact fixed_fact(const Shape& shape);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "compiler/padding/proof.h"
 #include "graph/index.h"
+#include "graph/qdq.h"
 #include "ops/element_type.h"
 #include "passes/transformer/arrange.h"
 #include "tensor/convert.h"
@@ -97,6 +98,12 @@ class PaddingWriter {
     }
     for (size_t symbol = 0; symbol < inputs_.symbols.size(); ++symbol)
       graph_.inputs.push_back({actual_.emplace_back(names_.fresh("padding/size")), DType::Int64, Shape{}});
+    for (const Symbol& symbol : std::span(proof_.symbols).subspan(inputs_.symbols.size())) {
+      for (auto* sizes : {&actual_, &padded_}) {
+        const std::string rounded = op("Add", {(*sizes)[symbol.source], number(symbol.stride - 1)});
+        sizes->push_back(op("Div", {rounded, number(symbol.stride)}));
+      }
+    }
   }
 
   void spread_input(size_t input) {
@@ -105,11 +112,15 @@ class PaddingWriter {
     if (axes.empty()) return;
     const std::string& port = graph_.inputs[input].name;
     const std::string grid = op("Shape", {port}, {{"end", std::ssize(axes)}});
+    // Positions for each row let one kernel do it all. For a picture's, they would be a constant of
+    // megabytes.
+    constexpr int64_t kMostExpandedRows = 1 << 16;
+    const bool expands = product_of(axes).at(inputs_.most()) <= kMostExpandedRows;
     std::string row;
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       const std::string count = actual(axes[axis]),
                         positions = along(count_to(padded(axes[axis])), axes.size() - 1 - axis);
-      const std::string at = at_most_last(op("Expand", {positions, grid}), count);
+      const std::string at = at_most_last(expands ? op("Expand", {positions, grid}) : positions, count);
       row = axis == 0 ? at : op("Add", {op("Mul", {row, count}), at});
     }
     const std::string rows = as_rows(port, shape);
@@ -157,25 +168,59 @@ class PaddingWriter {
     masks.erase(&softmax);
   }
 
+  // Strided positions are counted in the inputs' own, which spares a kernel that works out the strided size.
+  std::pair<std::string, std::string> positions_and_count(size_t symbol) {
+    const int64_t stride = proof_.symbols[symbol].stride;
+    const size_t source = stride == 1 ? symbol : proof_.symbols[symbol].source;
+    return {op("Range", {number(0), padded_[source], number(stride)}), actual_[source]};
+  }
+
+  std::string filled(const std::string& tensor, size_t symbol, size_t later_axes, const std::string& fill) {
+    std::string& result = filled_[{tensor, symbol, later_axes, fill}];
+    if (result.empty()) {
+      const auto [positions, count] = positions_and_count(symbol);
+      result = op("Where", {op("Less", {along(positions, later_axes), count}), tensor, fill});
+    }
+    return result;
+  }
+
+  // A Q passes a Gather, so the layer before it still writes bytes.
+  std::string with_last_repeated(const std::string& tensor, const Mask& mask) {
+    const auto [positions, count] = positions_and_count(mask.symbol);
+    const std::string at =
+        op("Div", {at_most_last(positions, count), number(proof_.symbols[mask.symbol].stride)});
+    return op("Gather", {tensor, at}, {{"axis", static_cast<int64_t>(mask.axis)}});
+  }
+
   std::string masked(const Node& node, const std::string& tensor, const Mask& mask) {
+    if (!mask.fill) return with_last_repeated(tensor, mask);
     // An Add's mask counts the axes of its result.
     const ops::TensorType& type =
         proof_.types.at(node.op == "Add" ? node.outputs[0] : node.inputs[mask.input]);
     const auto scalar = [&](float value) { return constant(cast(make_scalar(value), type.type)); };
-    // A Softmax's mask is added, since that is the form that attention fuses.
-    const bool is_added = node.op == "Softmax";
-    const std::string real = is_added ? scalar(0) : tensor;
     const size_t later_axes = type.shape.size() - 1 - mask.axis;
-    std::string& result = masked_[{real, mask.symbol, later_axes, mask.fill}];
-    if (result.empty()) {
-      const std::string is_real =
-          op("Less", {along(count_to(padded_[mask.symbol]), later_axes), actual_[mask.symbol]});
-      result = op("Where", {is_real, real, scalar(mask.fill)});
-    }
-    return is_added ? op("Add", {tensor, result}) : result;
+    // A Softmax's mask is added, since that is the form that attention fuses.
+    if (node.op == "Softmax")
+      return op("Add", {tensor, filled(scalar(0), mask.symbol, later_axes, scalar(*mask.fill))});
+    return filled(tensor, mask.symbol, later_axes, scalar(*mask.fill));
+  }
+
+  // A quantized convolution must read a DQ, so its bytes are masked. False if it is none.
+  bool mask_bytes(Node& convolution, std::span<const Mask> masks) {
+    const Node* dequantize = index_.producer(convolution.inputs[0], kDequantize);
+    const auto scale = dequantize ? tensor_scale_of(*dequantize, original_) : std::nullopt;
+    if (!scale) return false;
+    const ops::TensorType& type = proof_.types.at(dequantize->inputs[0]);
+    const std::string zero = constant(cast(make_scalar(scale->zero_point), type.type));
+    std::vector<std::string> inputs = dequantize->inputs;
+    for (const Mask& mask : masks)
+      inputs[0] = filled(inputs[0], mask.symbol, type.shape.size() - 1 - mask.axis, zero);
+    convolution.inputs[0] = op(dequantize->op, inputs, dequantize->attributes);
+    return true;
   }
 
   void add_masked(Node node, std::span<const Mask> masks) {
+    if (node.op == "Conv" && !masks.empty() && mask_bytes(node, masks)) masks = {};
     const Node unmasked = masks.empty() ? Node() : node;
     for (const Mask& mask : masks) node.inputs[mask.input] = masked(unmasked, node.inputs[mask.input], mask);
     if (node.op != "ReduceMean" || masks.empty()) return graph_.nodes.push_back(std::move(node));
@@ -202,7 +247,7 @@ class PaddingWriter {
   /// By symbol, the scalars that hold its true value and the one that is compiled for.
   std::vector<std::string> actual_, padded_;
   /// All layers share a mask.
-  std::map<std::tuple<std::string, size_t, size_t, float>, std::string> masked_;
+  std::map<std::tuple<std::string, size_t, size_t, std::string>, std::string> filled_;
   std::vector<std::string> constants_;
 };
 
@@ -233,12 +278,34 @@ PaddedModel pad_model(Graph graph, const SymbolicInputs& inputs) {
   PaddedModel model{.graph = PaddingWriter(graph, inputs, proof).write(),
                     .outputs = std::move(proof.outputs),
                     .attention_products = std::move(proof.attention_products)};
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const Port& port : *ports) {
-      if (is_float(port.type)) model.kept.insert(port.name);
-    }
+  for (const Port& port : graph.outputs) {
+    if (is_float(port.type)) model.kept.insert(port.name);
+  }
+  // An input that is only quantized is spread as bytes, and never stored as floats.
+  const GraphIndex index(graph);
+  const auto takes_floats = [](const Node* reader) {
+    return reader->op != kQuantize && reader->op != "Shape";
+  };
+  for (const Port& port : graph.inputs) {
+    if (is_float(port.type) && std::ranges::any_of(index.consumers(port.name), takes_floats))
+      model.kept.insert(port.name);
   }
   return model;
+}
+
+PaddedModel pad_model_in_cells(const Graph& graph, SymbolicInputs& inputs) {
+  // Backbones have total strides like these. A larger cell takes fewer plans.
+  constexpr int64_t kLeastCell = 16;
+  for (const int64_t cell : {0, 64, 32}) {
+    try {
+      inputs.cell = cell;
+      return pad_model(graph, inputs);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) throw;
+    }
+  }
+  inputs.cell = kLeastCell;
+  return pad_model(graph, inputs);
 }
 
 }  // namespace octavo::compiler::padding

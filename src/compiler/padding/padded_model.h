@@ -11,7 +11,7 @@ namespace octavo::compiler::padding {
 /// Its first inputs stand for the original ones, and each starts with the caller's elements, packed. One
 /// INT64 for each symbol follows, with its true value. Each output starts with the original one's elements,
 /// packed likewise. Inside, the last token or row is repeated into the padding, so that the padding is as
-/// finite as the data, and masks keep it out of softmaxes and reductions.
+/// finite as the data, and masks keep it out of softmaxes, reductions and windows.
 struct PaddedModel {
   Graph graph;
   /// The original float ports. They lie inside `graph`, and must not be rounded to FP16 there.
@@ -28,5 +28,7 @@ struct PaddedModel {
 
 /// The graph is prepared. A BadInput error says why its inputs cannot be padded.
 PaddedModel pad_model(Graph graph, const SymbolicInputs& inputs);
+/// The same with the first cell that allows it, which it sets.
+PaddedModel pad_model_in_cells(const Graph& graph, SymbolicInputs& inputs);
 
 }  // namespace octavo::compiler::padding

@@ -18,8 +18,9 @@ ops::TypeMap largest_types(Graph graph, const SymbolicInputs& inputs) {
 
 std::vector<Fact> apply_rule(const Site& site) {
   const Node& node = site.node;
-  bool has_padding = false, is_stable = true;
+  bool has_padding = false, is_stable = true, follows_cells = false;
   node.for_each_read([&](const std::string& input) {
+    follows_cells |= site.fact(input).follows_cells;
     has_padding |= site.fact(input).has_padding();
     is_stable &= site.fact(input).is_stable();
   });
@@ -30,6 +31,8 @@ std::vector<Fact> apply_rule(const Site& site) {
     }
     return results;
   }
+  // That rule alone makes no use of the sizes that it is given.
+  if (follows_cells && node.op != "Resize") fail_input("it mixes padding with what the cells fix");
   // Sizes may be the data, or only say what shape the data is to take.
   const bool has_sizes_as_data = node.op == "Concat" || ops::operator_of(node).scalar ||
                                  (node.has_input(0) && !site.input(0).sizes.empty());
@@ -39,37 +42,47 @@ std::vector<Fact> apply_rule(const Site& site) {
   return rule(site);
 }
 
-void add_results(const Site& site, const Shape& most, NameMap<Fact>& facts) {
+void add_results(const Site& site, NameMap<Fact>& facts) {
   const Node& node = site.node;
   for (const std::string& output : node.outputs) {
     const auto type = site.proof.types.find(output);
     if (!output.empty() && (type == site.proof.types.end() || !is_static(type->second.shape)))
       fail_input("its shape depends on the data");
   }
-  bool reads_inputs = false;
-  node.for_each_read([&](const std::string& input) { reads_inputs |= site.fact(input).reads_inputs; });
+  bool reads_inputs = false, follows_cells = false;
+  node.for_each_read([&](const std::string& input) {
+    reads_inputs |= site.fact(input).reads_inputs;
+    follows_cells |= site.fact(input).follows_cells;
+  });
   std::vector<Fact> results = apply_rule(site);
+  Shape most(site.symbols.size());
+  std::ranges::transform(site.symbols, most.begin(), &Symbol::most);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!node.has_output(i)) continue;
     if (i >= results.size() || shape_at(results[i].shape(), most) != site.result(i).shape)
       fail_input("its result {} is not known", i);
     results[i].reads_inputs = reads_inputs && node.op != "Shape";
+    results[i].follows_cells |= follows_cells;
+    if (results[i].follows_cells && results[i].has_padding())
+      fail_input("it mixes padding with what the cells fix");
     facts[node.outputs[i]] = std::move(results[i]);
   }
 }
 
-SymbolicShape output_shape(const Fact& fact, const std::string& name) {
+SymbolicShape output_shape(const Fact& fact, const std::string& name, size_t input_symbols) {
   SymbolicShape shape = fact.shape();
-  const auto is_simple = [](const Size& size) { return size.is_number() || size.is_symbol(); };
+  const auto is_simple = [&](const Size& size) {
+    return size.is_number() || (size.is_symbol() && size.symbols[0] < input_symbols);
+  };
   if (!fact.is_stable() || !std::ranges::all_of(shape, is_simple))
-    fail_input("output '{}' holds sizes, or has padded axes that were merged", name);
+    fail_input("output '{}' holds sizes, or has padded axes that were merged or strided", name);
   return shape;
 }
 
 }  // namespace
 
 Proof prove(const Graph& graph, const SymbolicInputs& inputs) {
-  Proof proof{.types = largest_types(graph, inputs)};
+  Proof proof{.symbols = inputs.symbols, .types = largest_types(graph, inputs)};
   NameMap<Fact> facts;
   for (const auto& [name, constant] : graph.constants) facts[name] = fixed_fact(constant.shape());
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
@@ -77,11 +90,10 @@ Proof prove(const Graph& graph, const SymbolicInputs& inputs) {
     for (const Size& size : inputs.shapes[i]) fact.axes.push_back(extent_of(size));
   }
   const GraphIndex index(graph);
-  const Shape most = inputs.most();
   for (const Node& node : graph.nodes)
-    with_context(node.label(), [&] { add_results({node, index, inputs, facts, proof}, most, facts); });
+    with_context(node.label(), [&] { add_results({node, index, inputs, facts, proof}, facts); });
   for (const Port& output : graph.outputs)
-    proof.outputs.push_back(output_shape(facts.at(output.name), output.name));
+    proof.outputs.push_back(output_shape(facts.at(output.name), output.name, inputs.symbols.size()));
   return proof;
 }
 

@@ -14,16 +14,20 @@ namespace octavo::compiler::padding {
 struct Mask {
   size_t input = 0;
   size_t axis = 0, symbol = 0;
-  float fill = 0;
+  /// Nothing stands for copies of the last real element.
+  std::optional<float> fill;
 };
 
 struct Proof {
+  /// Those of the inputs, and then those that windows make of them.
+  std::vector<Symbol> symbols;
   std::map<const Node*, std::vector<Mask>> masks;
   /// The products of attention's weights and values. Each must be fused into an attention layer, which gives
   /// 0 for a padded query whose every key is masked. A Softmax would give NaN, which no weight of 0 keeps
   /// out.
   std::vector<std::string> attention_products;
-  /// In the order of the ports. Each axis is a number or a symbol.
+  /// In the order of the ports. Each axis is one of the inputs' symbols, or a number. The numbers of an
+  /// output that has no padding may differ from cell to cell.
   std::vector<SymbolicShape> outputs;
   /// At the largest shapes.
   ops::TypeMap types;

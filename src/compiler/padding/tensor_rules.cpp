@@ -50,7 +50,9 @@ Facts rearranged(const Site& site, Axes axes) {
   const Fact& source = site.input(0);
   if (source.offsets.size() == 1) return {{.axes = std::move(axes), .offsets = source.offsets}};
   site.data(0);
-  return {{.axes = std::move(axes), .pads_with_copies = source.pads_with_copies}};
+  return {{.axes = std::move(axes),
+           .pads_with_copies = source.pads_with_copies,
+           .is_uniform = source.is_uniform}};
 }
 
 // Shapes and views.
@@ -62,7 +64,7 @@ Facts shape_rule(const Site& site) {
   return {list_fact(site.result().shape, {first, first + site.result().shape[0]})};
 }
 
-Facts fill_rule(const Site& site) { return {{axes_of_shape(site.sizes(0))}}; }
+Facts fill_rule(const Site& site) { return {{.axes = axes_of_shape(site.sizes(0)), .is_uniform = true}}; }
 
 Facts range_rule(const Site& site) {
   const Size end = site.sizes(1)[0];
@@ -298,7 +300,7 @@ Facts elementwise_rule(const Site& site) {
 
 Facts cast_rule(const Site& site) {
   if (site.result().type == DType::Int64) return rearranged(site, site.input(0).axes);
-  return {{site.data(0).axes}};
+  return {{.axes = site.data(0).axes, .is_uniform = site.input(0).is_uniform}};
 }
 
 Facts quantization_rule(const Site& site) {
@@ -409,6 +411,7 @@ Rule* find_tensor_rule(const Node& node) {
       {"Cast", cast_rule},
       {"Concat", concat_rule},
       {"ConstantOfShape", fill_rule},
+      {"Conv", window_rule},
       {"CumSum", cumulative_rule},
       {"DequantizeLinear", quantization_rule},
       {"Expand", expand_rule},
@@ -421,6 +424,7 @@ Rule* find_tensor_rule(const Node& node) {
       {"LayerNormalization", norm_rule},
       {"LogSoftmax", softmax_rule},
       {"MatMul", product_rule},
+      {"MaxPool", window_rule},
       {"QuantizeLinear", quantization_rule},
       {"RMSNormalization", norm_rule},
       {"Range", range_rule},
@@ -432,6 +436,7 @@ Rule* find_tensor_rule(const Node& node) {
       {"ReduceSum", reduction_rule},
       {"ReduceSumSquare", reduction_rule},
       {"Reshape", reshape_rule},
+      {"Resize", resize_rule},
       {"Shape", shape_rule},
       {"Slice", slice_rule},
       {"Softmax", softmax_rule},
