@@ -207,7 +207,6 @@ void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* st
   if (const auto call = select_bucket(inputs)) return enqueue_bucket(*call, inputs, outputs, stream);
   find_plan(inputs);
   const ir::Program& program = plan_->program;
-  const std::string& source = engine_->options().source;
   if (plan_->tail) outputs = as_outputs_of_program(outputs);
   for (const ValueId id : program.outputs) {
     const Value& value = program[id];
