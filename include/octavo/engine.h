@@ -59,7 +59,7 @@ class Engine {
   /// The number of the GPU that it runs on, if it runs on one.
   std::optional<int> gpu() const;
   /// Compiles for these shapes now, and keeps the result, so that no call has to. An engine file is prepared
-  /// for the three shapes of its range when it is loaded, and on a GPU often for all the others.
+  /// for the three shapes of its range when it is loaded, and often for all the others.
   void prepare(const NamedShapes& inputs) const;
   /// Nothing if they depend on the inputs' values.
   std::optional<NamedShapes> output_shapes(const NamedShapes& inputs) const;

@@ -86,9 +86,9 @@ BuildResult build(const BuildOptions& options) {
   if (keeps_timings)
     timings = outside_transaction([&] { return engine::read_timings(options.timing_cache, *device); });
   built.tune(timings);
-  // The file then holds the code that loading will ask for. Most of this time goes to compiling it.
+  // A GPU's file then holds the code that loading will ask for. Most of this time goes to compiling it.
   constexpr double kMostPreparingSeconds = 20;
-  built.prepare_tuned_shapes(kMostPreparingSeconds);
+  if (!device->backend().is_host()) built.prepare_tuned_shapes(kMostPreparingSeconds);
   engine::save_engine(options.output, built, permanent);
   for (const std::string& warning : inspection::host_warnings(built, {range.opt, range.min, range.max}))
     log_warning("{}.", warning);

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/scoped.h"
 #include "base/stopwatch.h"
+#include "base/thread_limit.h"
 #include "engine/half_record.h"
 #include "engine/shape_grid.h"
 #include "engine/shapes.h"
@@ -21,12 +22,23 @@ constexpr size_t kMostRangePlans = 128;
 // Each thread that plans a range rewrites the graph for itself.
 constexpr int kMostPlanningThreads = 4;
 // What masks and packing may add to the estimate of the largest shapes. Any model needs a few small kernels.
-constexpr double kMostMaskingShare = 0.1, kMostMaskingKernels = 8;
+// A plan costs a GPU dozens of calls, and a CPU less than one, so they are worth more on a GPU.
+constexpr double kMostMaskingShareOnGpu = 0.2, kMostMaskingShareOnHost = 0.02, kMostMaskingKernels = 8;
 
 double estimated_ms_of(const runtime::Plan& plan) {
   double total = 0;
   for (const runtime::Step& step : plan.steps) total += step.estimated_ms;
   return total;
+}
+
+// A CPU's kernels are made for the number of threads that the caller may use.
+void plan_side_by_side(int64_t count, const std::function<void(int64_t)>& plan_one) {
+  const ThreadLimit callers(thread_count());
+  const auto within_limit = [&](int64_t i) {
+    const Scoped limit(callers);
+    plan_one(i);
+  };
+  parallel_for(count, within_limit, kMostPlanningThreads);
 }
 
 // A file that is typed FP16 keeps some tensors FP32 for a reason, so it is followed even under "fp16".
@@ -96,7 +108,7 @@ void Engine::prepare_tuned_shapes(double most_seconds) {
     most = std::max(most, plan(shapes, PlanCache::Keep::Always)->memory.bytes);
   // A shape just under the largest may take other tactics, or leave wider gaps between its values.
   context_bytes_ = range->min == range->max ? most : most + most / 8;
-  if (!device_->backend().is_host()) prepare_range(most_seconds);
+  prepare_range(most_seconds);
 }
 
 std::vector<PlanCache::PlanPointer> Engine::keep_plans(std::span<const NamedShapes> grid,
@@ -111,7 +123,7 @@ std::vector<PlanCache::PlanPointer> Engine::keep_plans(std::span<const NamedShap
       if (error.kind() != Error::Kind::BadInput) throw;
     }
   };
-  parallel_for(std::ssize(grid), keep, kMostPlanningThreads);
+  plan_side_by_side(std::ssize(grid), keep);
   std::erase(plans, nullptr);
   return plans;
 }
@@ -133,18 +145,18 @@ Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   };
   const double most_ms = estimated_ms_of(*plan(range.max));
   const auto largest = plan_for(whole.high);
+  const double share = device_->backend().is_host() ? kMostMaskingShareOnHost : kMostMaskingShareOnGpu;
   const double allowed_ms =
-      (1 + kMostMaskingShare) * most_ms + kMostMaskingKernels * device_->backend().rates().launch_ms;
+      (1 + share) * most_ms + kMostMaskingKernels * device_->backend().rates().launch_ms;
   if (estimated_ms_of(*largest) > allowed_ms)
     fail_input("masks would take it from {:.3f} to {:.3f} ms", most_ms, estimated_ms_of(*largest));
 
   std::vector<SymbolBox> boxes =
       cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostRangePlans, inputs.cell);
   std::vector<Buckets::PlanPointer> plans(boxes.size());
-  parallel_for(
-      std::ssize(boxes),
-      [&](int64_t i) { plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high); },
-      kMostPlanningThreads);
+  plan_side_by_side(std::ssize(boxes), [&](int64_t i) {
+    plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high);
+  });
   return {graph_, std::move(inputs), model, std::move(boxes), std::move(plans), device_->backend()};
 }
 

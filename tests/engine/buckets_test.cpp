@@ -330,8 +330,7 @@ TEST(FewShapes, AreAllPlannedInStepsOfTheModelsStride) {
   const auto open = [&](int64_t batch, double most_seconds) {
     const ShapeRange range{shapes(1, 8), shapes(1, 8), shapes(batch, 72)};
     auto model = std::make_shared<Engine>(graph, open_device({"cpu"}), EngineOptions{.range = range});
-    model->prepare_tuned_shapes();
-    model->prepare_range(most_seconds);
+    model->prepare_tuned_shapes(most_seconds);
     return model;
   };
   const auto model = open(5, INFINITY);
@@ -353,9 +352,8 @@ TEST(BucketedEngine, ServesItsRangeWithoutPlanningAndRefusesTheRest) {
   const Graph graph = model.g.finish({model.tokens});
   const auto device = open_device({"reference"});
   const auto bucketed = std::make_shared<Engine>(graph, device, text_options());
-  bucketed->prepare_tuned_shapes();
   EXPECT_FALSE(bucketed->buckets());
-  bucketed->prepare_range();
+  bucketed->prepare_tuned_shapes();
   ASSERT_TRUE(bucketed->buckets());
 
   Context context(bucketed), exact(std::make_shared<Engine>(graph, device));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "compiler/padding/proof.h"
@@ -168,28 +169,39 @@ class PaddingWriter {
     masks.erase(&softmax);
   }
 
-  // Strided positions are counted in the inputs' own, which spares a kernel that works out the strided size.
-  std::pair<std::string, std::string> positions_and_count(size_t symbol) {
-    const int64_t stride = proof_.symbols[symbol].stride;
-    const size_t source = stride == 1 ? symbol : proof_.symbols[symbol].source;
-    return {op("Range", {number(0), padded_[source], number(stride)}), actual_[source]};
+  size_t source_of(size_t symbol) const {
+    return symbol < inputs_.symbols.size() ? symbol : proof_.symbols[symbol].source;
   }
 
-  std::string filled(const std::string& tensor, size_t symbol, size_t later_axes, const std::string& fill) {
-    std::string& result = filled_[{tensor, symbol, later_axes, fill}];
-    if (result.empty()) {
-      const auto [positions, count] = positions_and_count(symbol);
-      result = op("Where", {op("Less", {along(positions, later_axes), count}), tensor, fill});
-    }
-    return result;
+  // The fuser stores a comparison that is repeated over a whole picture, so all windows share one.
+  std::string is_real_pixel(size_t symbol, size_t later_axes) {
+    const size_t source = source_of(symbol);
+    std::string& all = real_pixels_[source];
+    if (all.empty()) all = op("Less", {count_to(padded_[source]), actual_[source]});
+    const auto list = [&](int64_t value) { return constant(make_vector(Shape{value})); };
+    return along(op("Slice", {all, list(0), list(INT64_MAX), list(0), list(proof_.symbols[symbol].stride)}),
+                 later_axes);
   }
 
-  // A Q passes a Gather, so the layer before it still writes bytes.
+  // A quantized convolution must still read a DQ, so its bytes are masked.
+  std::string with_zero_border(const std::string& tensor, std::span<const Mask> masks) {
+    const Node* dequantize = index_.producer(tensor, kDequantize);
+    const auto scale = dequantize ? tensor_scale_of(*dequantize, original_) : std::nullopt;
+    std::vector<std::string> inputs = scale ? dequantize->inputs : std::vector{tensor};
+    const ops::TensorType& type = proof_.types.at(inputs[0]);
+    const std::string zero = constant(cast(make_scalar(scale ? scale->zero_point : 0), type.type));
+    for (const Mask& mask : masks)
+      inputs[0] =
+          op("Where", {is_real_pixel(mask.symbol, type.shape.size() - 1 - mask.axis), inputs[0], zero});
+    return scale ? op(dequantize->op, inputs, dequantize->attributes) : inputs[0];
+  }
+
+  // A Q passes a Gather, so the layer before a pool still writes bytes.
   std::string with_last_repeated(const std::string& tensor, const Mask& mask) {
-    const auto [positions, count] = positions_and_count(mask.symbol);
-    const std::string at =
-        op("Div", {at_most_last(positions, count), number(proof_.symbols[mask.symbol].stride)});
-    return op("Gather", {tensor, at}, {{"axis", static_cast<int64_t>(mask.axis)}});
+    const size_t source = source_of(mask.symbol);
+    const std::string stride = number(proof_.symbols[mask.symbol].stride);
+    const std::string at = at_most_last(op("Range", {number(0), padded_[source], stride}), actual_[source]);
+    return op("Gather", {tensor, op("Div", {at, stride})}, {{"axis", static_cast<int64_t>(mask.axis)}});
   }
 
   std::string masked(const Node& node, const std::string& tensor, const Mask& mask) {
@@ -198,29 +210,22 @@ class PaddingWriter {
     const ops::TensorType& type =
         proof_.types.at(node.op == "Add" ? node.outputs[0] : node.inputs[mask.input]);
     const auto scalar = [&](float value) { return constant(cast(make_scalar(value), type.type)); };
-    const size_t later_axes = type.shape.size() - 1 - mask.axis;
     // A Softmax's mask is added, since that is the form that attention fuses.
-    if (node.op == "Softmax")
-      return op("Add", {tensor, filled(scalar(0), mask.symbol, later_axes, scalar(*mask.fill))});
-    return filled(tensor, mask.symbol, later_axes, scalar(*mask.fill));
-  }
-
-  // A quantized convolution must read a DQ, so its bytes are masked. False if it is none.
-  bool mask_bytes(Node& convolution, std::span<const Mask> masks) {
-    const Node* dequantize = index_.producer(convolution.inputs[0], kDequantize);
-    const auto scale = dequantize ? tensor_scale_of(*dequantize, original_) : std::nullopt;
-    if (!scale) return false;
-    const ops::TensorType& type = proof_.types.at(dequantize->inputs[0]);
-    const std::string zero = constant(cast(make_scalar(scale->zero_point), type.type));
-    std::vector<std::string> inputs = dequantize->inputs;
-    for (const Mask& mask : masks)
-      inputs[0] = filled(inputs[0], mask.symbol, type.shape.size() - 1 - mask.axis, zero);
-    convolution.inputs[0] = op(dequantize->op, inputs, dequantize->attributes);
-    return true;
+    const bool is_added = node.op == "Softmax";
+    const std::string real = is_added ? scalar(0) : tensor;
+    const size_t later_axes = type.shape.size() - 1 - mask.axis;
+    std::string& result = masked_[{real, mask.symbol, later_axes, *mask.fill}];
+    if (result.empty()) {
+      const std::string is_real =
+          op("Less", {along(count_to(padded_[mask.symbol]), later_axes), actual_[mask.symbol]});
+      result = op("Where", {is_real, real, scalar(*mask.fill)});
+    }
+    return is_added ? op("Add", {tensor, result}) : result;
   }
 
   void add_masked(Node node, std::span<const Mask> masks) {
-    if (node.op == "Conv" && !masks.empty() && mask_bytes(node, masks)) masks = {};
+    if (node.op == "Conv" && !masks.empty())
+      node.inputs[0] = with_zero_border(node.inputs[0], std::exchange(masks, {}));
     const Node unmasked = masks.empty() ? Node() : node;
     for (const Mask& mask : masks) node.inputs[mask.input] = masked(unmasked, node.inputs[mask.input], mask);
     if (node.op != "ReduceMean" || masks.empty()) return graph_.nodes.push_back(std::move(node));
@@ -247,7 +252,8 @@ class PaddingWriter {
   /// By symbol, the scalars that hold its true value and the one that is compiled for.
   std::vector<std::string> actual_, padded_;
   /// All layers share a mask.
-  std::map<std::tuple<std::string, size_t, size_t, std::string>, std::string> filled_;
+  std::map<std::tuple<std::string, size_t, size_t, float>, std::string> masked_;
+  std::map<size_t, std::string> real_pixels_;
   std::vector<std::string> constants_;
 };
 
