@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "compiler/padding/proof.h"
 #include "graph/index.h"
+#include "graph/qdq.h"
 #include "ops/element_type.h"
 #include "passes/transformer/arrange.h"
 #include "tensor/convert.h"
@@ -97,6 +99,12 @@ class PaddingWriter {
     }
     for (size_t symbol = 0; symbol < inputs_.symbols.size(); ++symbol)
       graph_.inputs.push_back({actual_.emplace_back(names_.fresh("padding/size")), DType::Int64, Shape{}});
+    for (const Symbol& symbol : std::span(proof_.symbols).subspan(inputs_.symbols.size())) {
+      for (auto* sizes : {&actual_, &padded_}) {
+        const std::string rounded = op("Add", {(*sizes)[symbol.source], number(symbol.stride - 1)});
+        sizes->push_back(op("Div", {rounded, number(symbol.stride)}));
+      }
+    }
   }
 
   void spread_input(size_t input) {
@@ -105,11 +113,15 @@ class PaddingWriter {
     if (axes.empty()) return;
     const std::string& port = graph_.inputs[input].name;
     const std::string grid = op("Shape", {port}, {{"end", std::ssize(axes)}});
+    // Positions for each row let one kernel do it all. For a picture's, they would be a constant of
+    // megabytes.
+    constexpr int64_t kMostExpandedRows = 1 << 16;
+    const bool expands = product_of(axes).at(inputs_.most()) <= kMostExpandedRows;
     std::string row;
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       const std::string count = actual(axes[axis]),
                         positions = along(count_to(padded(axes[axis])), axes.size() - 1 - axis);
-      const std::string at = at_most_last(op("Expand", {positions, grid}), count);
+      const std::string at = at_most_last(expands ? op("Expand", {positions, grid}) : positions, count);
       row = axis == 0 ? at : op("Add", {op("Mul", {row, count}), at});
     }
     const std::string rows = as_rows(port, shape);
@@ -157,7 +169,43 @@ class PaddingWriter {
     masks.erase(&softmax);
   }
 
+  size_t source_of(size_t symbol) const {
+    return symbol < inputs_.symbols.size() ? symbol : proof_.symbols[symbol].source;
+  }
+
+  // The fuser stores a comparison that is repeated over a whole picture, so all windows share one.
+  std::string is_real_pixel(size_t symbol, size_t later_axes) {
+    const size_t source = source_of(symbol);
+    std::string& all = real_pixels_[source];
+    if (all.empty()) all = op("Less", {count_to(padded_[source]), actual_[source]});
+    const auto list = [&](int64_t value) { return constant(make_vector(Shape{value})); };
+    return along(op("Slice", {all, list(0), list(INT64_MAX), list(0), list(proof_.symbols[symbol].stride)}),
+                 later_axes);
+  }
+
+  // A quantized convolution must still read a DQ, so its bytes are masked.
+  std::string with_zero_border(const std::string& tensor, std::span<const Mask> masks) {
+    const Node* dequantize = index_.producer(tensor, kDequantize);
+    const auto scale = dequantize ? tensor_scale_of(*dequantize, original_) : std::nullopt;
+    std::vector<std::string> inputs = scale ? dequantize->inputs : std::vector{tensor};
+    const ops::TensorType& type = proof_.types.at(inputs[0]);
+    const std::string zero = constant(cast(make_scalar(scale ? scale->zero_point : 0), type.type));
+    for (const Mask& mask : masks)
+      inputs[0] =
+          op("Where", {is_real_pixel(mask.symbol, type.shape.size() - 1 - mask.axis), inputs[0], zero});
+    return scale ? op(dequantize->op, inputs, dequantize->attributes) : inputs[0];
+  }
+
+  // A Q passes a Gather, so the layer before a pool still writes bytes.
+  std::string with_last_repeated(const std::string& tensor, const Mask& mask) {
+    const size_t source = source_of(mask.symbol);
+    const std::string stride = number(proof_.symbols[mask.symbol].stride);
+    const std::string at = at_most_last(op("Range", {number(0), padded_[source], stride}), actual_[source]);
+    return op("Gather", {tensor, op("Div", {at, stride})}, {{"axis", static_cast<int64_t>(mask.axis)}});
+  }
+
   std::string masked(const Node& node, const std::string& tensor, const Mask& mask) {
+    if (!mask.fill) return with_last_repeated(tensor, mask);
     // An Add's mask counts the axes of its result.
     const ops::TensorType& type =
         proof_.types.at(node.op == "Add" ? node.outputs[0] : node.inputs[mask.input]);
@@ -166,16 +214,18 @@ class PaddingWriter {
     const bool is_added = node.op == "Softmax";
     const std::string real = is_added ? scalar(0) : tensor;
     const size_t later_axes = type.shape.size() - 1 - mask.axis;
-    std::string& result = masked_[{real, mask.symbol, later_axes, mask.fill}];
+    std::string& result = masked_[{real, mask.symbol, later_axes, *mask.fill}];
     if (result.empty()) {
       const std::string is_real =
           op("Less", {along(count_to(padded_[mask.symbol]), later_axes), actual_[mask.symbol]});
-      result = op("Where", {is_real, real, scalar(mask.fill)});
+      result = op("Where", {is_real, real, scalar(*mask.fill)});
     }
     return is_added ? op("Add", {tensor, result}) : result;
   }
 
   void add_masked(Node node, std::span<const Mask> masks) {
+    if (node.op == "Conv" && !masks.empty())
+      node.inputs[0] = with_zero_border(node.inputs[0], std::exchange(masks, {}));
     const Node unmasked = masks.empty() ? Node() : node;
     for (const Mask& mask : masks) node.inputs[mask.input] = masked(unmasked, node.inputs[mask.input], mask);
     if (node.op != "ReduceMean" || masks.empty()) return graph_.nodes.push_back(std::move(node));
@@ -203,6 +253,7 @@ class PaddingWriter {
   std::vector<std::string> actual_, padded_;
   /// All layers share a mask.
   std::map<std::tuple<std::string, size_t, size_t, float>, std::string> masked_;
+  std::map<size_t, std::string> real_pixels_;
   std::vector<std::string> constants_;
 };
 
@@ -233,12 +284,34 @@ PaddedModel pad_model(Graph graph, const SymbolicInputs& inputs) {
   PaddedModel model{.graph = PaddingWriter(graph, inputs, proof).write(),
                     .outputs = std::move(proof.outputs),
                     .attention_products = std::move(proof.attention_products)};
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const Port& port : *ports) {
-      if (is_float(port.type)) model.kept.insert(port.name);
-    }
+  for (const Port& port : graph.outputs) {
+    if (is_float(port.type)) model.kept.insert(port.name);
+  }
+  // An input that is only quantized is spread as bytes, and never stored as floats.
+  const GraphIndex index(graph);
+  const auto takes_floats = [](const Node* reader) {
+    return reader->op != kQuantize && reader->op != "Shape";
+  };
+  for (const Port& port : graph.inputs) {
+    if (is_float(port.type) && std::ranges::any_of(index.consumers(port.name), takes_floats))
+      model.kept.insert(port.name);
   }
   return model;
+}
+
+PaddedModel pad_model_in_cells(const Graph& graph, SymbolicInputs& inputs) {
+  // Backbones have total strides like these. A larger cell takes fewer plans.
+  constexpr int64_t kLeastCell = 16;
+  for (const int64_t cell : {0, 64, 32}) {
+    try {
+      inputs.cell = cell;
+      return pad_model(graph, inputs);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) throw;
+    }
+  }
+  inputs.cell = kLeastCell;
+  return pad_model(graph, inputs);
 }
 
 }  // namespace octavo::compiler::padding
