@@ -90,7 +90,9 @@ void Quantizer::apply_site(size_t id, const Recipe& recipe, const SiteEncoding& 
     const Encoding& own = bytes ? bytes->encoding : encoding.for_reader(reader);
     (&own == &encoding.products ? first : second).push_back(&reader);
     if (reader.kind == Reader::Kind::Product) duties[reader.product].input = &own;
-    if (reader.kind == Reader::Kind::Skip) duties[reader.product].skip = &own;
+    if (reader.kind != Reader::Kind::Skip) continue;
+    duties[reader.product].skip = &own;
+    duties[reader.product].sum = reader.edge.node;
   }
   if (encoding.products.folded && site.norm) {
     writer.fold_into_norm(site, encoding.products);
@@ -151,13 +153,20 @@ void Quantizer::apply_product(size_t id, const Recipe& recipe, const Duties& dut
       weights.shift_response = response(product, weights.rounded, weights.shift = values);
     std::ranges::transform(bias, weights.shift_response, bias.begin(), std::minus<>());
   }
-  if (duties.skip && duties.skip->shifts())
-    std::ranges::transform(bias, duties.skip->offset, bias.begin(), std::minus<>());
 
-  std::vector<float> scales = weights.rounded.scales;
-  for (size_t k = 0; duties.output && k < bias.size(); ++k) {
-    scales[k] *= duties.output->factor[k];
-    bias[k] = bias[k] * duties.output->factor[k] + duties.output->offset[k];
+  // The result takes on the map that its site needs, and the one that the skip has.
+  std::vector<float> scales = weights.rounded.scales, factor(bias.size(), 1.0f), offset(bias.size(), 0.0f);
+  if (duties.output) std::tie(factor, offset) = std::tie(duties.output->factor, duties.output->offset);
+  if (duties.skip && (duties.skip->scales() || duties.skip->shifts())) {
+    for (size_t k = 0; k < bias.size(); ++k) {
+      factor[k] *= duties.skip->factor[k];
+      offset[k] = offset[k] * duties.skip->factor[k] - duties.skip->offset[k];
+    }
+    if (duties.skip->scales()) writer.scale_sum_back(product, duties.sum, {factor, offset});
+  }
+  for (size_t k = 0; k < bias.size(); ++k) {
+    scales[k] *= factor[k];
+    bias[k] = bias[k] * factor[k] + offset[k];
   }
   Tensor integers = weights.rounded.values;
   if (target_.needs_quantized_results && product.bias && product.bias->node == product.node) {

@@ -38,6 +38,8 @@ class Quantizer {
     /// The encoding of the skip that is added to its result, and the one that it must produce.
     const Encoding* skip = nullptr;
     const Encoding* output = nullptr;
+    /// The Add that reads the skip.
+    size_t sum = 0;
   };
 
   /// By site, those of one recipe that follow a nested site's.

@@ -160,5 +160,6 @@ def test_squeeze_and_excite_reads_int8_however_uneven_its_channels(octavo, tmp_p
     assert sqnr(literal(model, x), literal(tmp_path / "q.onnx", x)) > 28 and record["sqnr_db"] > 28
     layers = octavo.json("inspect", "q.onnx", "--strict")["layers"]
     assert [output["type"][-4:] for layer in layers if layer["name"] == "before" for output in layer["outputs"]] == ["int8"]
-    assert sum("Pointwise" in layer["kind"] for layer in layers) == 2  # The input's Q, and the gate.
+    gate, *others = (layer for layer in layers if "Mul" in layer["kind"].split("+"))
+    assert not others and [value["type"][-4:] for value in (gate["inputs"][0], *gate["outputs"])] == ["int8", "int8"]
     assert set(record["most_harmful"]) <= {node.name for node in onnx.load(model).graph.node}

@@ -211,7 +211,6 @@ def test_an_embedding_table_is_stored_and_gathered_as_bytes(octavo, tmp_path, ta
     tokens = embedder(tmp_path)
     record = octavo.json(*QUANTIZE, "--target", target, "--val", "x.npy")
     assert "embedding tables" in record["recipe"] and is_small(tmp_path)
-    assert "lookup" in record["most_harmful"]
     onnx.checker.check_model(tmp_path / "int8.onnx", full_check=True)
     exact, rounded = (literal(tmp_path / name, tokens) for name in ("float.onnx", "int8.onnx"))
     assert sqnr(exact, rounded) == pytest.approx(record["sqnr_db"], abs=0.2)

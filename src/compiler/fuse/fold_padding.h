@@ -10,6 +10,7 @@ inline constexpr std::string_view kUnpadded = "/unpadded";
 /// A centred convolution is written Pad, affine, Q, DQ, Conv, because its border must hold the shifted zero
 /// p. This makes it affine, Q, DQ, Sub(p), padded Conv, with p's share in the bias. The result is the same,
 /// the producer can absorb the Q, and the lowering turns the Sub into the border correction.
+/// If p is the least byte in every channel, as after a ReLU, the Sub goes in front of an unsigned Q instead.
 /// A Pad stays if a tensor that has its border is kept.
 void fold_padding(Graph& graph, const TensorNames& kept);
 

@@ -39,6 +39,7 @@ class SiteEncoder {
       } else if (!is_undone_) {
         has_others_ = true;
         others_take_offset_ = others_take_offset_ && reader.joins_bias;
+        others_take_factor_ = others_take_factor_ && reader.takes_factor;
       }
     }
     const bool all_active = std::ranges::count(question.active, false) == 0;
@@ -97,8 +98,9 @@ class SiteEncoder {
                       can_fold(encoding.scales(), encoding.shifts(), all_are(base, 0));
 
     const bool others_follow =
-        !encoding.scales() &&
-        (!encoding.shifts() || (others_take_offset_ && padding_ == Product::Padding::None));
+        others_take_factor_ ||
+        (!encoding.scales() &&
+         (!encoding.shifts() || (others_take_offset_ && padding_ == Product::Padding::None)));
     if (!has_others_ || others_follow) return {std::move(encoding)};
     const Symmetry symmetry = target_.allows_zero_points ? Symmetry::Asymmetric : Symmetry::Symmetric;
     return {std::move(encoding), plain_encoding(site_, choose_grid(calibrate::distribution_of(statistics_),
@@ -124,7 +126,7 @@ class SiteEncoder {
     if (!source_) return false;
     const std::string_view op = activation_ ? std::string_view(activation_->op) : "";
     if (scales &&
-        (site_.source->through_add || has_others_ || op == "Clip" || !source_->has_channel_scales()))
+        (site_.source->through_add || !others_take_factor_ || op == "Clip" || !source_->has_channel_scales()))
       return false;
     const bool passes_activation = op.empty() || (uniform_offset && (op == "Relu" || op == "Clip"));
     return !shifts || (padding_ == Product::Padding::None && others_take_offset_ && passes_activation);
@@ -140,7 +142,7 @@ class SiteEncoder {
   std::vector<const Product*> products_;
   Product::Padding padding_ = Product::Padding::None;
   bool has_others_ = false;
-  bool others_take_offset_ = true;
+  bool others_take_offset_ = true, others_take_factor_ = true;
   // Both are null if nothing can be folded.
   const NormSource* norm_ = nullptr;
   const Product* source_ = nullptr;

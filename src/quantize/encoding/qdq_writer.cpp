@@ -12,6 +12,14 @@
 #include "tensor/convert.h"
 
 namespace octavo::quantization {
+namespace {
+
+std::vector<float> inverse_of(std::vector<float> factors) {
+  for (float& factor : factors) factor = 1 / factor;
+  return factors;
+}
+
+}  // namespace
 
 std::string QdqWriter::add_constant(const std::string& name, Tensor value) {
   return result_.graph.constants.emplace(names_.fresh(name), std::move(value)).first->first;
@@ -83,9 +91,9 @@ void QdqWriter::quantize_site(const Site& site, const Encoding& encoding,
 
 // The inverse stands after the pool and in front of the gate, where the epilogue of each can hold it.
 void QdqWriter::quantize_gated(const Site& site, const Encoding& encoding, bool corrects_bias) {
-  std::vector<float> factor(site.channels), offset(site.channels);
+  const std::vector<float> factor = inverse_of(encoding.factor);
+  std::vector<float> offset(site.channels);
   for (size_t c = 0; c < factor.size(); ++c) {
-    factor[c] = 1 / encoding.factor[c];
     offset[c] = -encoding.offset[c] / encoding.factor[c];
     if (corrects_bias && encoding.shifts() && !encoding.mean_error.empty())
       offset[c] -= encoding.mean_error[c];
@@ -109,6 +117,15 @@ void QdqWriter::quantize_gated(const Site& site, const Encoding& encoding, bool 
   }
 }
 
+void QdqWriter::scale_sum_back(const Product& product, size_t sum, const Encoding& map) {
+  result_.rewritten.push_back({product.output, product.output, 1, map.factor, map.offset});
+  Node& add = node(sum);
+  const Site result{std::exchange(add.outputs[0], names_.fresh(add.outputs[0] + "/mapped")), 1,
+                    std::ssize(map.factor), product.weights.rank()};
+  add_channel_op("Mul", add.outputs[0], result, inverse_of(map.factor));
+  added_.back().outputs[0] = result.tensor;
+}
+
 void QdqWriter::store_as_bytes(const Site& site, const ByteSite& bytes) {
   const Node* producer = model_.producer(site.tensor);
   // As at any other site, the rounding belongs to the products that read it.
@@ -122,11 +139,7 @@ void QdqWriter::store_as_bytes(const Site& site, const ByteSite& bytes) {
   const std::string exact = names_.fresh(site.tensor + "/unrounded");
   std::ranges::replace(node(model_.position(*producer)).outputs, site.tensor, exact);
   const std::string rounded = add_qdq(exact, site, bytes.encoding.grid);
-  if (bytes.is_undone) {
-    std::vector<float> inverse = bytes.encoding.factor;
-    for (float& factor : inverse) factor = 1 / factor;
-    add_channel_op("Mul", rounded, site, inverse);
-  }
+  if (bytes.is_undone) add_channel_op("Mul", rounded, site, inverse_of(bytes.encoding.factor));
   added_.back().outputs[0] = site.tensor;
 }
 

@@ -26,6 +26,8 @@ class QdqWriter {
                      const Placement& placement);
   /// The same for a squeeze and a gate, which have no weights to undo the map. Nodes do that.
   void quantize_gated(const Site& site, const Encoding& encoding, bool corrects_bias);
+  /// For a product whose result has `map`, so that it matches the skip that node `sum` adds to it.
+  void scale_sum_back(const Product& product, size_t sum, const Encoding& map);
   /// Makes everything read the site through one Q/DQ.
   void store_as_bytes(const Site& site, const ByteSite& bytes);
   /// For a map that is undone after the convolution's result: the tensors on the way hold it.

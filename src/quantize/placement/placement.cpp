@@ -202,7 +202,12 @@ class Placer {
       if (!product || !product_after(add.outputs[0])) continue;
       const bool joins_bias =
           !target_.needs_quantized_results && placement_.products[*product].output == add.inputs[branch];
-      add_reader(skip, 1, {Reader::Kind::Skip, {index_.position(add), 1 - branch}, *product, joins_bias});
+      // In front of an activation, the Mul would end the epilogue.
+      const bool takes_factor = joins_bias && site_of_.contains(add.outputs[0]) &&
+                                placement_.products[*product].has_channel_scales();
+      add_reader(
+          skip, 1,
+          {Reader::Kind::Skip, {index_.position(add), 1 - branch}, *product, joins_bias, takes_factor});
       if (joins_bias) product_of_sum_[add.outputs[0]] = *product;
       return;
     }

@@ -69,6 +69,8 @@ struct Reader {
   size_t product = 0;
   /// For a skip, whether the product's result reaches the Add with no activation between.
   bool joins_bias = false;
+  /// Whether that product can also take on the skip's factors, since a Mul may follow the sum.
+  bool takes_factor = false;
   /// For a squeeze, which may drop the axes that it pools.
   int64_t result_rank = 0;
 };

@@ -59,7 +59,7 @@ Trial Spending::best_that_fits(Trial allocated) const {
 }
 
 bool Spending::is_better_buy(const Trial& trial) const {
-  if (trial.ms >= searched_.ms) return trial.score.beats(searched_.score);
+  if (trial.ms >= searched_.ms) return trial.score.loss() < searched_.score.loss();
   return (trial.is_good() || !searched_.is_good()) &&
          !searched_.score.beats(trial.score, trials_.margin_for(trial, searched_, Trials::Bar::OneTensor));
 }

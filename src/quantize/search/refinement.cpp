@@ -35,7 +35,9 @@ double Refinement::try_setting(Subject& subject, const SiteSetting& setting) {
   Recipe recipe = pending_.recipe;
   recipe.set(subject.site, setting);
   const comparison::Score score = meter_.score_of(recipe, subject.products, setting.name());
-  if (!score.beats(subject.score)) return score.loss();
+  // The cure of one sample's large error is never beyond chance, though it may be most of the loss.
+  constexpr double kTellingShare = 0.5;
+  if (!score.beats(subject.score) && score.loss() > kTellingShare * subject.score.loss()) return score.loss();
 
   Trial trial = trials_.priced(recipe);
   const double gain = subject.score.loss() - score.loss(), before = loss_ - gain_;
