@@ -6,6 +6,7 @@
 #                  back end for every GPU and as PTX alone, the sanitizers on every instruction set, and the
 #                  CPU back end with oneDNN 3 and for Arm under QEMU
 # make lint        checks format, includes, clang-tidy, ruff and mypy
+# make gpu-check   checks every tactic on this machine's GPU against the reference, and prints times beside floors
 # make gpu-bundle  packs the program, GPU tests and benchmarks for another machine; PROGRAMS chooses among them
 # make ort-headers fetches ONNX Runtime's headers with micromamba, so that its provider is built; test-ci does too
 #
@@ -15,7 +16,7 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 PROGRAMS ?=
-CUDA_TARGETS ?= 75-real;80-real;86-real;87-real;89-real;90-real;100-real;120
+CUDA_TARGETS ?= all
 
 VENV := .venv
 NINJA := ninja -C $(BUILD) -j $(JOBS)
@@ -23,7 +24,7 @@ NINJA := ninja -C $(BUILD) -j $(JOBS)
 outputs = $(NINJA) -t targets all | cut -d: -f1 | grep -Ex '$(1)' | sort -u
 SOURCES := git ls-files --cached --others --exclude-standard
 
-.PHONY: program configure everything demo test test-ci ort-headers test-all cuda-targets lint lint-sources lint-tidy gpu-bundle clean
+.PHONY: program configure everything demo test test-ci ort-headers test-all cuda-targets lint lint-sources lint-tidy gpu-check gpu-bundle clean
 .NOTPARALLEL:
 
 program: configure
@@ -46,7 +47,8 @@ demo: configure
 test: export OMP_WAIT_POLICY = passive
 test: everything $(VENV)/test.installed
 	@scripts/install_packages.sh browser
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress --output-junit ctest.xml
+	PATH=$$(echo $(abspath $(VENV))/lib/python3*/site-packages/nvidia/cu13/bin):$$PATH \
+	    ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress --output-junit ctest.xml
 	OCTAVO=$(abspath $(BUILD))/octavo $(VENV)/bin/pytest --junitxml $(BUILD)/pytest.xml
 
 test-ci: $(VENV)/torch.installed $(VENV)/triton.installed ort-headers test
@@ -63,7 +65,7 @@ test-all: $(VENV)/all.installed lint test-ci demo cuda-targets
 	scripts/test_onednn3.sh
 	scripts/test_arm.sh
 
-# The default targets leave the newer GPUs to their driver's compiler. These need nvcc 12.8 or later.
+# The default targets leave the newer GPUs to their driver's compiler. A wheel has all of these.
 cuda-targets:
 	$(MAKE) configure BUILD=$(BUILD)-cuda CMAKE_FLAGS="$(CMAKE_FLAGS) -DOCTAVO_CUDA_ARCHITECTURES='$(CUDA_TARGETS)'"
 	ninja -C $(BUILD)-cuda -j $(JOBS) octavo_cuda
@@ -85,6 +87,10 @@ lint-tidy: everything
 	@scripts/install_packages.sh lint
 	run-clang-tidy-22 -p $(BUILD) -j $(JOBS) -quiet -config-file .clang-tidy \
 	    -extra-arg=-Wno-error -extra-arg=-Wno-unknown-warning-option '\.(cpp|cxx)$$'
+
+gpu-check: configure
+	$(NINJA) liboctavo_cuda.so test_backends bench_gpu_layers bench_mma_peak
+	scripts/check_gpu.sh $(BUILD)
 
 gpu-bundle: configure
 	@scripts/install_packages.sh bundle

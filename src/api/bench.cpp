@@ -11,6 +11,7 @@
 #include "base/interrupt.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
+#include "compiler/split_tail.h"
 #include "engine/context.h"
 #include "engine/engine_file.h"
 #include "engine/shape_draw.h"
@@ -53,7 +54,7 @@ double time_call(engine::Context& context, NamedTensors& outputs) {
   allow_interrupt();
   runtime::Executor& executor = context.executor();
   const double planned = executor.stream().time([&] { executor.enqueue(); });
-  if (!executor.plan().tail) return planned;
+  if (!executor.plan().tail || compiler::only_trims(*executor.plan().tail)) return planned;
   const Stopwatch clock;
   context.download(outputs);
   return planned + clock.milliseconds();
@@ -178,12 +179,13 @@ struct VariedCall {
 VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
   engine::Engine& model = context.engine();
   NamedShapes shapes;
+  std::optional<NamedShapes> output_shapes;
   VariedCall call{};
   for (bool is_planned = false; !is_planned;) {
     shapes = draw.next();
     try {
       const Stopwatch clock;
-      model.plan(shapes);
+      output_shapes = model.output_shapes(shapes);
       call.planning_ms = clock.milliseconds();
       is_planned = true;
     } catch (const Error& error) {
@@ -196,6 +198,12 @@ VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
   const NamedTensors inputs = noise_for(model, shapes);
   NamedTensors outputs;
   for (double* time : {&call.first_ms, &call.repeated_ms}) {
+    // Both calls find the same memory for their outputs: mapped already, and not yet written by a call.
+    for (const Port& port : model.graph().outputs) {
+      if (!output_shapes) break;
+      Tensor& output = outputs[port.name] = Tensor(port.type, output_shapes->at(port.name));
+      std::ranges::fill(output.bytes(), std::byte{1});
+    }
     const Stopwatch clock;
     context.run(inputs, outputs);
     *time = clock.milliseconds();

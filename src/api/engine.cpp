@@ -38,10 +38,17 @@ void Engine::prepare(const NamedShapes& inputs) const {
 }
 
 std::optional<NamedShapes> Engine::output_shapes(const NamedShapes& inputs) const {
+  return engine_->output_shapes(inputs);
+}
+
+std::optional<NamedShapes> Engine::output_capacities(const NamedShapes& inputs) const {
+  if (auto fixed = output_shapes(inputs)) return fixed;
   const auto plan = engine_->plan(inputs);
-  if (plan->tail) return std::nullopt;
+  const auto names = engine::buffer_names(*plan);
+  if (!names) return std::nullopt;
   NamedShapes shapes;
-  for (const ir::ValueId id : plan->program.outputs) shapes[plan->program[id].name] = plan->program[id].shape;
+  for (const ir::ValueId id : plan->program.outputs)
+    shapes[names->at(plan->program[id].name)] = plan->program[id].shape;
   return shapes;
 }
 

@@ -7,6 +7,7 @@
 #include "compiler/layout/half_values.h"
 #include "compiler/model_compiler.h"
 #include "compiler/tune/tune.h"
+#include "engine/buckets.h"
 #include "engine/device.h"
 #include "engine/parts.h"
 #include "engine/plan_cache.h"
@@ -27,9 +28,12 @@ struct EngineOptions {
   FloatType float_type = FloatType::Auto;
 };
 
-/// A model on a device. It makes a plan at a shape's first use, and keeps the recent ones. Thread-safe.
+/// A model on a device. A shape that no bucket serves gets a plan at its first use, and the recent ones are
+/// kept. Thread-safe.
 class Engine {
  public:
+  static constexpr double kMostSecondsAtLoading = 2;
+
   Engine(Graph model, std::shared_ptr<Device> device, EngineOptions options = {});
 
   /// The model after the portable passes. Its ports and metadata are the file's.
@@ -41,8 +45,22 @@ class Engine {
   std::shared_ptr<const runtime::Plan> plan(const NamedShapes& shapes,
                                             PlanCache::Keep keep = PlanCache::Keep::WhileRecent);
 
-  /// Makes the plans of the range's three shapes, if it has one, and keeps them.
-  void prepare_tuned_shapes();
+  /// Makes the plans of the range's three shapes, if it has one, and keeps them. On a GPU, where planning
+  /// takes many times as long as a call, it goes on to prepare_range. Call it before other threads use the
+  /// engine.
+  void prepare_tuned_shapes(double most_seconds = kMostSecondsAtLoading);
+  /// If the range has few shapes, makes and keeps the plans of as many as it can in that time. Otherwise it
+  /// makes buckets, unless the model cannot be padded or would be slow. Those are made whatever the time, so
+  /// that results never depend on a clock.
+  void prepare_range(double most_seconds = kMostSecondsAtLoading);
+  /// The plans that prepare_range made.
+  const std::vector<PlanCache::PlanPointer>& range_plans() const { return range_plans_; }
+  /// Null if there are none.
+  const Buckets* buckets() const { return buckets_ ? &*buckets_ : nullptr; }
+  /// Nothing if the shapes are to have a plan of their own, as those that are kept always do.
+  std::optional<Buckets::Call> find_bucket(const NamedShapes& shapes);
+  /// Does whatever a first call with these shapes would have to compile. Nothing if they depend on the data.
+  std::optional<NamedShapes> output_shapes(const NamedShapes& inputs);
   /// The working memory that a context takes at its first call, to serve the whole range. It is 0 until the
   /// tuned shapes are prepared.
   size_t context_bytes() const { return context_bytes_; }
@@ -51,7 +69,10 @@ class Engine {
   void tune(compiler::Timings& timings);
 
  private:
-  compiler::Compiled compile(const NamedShapes& shapes);
+  std::optional<compiler::HalfPolicy> stored_halves() const;
+  compiler::Compiled compile(compiler::ModelCompiler& with, const NamedShapes& shapes);
+  std::vector<PlanCache::PlanPointer> keep_plans(std::span<const NamedShapes> grid, double most_seconds);
+  Buckets make_buckets(compiler::padding::SymbolicInputs inputs);
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
   compiler::HalfPolicy halves_;
@@ -61,6 +82,8 @@ class Engine {
   compiler::ModelCompiler compiler_;
   ops::WeightMemo memo_;
   PlanCache plans_;
+  std::optional<Buckets> buckets_;
+  std::vector<PlanCache::PlanPointer> range_plans_;
   PartEngines parts_;
   std::atomic<size_t> context_bytes_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "engine/parts.h"
+#include "runtime/plan.h"
 
 namespace octavo::engine {
 
@@ -14,6 +15,10 @@ namespace octavo::engine {
 class Tail {
  public:
   Tail(Graph graph, PartContexts& parts);
+
+  /// For a large input of which only some first rows are read, the input that holds its true shape; else
+  /// null.
+  const std::string* shape_of_padded(const std::string& input) const;
 
   /// Hears of each node or stretch in turn, once it has run.
   using Timer = std::function<void(std::span<const Node> nodes, double milliseconds)>;
@@ -30,7 +35,12 @@ class Tail {
   /// One node stands for each stretch, and is found by the name of its first output.
   Graph graph_;
   std::map<std::string, Stretch> stretches_;
+  std::map<std::string, std::string> shapes_of_padded_;
   PartContexts& parts_;
 };
+
+/// For each output of the plan's program, the caller's name for its buffer, as
+/// octavo::Engine::output_capacities describes them. Nothing if some of the work comes after the plan.
+std::optional<std::map<std::string, std::string>> buffer_names(const runtime::Plan& plan);
 
 }  // namespace octavo::engine

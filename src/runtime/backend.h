@@ -42,7 +42,7 @@ class Stream {
   virtual bool is_captured() const { return false; }
 
   /// Returns a function that enqueues what `enqueue` does, as cheaply as the device allows: on CUDA, a graph.
-  /// `enqueue` only runs kernels, and has been called before, so that lazy set-up is done.
+  /// `enqueue` only runs kernels.
   virtual std::function<void()> record(std::function<void()> enqueue) = 0;
   /// Within record(): what is enqueued next is the step `index`, and need wait only for the steps `after`.
   /// Those that the recording lacks have ended before it starts.
@@ -98,6 +98,11 @@ struct Tactic {
   /// Above 1 for a kernel that fuses consecutive layers.
   size_t layer_count = 1;
   Effort effort;
+  /// Stated by every kernel template, and by other kernels that size their shared memory when they are made.
+  Footprint footprint;
+  /// False for one that is expected to lose at this shape. It is offered only because it may have won at a
+  /// shape nearby.
+  bool is_worth_timing = true;
   /// Set if its code is compiled on demand. It starts that, and needs no device. The result is not valid() if
   /// the code cannot be had.
   std::function<std::shared_future<std::string>()> compile;
