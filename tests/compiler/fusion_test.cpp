@@ -81,6 +81,23 @@ TEST(Fusion, ACentredConvolutionNeedsNoPadLayer) {
   EXPECT_TRUE(model.matches_literal());
 }
 
+TEST(Fusion, ABorderAtTheLeastByteIsPaddedAsUnsignedAndNeedsNoCorrection) {
+  for (const float steps : {-128.0f, -127.0f}) {
+    NetBuilder g(4);
+    const auto hidden = g.op("Relu", {g.conv(g.qdq(g.input("x", {2, 16, 6, 7})), 16, 8, 1, 0)});
+    const auto padded = g.op("Pad", {hidden, g.integers({0, 0, 1, 2, 0, 0, 1, 0})});
+    const auto smoothed = g.op("Mul", {padded, g.op("Abs", {g.per_channel(8)})});
+    const auto centred = g.op("Add", {smoothed, g.scalar(steps * 0.0317f)});
+    const CompiledModel model(g.finish({g.conv(g.qdq(centred), 8, 4, 3, 0)}));
+    ASSERT_EQ(model.layers(), "eCCe");
+    const ir::Program& program = model.plan().program;
+    const ir::ConvLayer& conv = *program.layers[2].as<ir::ConvLayer>();
+    EXPECT_EQ(program[conv.input].type, steps == -128 ? DType::UInt8 : DType::Int8);
+    EXPECT_EQ(conv.epilogue.row_class.empty(), steps == -128);
+    EXPECT_TRUE(model.matches_literal());
+  }
+}
+
 // A stem's kernel can take that layer in, and could not take a region.
 TEST(Fusion, ACentredImageIsQuantizedByAPointwiseLayer) {
   NetBuilder g(4);

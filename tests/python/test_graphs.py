@@ -167,3 +167,25 @@ def test_squeeze_and_excite_reads_int8_however_uneven_its_channels(octavo, tmp_p
     gate, *others = (layer for layer in layers if "Mul" in layer["kind"].split("+"))
     assert not others and [value["type"][-4:] for value in (gate["inputs"][0], *gate["outputs"])] == ["int8", "int8"]
     assert set(record["most_harmful"]) <= {node.name for node in onnx.load(model).graph.node}
+
+
+@pytest.mark.parametrize("target", ["tensorrt", "native"])
+def test_a_residual_stream_with_uneven_channels_is_smoothed_and_stored_once(octavo, tmp_path, target):
+    net = Net()
+    gain = np.geomspace(1, 300, 16)
+
+    def read(x, outputs):
+        return net.op("Conv", x, net.rng.standard_normal((outputs, 16, 1, 1)) / gain[:, None, None] / 4)
+
+    x = net.conv("x", 3, 16, gain=gain)
+    for _ in range(2):
+        x = net.op("Add", net.conv(net.op("Relu", read(x, 32)), 32, 16, 1, gain=gain / 2), x)
+    model = net.save(tmp_path / "float.onnx", read(x, 4))
+    samples(tmp_path / "x.npy", 64)
+    record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--target", target)
+    x = samples(tmp_path / "fresh.npy", 16, seed=9)
+    exact, rounded = literal(model, x), literal(tmp_path / "q.onnx", x)
+    assert sqnr(exact, rounded) > 30 and not record["float_layers"]
+    assert sqnr(rounded, run(octavo, "q.onnx", x)) > 50
+    *inner, _ = (layer for layer in octavo.json("inspect", "q.onnx", "--strict")["layers"] if layer["macs"])
+    assert [[output["type"][-4:] for output in layer["outputs"]] for layer in inner] == [["int8"]] * 5

@@ -184,14 +184,14 @@ def test_a_result_that_is_short_of_good_says_what_zero_points_would_gain(octavo,
     assert warnings(0)[1] == []
 
 
-def embedder(folder, outlier=1.0):
+def embedder(folder, outlier=1.0, depth=12):
     """With an outlier, one column is so large that it leaves the others few steps, and the model ignores it."""
     net = Net()
     table = net.rng.standard_normal((4096, 64)) * net.rng.uniform(0.5, 2, (4096, 1))
     table[:, 0] *= outlier
     table[0] = 0
     x = net.op("Mul", net.op("Gather", table, "x", name="lookup"), np.arange(64) / 64)
-    for _ in range(12):
+    for _ in range(depth):
         x = net.op("MatMul", x, np.linalg.qr(net.rng.standard_normal((64, 64)))[0])
     net.save(folder / "float.onnx", x, ("batch", 16))
     model = onnx.load(folder / "float.onnx")
@@ -218,6 +218,12 @@ def test_an_embedding_table_is_stored_and_gathered_as_bytes(octavo, tmp_path, ta
         plan = octavo.json("inspect", "int8.onnx", "--for", device, "--strict")
         tables = [read["type"] for layer in plan["layers"] for read in layer["inputs"] if read["shape"] == [4096, 64]]
         assert plan["host_steps"] == 0 and tables == ["int8"]
+
+
+@pytest.mark.parametrize("target", ["tensorrt", "native"])
+def test_an_embedding_table_is_blamed_by_the_name_of_its_gather(octavo, tmp_path, target):
+    embedder(tmp_path, depth=9)  # Ten layers are named, and a table in INT8 does less harm than any product.
+    assert octavo.json(*QUANTIZE, "--target", target)["most_harmful"][9:] == ["lookup"]
 
 
 @pytest.mark.parametrize(
