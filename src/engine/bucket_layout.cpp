@@ -77,7 +77,13 @@ std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, d
            (most_ms - least_ms) * (product_as_double(values) - first) / std::max(last - first, 1.0);
   };
   std::vector<SymbolBox> boxes;
-  std::multimap<double, SymbolBox> waiting{{first, range}};
+  std::multimap<std::pair<double, double>, SymbolBox> waiting;
+  const auto add = [&](const SymbolBox& box) {
+    Shape counts = box.high;
+    for (size_t i = 0; i < counts.size(); ++i) counts[i] -= box.low[i] - 1;
+    waiting.emplace(std::pair{-product_as_double(counts), product_as_double(box.low)}, box);
+  };
+  add(range);
   while (!waiting.empty() && boxes.size() < most_boxes) {
     SymbolBox lower = std::move(waiting.extract(waiting.begin()).mapped());
     const std::optional<size_t> crossing = symbol_across_cells(lower, cell);
@@ -90,7 +96,8 @@ std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, d
     const size_t cut = crossing.value_or(widest_symbol(lower));
     lower.high[cut] = roundest_below(lower.low[cut], lower.high[cut]);
     upper.low[cut] = lower.high[cut] + 1;
-    for (const SymbolBox* half : {&lower, &upper}) waiting.emplace(product_as_double(half->low), *half);
+    add(lower);
+    add(upper);
   }
   return boxes;
 }

@@ -18,7 +18,7 @@ struct SymbolBox {
 
 /// Cuts a range into boxes, in each of which the largest shape takes at most a tenth longer than the
 /// smallest. Time is taken to grow with the product of the symbols, from `least_ms` to `most_ms`. If that
-/// needs more than `most_boxes`, the largest shapes are left out, since planning adds least to their time.
+/// needs more than `most_boxes`, it gives those that hold the most shapes, and so save the most plans.
 /// No box holds sizes that round up to different multiples of `cell`, which is a power of two or 0.
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
                                       size_t most_boxes, int64_t cell = 0);

@@ -24,6 +24,9 @@ constexpr int kMostPlanningThreads = 4;
 // What masks and packing may add to the estimate of the largest shapes. Any model needs a few small kernels.
 // A plan costs a GPU dozens of calls, and a CPU less than one, so they are worth more on a GPU.
 constexpr double kMostMaskingShareOnGpu = 0.2, kMostMaskingShareOnHost = 0.02, kMostMaskingKernels = 8;
+// BERT, YOLOv8 and DETR took 0.015 to 0.026 on a Zen 5.
+constexpr double kPlanningMsOfNode = 0.02;
+constexpr double kLeastPlanningShare = 0.1;
 
 double estimated_ms_of(const runtime::Plan& plan) {
   double total = 0;
@@ -108,7 +111,10 @@ void Engine::prepare_tuned_shapes(double most_seconds) {
     most = std::max(most, plan(shapes, PlanCache::Keep::Always)->memory.bytes);
   // A shape just under the largest may take other tactics, or leave wider gaps between its values.
   context_bytes_ = range->min == range->max ? most : most + most / 8;
-  prepare_range(most_seconds);
+  // A range's plans take time at loading and megabytes each, which long calls would not repay.
+  const double call_ms = (estimated_ms_of(*plan(range->min)) + estimated_ms_of(*plan(range->max))) / 2;
+  if (kPlanningMsOfNode * static_cast<double>(graph_.nodes.size()) > kLeastPlanningShare * call_ms)
+    prepare_range(most_seconds);
 }
 
 std::vector<PlanCache::PlanPointer> Engine::keep_plans(std::span<const NamedShapes> grid,

@@ -46,8 +46,8 @@ class Engine {
                                             PlanCache::Keep keep = PlanCache::Keep::WhileRecent);
 
   /// Makes the plans of the range's three shapes, if it has one, and keeps them. It goes on to prepare_range,
-  /// since a plan takes about as long as a call on a CPU, and as dozens of calls on a GPU. Call it before
-  /// other threads use the engine.
+  /// unless a plan is estimated to take under a tenth of a call, as for a large model on a CPU. Call it
+  /// before other threads use the engine.
   void prepare_tuned_shapes(double most_seconds = kMostSecondsAtLoading);
   /// If the range has few shapes, makes and keeps the plans of as many as it can in that time. Otherwise it
   /// makes buckets, unless the model cannot be padded or would be slow. Those are made whatever the time, so

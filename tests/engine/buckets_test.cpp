@@ -236,7 +236,7 @@ TEST(Padding, IsRefusedWhereWindowsOrCellsCouldShowIt) {
   EXPECT_TRUE(is_refused(Backbone(Backbone::pool_of(2, 0)).finish(), "padded by their own reach"));
   Backbone strided(Backbone::pool_of(3, 1)), mixed = strided, resized = strided;
   EXPECT_TRUE(is_refused(strided.g.finish({strided.early}), "merged or strided"));
-  const auto peak = mixed.g.op("ReduceMax", {mixed.features});
+  const auto peak = mixed.g.op("ReduceMax", {mixed.g.op("GlobalAveragePool", {mixed.features})});
   EXPECT_TRUE(is_refused(mixed.g.finish({mixed.g.op("Add", {mixed.picture, peak})}), "what the cells fix"));
   const auto shrunk =
       resized.g.op("Resize", {resized.early, "", "", resized.g.op("Shape", {resized.features})});
@@ -317,7 +317,7 @@ TEST(BucketLayout, CoversEachShapeOnceAndWastesAtMostATenth) {
   }
   const std::vector<SymbolBox> few = cut_into_boxes({{1, 8}, {8, 256}}, 1, 200, 10);
   EXPECT_EQ(few.size(), 10);
-  EXPECT_TRUE(few[0].contains(Shape{1, 8}));
+  for (const SymbolBox& box : few) EXPECT_EQ(box.high[1] - box.low[1] + 1, 16);
 }
 
 TEST(FewShapes, AreAllPlannedInStepsOfTheModelsStride) {
