@@ -94,6 +94,7 @@ TEST(Fusion, ABorderAtTheLeastByteIsPaddedAsUnsignedAndNeedsNoCorrection) {
     const ir::ConvLayer& conv = *program.layers[2].as<ir::ConvLayer>();
     EXPECT_EQ(program[conv.input].type, steps == -128 ? DType::UInt8 : DType::Int8);
     EXPECT_EQ(conv.epilogue.row_class.empty(), steps == -128);
+    EXPECT_EQ(program.layers[1].epilogue()->outputs[0].channel_scale.empty(), steps == -128);
     EXPECT_TRUE(model.matches_literal());
   }
 }

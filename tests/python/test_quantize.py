@@ -264,7 +264,7 @@ def test_the_bias_of_rounding_values_that_lie_close_together_is_corrected(octavo
     x = samples(tmp_path / "fresh.npy", 32, seed=9, shape=(16, 16, 16))
 
     def reached(*skipped):
-        octavo(*QUANTIZE, "--force", "--skip", "centring", "smoothing", *skipped, status=None)
+        octavo(*QUANTIZE, "--force", "--skip", ",".join(["centring", "smoothing", *skipped]), status=None)
         return sqnr(literal(tmp_path / "float.onnx", x), literal(tmp_path / "int8.onnx", x))
 
     assert reached() > reached("bias-correction") + 10

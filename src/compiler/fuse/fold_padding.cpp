@@ -84,6 +84,14 @@ bool pads_with_least_byte(std::span<const Node* const> path, const Tensor& borde
          std::ranges::count(border.values<float>(), INT8_MIN * scale->scale) == border.size();
 }
 
+// The same real numbers, in bytes that are 128 higher.
+void make_unsigned(Node& node, NameSource& names, Patch& patch) {
+  node.inputs.resize(3);
+  node.inputs[2] = names.fresh(node.name + "/zero_point");
+  patch.constants.emplace(node.inputs[2], make_scalar(uint8_t{128}));
+  if (node.op == kQuantize) node.attributes.erase("output_dtype");
+}
+
 // Adds to the patch what takes the place of one reader of the Pad and all up to its convolutions, if it can.
 bool fold_path(const Node& pad, const std::vector<int64_t>& pads, const Node& first, const GraphFacts& facts,
                NameSource& names, Patch& patch) {
@@ -98,39 +106,25 @@ bool fold_path(const Node& pad, const std::vector<int64_t>& pads, const Node& fi
   Tensor border(DType::Float32, shape);
   for (const Node* node : path) border = run_on(*node, border, facts);
 
-  const auto add_constant = [&](const std::string& name, Tensor value) {
-    return patch.constants.emplace(names.fresh(name), std::move(value)).first->first;
-  };
-  const auto centre = [&](const Node& reader, const std::string& tensor) {
-    const std::string centred = names.fresh(reader.name + "/centred");
-    patch.added.push_back({names.fresh(reader.name + "/Sub"),
-                           "Sub",
-                           {tensor, add_constant(reader.name + "/border", border)},
-                           {centred}});
-    return centred;
-  };
-  // As unsigned bytes, such a border is 0, and needs no correction.
-  const bool is_unsigned = pads_with_least_byte(path, border, facts);
-
   // The tensors on the way lose their border, so they may not keep their names.
   std::string unpadded = pad.inputs[0];
-  for (size_t i = 0; i < path.size(); ++i) {
-    patch.removed.push_back(path[i]);
-    Node copy = *path[i];
-    copy.inputs[0] = is_unsigned && i + 2 == path.size() ? centre(copy, unpadded) : unpadded;
-    if (is_unsigned && i + 2 >= path.size()) {
-      copy.inputs.resize(2);
-      copy.inputs.push_back(add_constant(copy.name + "/zero_point", make_scalar(uint8_t{0})));
-      copy.attributes.erase("output_dtype");
-    }
-    copy.outputs[0] = unpadded = names.fresh(copy.outputs[0] + std::string(kUnpadded));
-    patch.added.push_back(std::move(copy));
+  for (const Node* node : path) {
+    patch.removed.push_back(node);
+    Node& copy = patch.added.emplace_back(*node);
+    copy.inputs[0] = unpadded;
+    copy.outputs[0] = unpadded = names.fresh(node->outputs[0] + std::string(kUnpadded));
+  }
+  if (pads_with_least_byte(path, border, facts)) {
+    for (Node& node : std::span(patch.added).last(2)) make_unsigned(node, names, patch);
   }
   for (const Node* reader : convs) {
     Node conv = *reader;
+    const std::string border_name = names.fresh(conv.name + "/border"),
+                      bias = names.fresh(conv.name + "/bias"), centred = names.fresh(conv.name + "/centred");
     patch.removed.push_back(reader);
-    conv.inputs = {is_unsigned ? unpadded : centre(conv, unpadded), conv.inputs[1],
-                   add_constant(conv.name + "/bias", response_to(border, *reader, facts))};
+    patch.constants.insert({{border_name, border}, {bias, response_to(border, conv, facts)}});
+    patch.added.push_back({names.fresh(conv.name + "/Sub"), "Sub", {unpadded, border_name}, {centred}});
+    conv.inputs = {centred, conv.inputs[1], bias};
     conv.attributes.erase("auto_pad");
     conv.attributes["pads"] = pads;
     patch.added.push_back(std::move(conv));

@@ -26,6 +26,12 @@ Spending::Spending(Trials& trials, Pricer& pricer, const Budget& budget, double 
       is_firm_(budget.is_firm),
       may_float_(may_float && !searched_.is_good()) {}
 
+// Maps that take under a quarter of the budget are not worth pricing one by one. A large budget is no reason
+// to waste more than that of the default.
+bool Spending::is_lean(double ms) const {
+  return ms <= base_ms_ + (std::min(most_ms_, Budget().most_ms(base_ms_)) - base_ms_) / 4;
+}
+
 bool Spending::is_due() const { return may_float_ || !is_lean(searched_.ms); }
 
 // It gives up as little of the searched setting as will leave half of the budget to share out.

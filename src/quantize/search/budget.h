@@ -32,8 +32,7 @@ class Spending {
 
  private:
   bool fits(double ms) const { return ms <= most_ms_; }
-  /// Whether it leaves most of the budget to share out.
-  bool is_lean(double ms) const { return ms <= base_ms_ + (most_ms_ - base_ms_) / 4; }
+  bool is_lean(double ms) const;
   SiteSetting lean_setting(const SiteSetting& unmapped) const;
   double good_share() const;
   Trial best_that_fits(Trial allocated) const;
