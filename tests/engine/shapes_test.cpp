@@ -122,6 +122,17 @@ TEST_F(RangedEngine, ACappedContextRefusesOnlyTheShapesThatNeedMore) {
   }
 }
 
+TEST(LeastShapes, MayLeaveAProductWithNothingToRead) {
+  GraphBuilder g{17};
+  const auto x = g.input("x", {kDynamic, 8});
+  const auto scores = g.op("MatMul", {x, g.op("Transpose", {x})});
+  const auto later = g.op("Trilu", {scores, g.constant(make_scalar<int64_t>(1))});
+  Context context(std::make_shared<Engine>(g.finish({later}), open_device({"cpu"})));
+  Random random(0);
+  EXPECT_TRUE(close(context.run({{"x", random_tensor(random, {1, 8})}}).at(later),
+                    make_tensor({1, 1}, std::vector{0.0f})));
+}
+
 TEST(ShapeDraw, KeepsInputsAlikeAndCoarsensToTheRangesOwnStep) {
   const auto both = [](int64_t length) { return NamedShapes{{"ids", {2, length}}, {"mask", {2, length}}}; };
   ShapeDraw draw({{"ids"}, {"mask"}}, {both(8), both(40), both(64)}, 0);

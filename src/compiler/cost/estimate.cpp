@@ -40,7 +40,8 @@ double arithmetic_ms(const ir::Program& program, const runtime::Step& step, cons
                      bool is_gpu) {
   double time = 0;
   for (const ir::Layer& layer : std::span(program.layers).subspan(step.first_layer, step.layer_count)) {
-    if (layer.macs > 0)
+    // A region may have simplified its products away, and then read nothing.
+    if (layer.macs > 0 && !layer.reads().empty())
       time += static_cast<double>(layer.macs) / mac_rate(rates, program[layer.reads().front()].type);
     const double share = is_gpu && layer.as<ir::PointwiseLayer>() ? kPointwiseShare : 1;
     for (const ir::ValueId id : layer.writes())
