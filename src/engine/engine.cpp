@@ -26,7 +26,8 @@ constexpr int kMostPlanningThreads = 4;
 constexpr double kMostMaskingShareOnGpu = 0.2, kMostMaskingShareOnHost = 0.02, kMostMaskingKernels = 8;
 // BERT, YOLOv8 and DETR took 0.015 to 0.026 on a Zen 5.
 constexpr double kPlanningMsOfNode = 0.02;
-constexpr double kLeastPlanningShare = 0.1;
+// Of a call. To save less, a CPU would take ten times as long to load, and twice the memory.
+constexpr double kLeastPlanningShare = 0.2;
 
 double estimated_ms_of(const runtime::Plan& plan) {
   double total = 0;
