@@ -31,7 +31,7 @@ class TextModel {
     const auto scores =
         g.op("Div", {g.op("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})}), g.scalar(4)});
     const auto mixed = g.op("MatMul", {g.op("Softmax", {masked(scores, form)}), heads({0, 2, 1, 3})});
-    const auto joined = g.op("Transpose", {mixed}, {{"perm", Shape{0, 2, 1, 3}}});
+    joined = g.op("Transpose", {mixed}, {{"perm", Shape{0, 2, 1, 3}}});
     tokens = g.op("LayerNormalization", {g.op("Add", {g.op("Reshape", {joined, shape_with({-1})}), x}),
                                          g.constant(random_tensor(random_, {kTokenWidth}))});
   }
@@ -47,7 +47,7 @@ class TextModel {
 
   GraphBuilder g{17};
   std::string ids = g.input("ids", {kDynamic, kDynamic}, DType::Int64),
-              mask = g.input("mask", {kDynamic, kDynamic}, DType::Int64), tokens;
+              mask = g.input("mask", {kDynamic, kDynamic}, DType::Int64), joined, tokens;
 
  private:
   std::string shape_with(const Shape& rest) {
@@ -103,6 +103,9 @@ Buckets coarse_buckets(const Graph& graph, Device& device) {
     compiler::Compiled compiled =
         compiler::compile(model.graph, model.shapes_at(inputs, box.high), model.kept);
     model.check(compiled.program);
+    for (ir::Layer& layer : compiled.program.layers) {
+      if (auto* attention = std::get_if<ir::AttentionLayer>(&layer.work)) attention->allows_half = true;
+    }
     plans.push_back(compiler::make_plan(std::move(compiled), device.primary, device.fallback, {}));
   }
   return {graph, inputs, model, boxes, plans, device.backend()};
@@ -301,6 +304,52 @@ TEST(Padding, IsRefusedWhereItCouldReachTheResults) {
     return m.g.op("Reshape", {m.ids, m.g.op("Concat", {m.size(1), m.size(0)}, {{"axis", int64_t{0}}})});
   });
   expect_refusal("depends on the data", [](TextModel& m) { return m.g.op("NonZero", {m.ids}); });
+}
+
+TEST(Padding, IsRefusedWhereItsNansWouldPassAMask) {
+  const Attributes along_length{{"axis", int64_t{1}}};
+  // It is 0 in the padding, and nowhere else.
+  const auto shares = [&](TextModel& m) { return m.g.op("Softmax", {m.tokens}, along_length); };
+  // It is negative in the padding, and nowhere else.
+  const auto tokens_left = [](TextModel& m) {
+    const auto ones = m.g.op("Exp", {m.g.op("Sub", {m.tokens, m.tokens})});
+    return m.g.op("Sub",
+                  {m.g.op("ReduceSum", {ones, m.g.integers({1})}), m.g.op("CumSum", {ones, m.number(1)})});
+  };
+  expect_refusal("may not be finite", [&](TextModel& m) {
+    return m.g.op("Softmax", {m.g.op("Div", {m.tokens, shares(m)})}, along_length);
+  });
+  expect_refusal("may not be finite", [&](TextModel& m) {
+    return m.g.op("Softmax", {m.g.op("Sqrt", {tokens_left(m)})}, along_length);
+  });
+  expect_refusal("may not be finite", [&](TextModel& m) {
+    const auto columns = m.g.op("Transpose", {m.tokens}, {{"perm", Shape{0, 2, 1}}});
+    const auto weights = m.g.op("Softmax", {m.g.op("MatMul", {m.tokens, columns})});
+    return m.g.op("MatMul", {weights, m.g.op("LogSoftmax", {m.tokens}, along_length)});
+  });
+
+  TextModel model(KeyMask::Added);
+  const auto roots = model.g.op("Sqrt", {tokens_left(model)});
+  expect_padding_changes_nothing(
+      model.g.finish({roots, model.g.op("ReduceSum", {roots, model.g.integers({1})})}));
+}
+
+TEST(Padding, ChangesNoByteOfAttentionOnACpu) {
+  for (const KeyMask form : {KeyMask::None, KeyMask::Added}) {
+    TextModel model(form);
+    const Graph graph = model.g.finish({model.g.quantize_dequantize(model.joined, 0.005f)});
+    const auto device = open_device({"cpu"});
+    const Buckets buckets = coarse_buckets(graph, *device);
+    runtime::Executor executor(device->primary.backend);
+    Context exact(std::make_shared<Engine>(graph, device));
+    for (int64_t length = 2; length < kMostTokens; ++length) {
+      const NamedTensors inputs = text_of(3, length);
+      const std::string& name = graph.outputs[0].name;
+      EXPECT_TRUE(
+          identical(run_in_bucket(buckets, executor, graph, inputs).at(name), exact.run(inputs).at(name)))
+          << length;
+    }
+  }
 }
 
 TEST(BucketLayout, CoversEachShapeOnceAndWastesAtMostATenth) {

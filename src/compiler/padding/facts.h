@@ -26,6 +26,11 @@ struct Fact {
   bool reads_inputs = false;
   /// Whether its padding holds only copies of its other elements.
   bool pads_with_copies = false;
+  /// Whether it follows a mask of ours, other than attention's. Its padding may then hold numbers that no
+  /// input would give, such as the zeros that a convolution makes of zeros.
+  bool follows_mask = false;
+  /// Whether its padding may hold NaN or infinity, though its other elements do not.
+  bool pads_with_nans = false;
   /// Whether all its elements are the same.
   bool is_uniform = false;
   /// Whether its shape or its elements may differ from cell to cell. They are known only for the last cell,
@@ -77,7 +82,7 @@ class Site {
   const NameMap<Fact>& facts_;
 };
 
-/// Gives the fact of each of the node's results, but for `reads_inputs`.
+/// Gives the fact of each of the node's results, but for `reads_inputs`, `follows_mask` and `pads_with_nans`.
 using Rule = std::vector<Fact>(const Site& site);
 
 /// For arithmetic on a list of sizes. Null for an operator that has none.

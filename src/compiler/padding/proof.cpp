@@ -1,6 +1,7 @@
 #include "compiler/padding/proof.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "compiler/padding/facts.h"
@@ -42,6 +43,36 @@ std::vector<Fact> apply_rule(const Site& site) {
   return rule(site);
 }
 
+// Whether some finite numbers in that input give a result that is not finite.
+bool has_poles(const Node& node, size_t input) {
+  static const std::set<std::string_view> partial{"Acos", "Acosh",      "Asin", "Atanh", "Cosh", "Exp",
+                                                  "Log",  "Reciprocal", "Pow",  "Sinh",  "Sqrt", "Tan"};
+  return node.op == "Div" || node.op == "Mod" ? input == 1 : partial.contains(node.op);
+}
+
+// Most masks replace the padding. But a Softmax's is added to it and attention multiplies it by 0, and a NaN
+// survives both.
+void follow_nans(const Site& site, Fact& result) {
+  const Node& node = site.node;
+  if (node.op == "Shape") return;
+  const auto masks = site.proof.masks.find(&node);
+  const bool is_masked = masks != site.proof.masks.end() && masks->second[0].input == 0;
+  const bool is_attention = node.op == "MatMul" && is_padded(site.input(0).axes.back());
+  // Attention's weights are finite, and its results are means of the values.
+  for (size_t i = is_attention ? 1 : 0; i < node.inputs.size(); ++i) {
+    if (!node.has_input(i)) continue;
+    const Fact& input = site.input(i);
+    result.follows_mask |= input.follows_mask;
+    result.pads_with_nans |= input.pads_with_nans || (input.follows_mask && has_poles(node, i));
+  }
+  if (result.pads_with_nans && (is_attention || (is_masked && node.op == "Softmax")))
+    fail_input("the padding of its inputs may not be finite");
+  result.follows_mask |= is_masked;
+  // A padded row may have every element masked.
+  result.pads_with_nans |= is_masked && (node.op == "Softmax" || node.op == "LogSoftmax");
+  result.pads_with_nans &= result.has_padding();
+}
+
 void add_results(const Site& site, NameMap<Fact>& facts) {
   const Node& node = site.node;
   for (const std::string& output : node.outputs) {
@@ -65,6 +96,7 @@ void add_results(const Site& site, NameMap<Fact>& facts) {
     results[i].follows_cells |= follows_cells;
     if (results[i].follows_cells && results[i].has_padding())
       fail_input("it mixes padding with what the cells fix");
+    follow_nans(site, results[i]);
     facts[node.outputs[i]] = std::move(results[i]);
   }
 }

@@ -37,9 +37,10 @@ class AttentionKernel final : public Kernel {
                   tasks = layer_.sequences * layer_.heads * parts;
     const auto task = [&](int64_t index, int worker) {
       const Head head = head_at(index / parts), next = head_at(std::min(index + 1, tasks - 1) / parts);
-      const bool narrows = shorts_ && has_small_scores(launch, head);
-      AttentionTile tile =
-          pack(launch, head, narrows, reinterpret_cast<float*>(launch.workspace) + worker * scratch_floats());
+      const int64_t keys = keys_in_use(launch, head);
+      const bool narrows = shorts_ && has_small_scores(launch, head, keys);
+      AttentionTile tile = pack(launch, head, keys, narrows,
+                                reinterpret_cast<float*>(launch.workspace) + worker * scratch_floats());
       const int64_t begin = index % parts * task_queries_,
                     end = std::min(begin + task_queries_, layer_.queries);
       for (int64_t first = begin; first < end; first += kAttentionRows) {
@@ -77,15 +78,40 @@ class AttentionKernel final : public Kernel {
     return launch.address<const float>(layer_.inputs[input]) + head.index * operand.head_stride;
   }
 
+  const float* mask_row(const Launch& launch, size_t index, Head head, int64_t query) const {
+    const AttentionLayer::Mask& mask = layer_.masks[index];
+    return launch.address<const float>(layer_.inputs[3 + index]) +
+           mask.heads[head.sequence * layer_.heads + head.index] + query * mask.query_stride;
+  }
+
+  // All but the last keys that a mask hides from every query. Such padding would take time, and would change
+  // how the other values are rounded to 16 bits.
+  int64_t keys_in_use(const Launch& launch, Head head) const {
+    int64_t count = layer_.keys;
+    for (size_t m = 0; m < layer_.masks.size(); ++m) {
+      int64_t seen = 1;
+      const int64_t rows = layer_.masks[m].query_stride == 0 ? 1 : layer_.queries;
+      for (int64_t query = rows - 1; query >= 0 && seen < count; --query) {
+        const float* row = mask_row(launch, m, head, query);
+        int64_t end = count;
+        while (end > seen && row[end - 1] == -INFINITY) --end;
+        seen = end;
+      }
+      count = seen;
+    }
+    return count;
+  }
+
   // In 16 bits a score's error grows with the lengths of its factors. Up to this it stays near a thousandth.
-  bool has_small_scores(const Launch& launch, Head head) const {
+  bool has_small_scores(const Launch& launch, Head head, int64_t keys) const {
     constexpr float kLargestScore = 64;
-    const auto longest = [&](size_t input, const AttentionLayer::Operand& operand, int64_t count) {
-      return shorts_->longest_row(head_of(launch, input, operand, head),
-                                  &operand.tokens[head.sequence * count], count, layer_.head_size);
+    const auto longest = [&](size_t input, const AttentionLayer::Operand& operand, int64_t all,
+                             int64_t count) {
+      return shorts_->longest_row(head_of(launch, input, operand, head), &operand.tokens[head.sequence * all],
+                                  count, layer_.head_size);
     };
-    return longest(0, layer_.query, layer_.queries) * longest(1, layer_.key, layer_.keys) *
-               std::abs(layer_.scale) <=
+    return longest(0, layer_.query, layer_.queries, layer_.queries) *
+               longest(1, layer_.key, layer_.keys, keys) * std::abs(layer_.scale) <=
            kLargestScore;
   }
 
@@ -109,14 +135,14 @@ class AttentionKernel final : public Kernel {
       to = std::fill_n(std::copy_n(from + token, size, to), round_up(size, kLine) - size, 0.0f);
   }
 
-  AttentionTile pack(const Launch& launch, Head head, bool narrows, float* scratch) const {
+  AttentionTile pack(const Launch& launch, Head head, int64_t count, bool narrows, float* scratch) const {
     constexpr int64_t kSide = Transposer<float>::kSide;
-    const int64_t size = layer_.head_size, count = layer_.keys;
+    const int64_t size = layer_.head_size;
     float *keys = scratch, *key_units = keys + size * key_pitch_, *values = key_units + key_pitch_;
     float *value_units = values + count * value_pitch_, *value_means = value_units + value_pitch_;
     float* scores = value_means + value_pitch_;
     const auto tokens = [&](const AttentionLayer::Operand& operand) {
-      return std::span(operand.tokens).subspan(head.sequence * count, count);
+      return std::span(operand.tokens).subspan(head.sequence * layer_.keys, count);
     };
     // The keys wait in the values' place to be transposed.
     copy_tokens(head_of(launch, 1, layer_.key, head), tokens(layer_.key), size, values);
@@ -159,11 +185,7 @@ class AttentionKernel final : public Kernel {
       const int64_t query = std::min(first + r, layer_.queries - 1);
       tile.queries[r] = head_of(launch, 0, layer_.query, head) +
                         layer_.query.tokens[head.sequence * layer_.queries + query];
-      for (size_t m = 0; m < layer_.masks.size(); ++m) {
-        const AttentionLayer::Mask& mask = layer_.masks[m];
-        tile.masks[m][r] = launch.address<const float>(layer_.inputs[3 + m]) +
-                           mask.heads[head.sequence * layer_.heads + head.index] + query * mask.query_stride;
-      }
+      for (size_t m = 0; m < layer_.masks.size(); ++m) tile.masks[m][r] = mask_row(launch, m, head, query);
     }
   }
 
