@@ -27,6 +27,7 @@ from turns import processor_name
 
 Shape = tuple[int, ...]
 Run = Callable[[Shape], object]
+Clock = Callable[[], float]
 
 # Few enough that the engine still has their plans when they come again.
 SHAPES_A_TURN = 8
@@ -65,15 +66,15 @@ def compare_neighbours(run: Run, own: Shape, shapes: list[Shape]) -> None:
         print(f"beside {kind:5} shapes: p50 {middle:.2f} ms, p99 {tail:.2f} ms, over {len(found)} calls")
 
 
-def median_ms(calls: list[Callable[[], object]], seconds: float = 0.5) -> list[float]:
+def median_ms(calls: list[Callable[[], object]], clock: Clock, seconds: float = 0.5) -> list[float]:
     """The calls take turns, so that they meet the same noise."""
     times: list[list[float]] = [[] for _ in calls]
     end = time.perf_counter() + seconds
     while time.perf_counter() < end or len(times[0]) < 10:
         for call, found in zip(calls, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             call()
-            found.append(1000 * (time.perf_counter() - start))
+            found.append(1000 * (clock() - start))
     return [float(np.median(found)) for found in times]
 
 
@@ -90,13 +91,13 @@ def compare_first_calls(engine: Any, own: Shape, shapes: list[Shape]) -> None:
     print(f"{len(shapes)} first calls: {first:.3f} ms against {repeated:.3f} repeated, {first / repeated:.2f} times")
 
 
-def compare_with_one_shape(octavo: Any, engine: Any, source: Path, shape: Shape) -> None:
+def compare_with_one_shape(octavo: Any, engine: Any, source: Path, shape: Shape, clock: Clock) -> None:
     inputs = noise(engine, shape)
     with tempfile.TemporaryDirectory() as folder:
         shapes = {port.name: shape for port in engine.inputs}
         single = octavo.build(source, Path(folder) / "one.octavo", max_shapes=shapes, device=engine.device)
     found, expected = (flat_results(model, inputs) for model in (engine, single))
-    ranged_ms, single_ms = median_ms([partial(engine, *inputs), partial(single, *inputs)])
+    ranged_ms, single_ms = median_ms([partial(engine, *inputs), partial(single, *inputs)], clock)
     difference = f"largest difference {np.abs(found - expected).max():g} of {np.abs(expected).max():g}"
     print(f"{shape}: {ranged_ms:.3f} ms against {single_ms:.3f}, {ranged_ms / single_ms:.2f} times; {difference}")
 
@@ -138,8 +139,10 @@ def main() -> None:
 
     if args.first:
         compare_first_calls(engine, own, shapes[: args.first])
+    # Where this thread does all the work, its own clock leaves out what other processes take.
+    clock = time.thread_time if args.device == "cpu" and args.threads == 1 else time.perf_counter
     for shape in shapes[: args.one_shape]:
-        compare_with_one_shape(octavo, engine, args.engine, shape)
+        compare_with_one_shape(octavo, engine, args.engine, shape, clock)
     if args.neighbours:
         compare_neighbours(run, own, shapes[-args.neighbours :])
     watch_memory(run, shapes[: args.shapes])

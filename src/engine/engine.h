@@ -46,7 +46,7 @@ class Engine {
                                             PlanCache::Keep keep = PlanCache::Keep::WhileRecent);
 
   /// Makes the plans of the range's three shapes, if it has one, and keeps them. It goes on to prepare_range,
-  /// unless a plan is estimated to take under a tenth of a call, as for a large model on a CPU. Call it
+  /// unless a plan is estimated to take under a fifth of a call, as for a large model on a CPU. Call it
   /// before other threads use the engine.
   void prepare_tuned_shapes(double most_seconds = kMostSecondsAtLoading);
   /// If the range has few shapes, makes and keeps the plans of as many as it can in that time. Otherwise it
