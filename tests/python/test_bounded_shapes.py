@@ -185,7 +185,9 @@ def test_mask_rcnn_runs_whole(octavo, tmp_path):
     assert octavo.json("inspect", model)["host_steps"] == 0
     counts = {len(assert_matches(octavo, model, {"x": x}, 1e-3)[0]) for x in (pictures[:1], pictures[1:2] * 4)}
     assert max(counts) > 1
-    np.save(tmp_path / "pictures.npy", pictures)
-    octavo("quantize", model, "-o", "q.onnx", "--data", "pictures.npy", "--method", "max", "--force")
+    np.save(tmp_path / "pictures.npy", pictures * 4)
+    # The proposals that a TopK has ranked change places, so the check is made before it.
+    verdict = octavo.json("quantize", model, "-o", "q.onnx", "--data", "pictures.npy", "--method", "max")
+    assert min(output["sqnr_db"] for output in verdict["outputs"].values()) > 25
     plan = octavo.json("inspect", "q.onnx", "--for", "h100")
     assert plan["host_steps"] == 0 and plan["int8_mac_share"] == 1

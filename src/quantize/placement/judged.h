@@ -5,9 +5,10 @@
 
 namespace octavo::quantization {
 
-/// Adds the float tensors that stand for the outputs of `planned`, from among those of the model.
+/// Adds the float tensors that stand for the outputs of `planned`, from among those of the model. Apart
+/// from the model's own `results`, none has its rows in the order that a TopK gave.
 void add_judged(const Graph& planned, const ops::TypeMap& types, const compiler::TensorNames& of_model,
-                std::vector<std::string>& judged);
+                std::span<const Port> results, std::vector<std::string>& judged);
 
 /// Whether rounding in a product could change a shape, so that later results have no float twin.
 bool sizes_follow_products(const Graph& planned, const compiler::StandIns& stand_ins);

@@ -315,7 +315,7 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, co
 
   Graph head = planned;
   const std::optional<Graph> tail = compiler::split_tail(head, ops::infer_types(head));
-  add_judged(head, stand_ins.types, all, placement.judged);
+  add_judged(head, stand_ins.types, all, graph.outputs, placement.judged);
   placement.judged_in_head = placement.judged.empty() ? port_names(graph.outputs) : placement.judged;
   if (tail) {
     const GraphIndex index(*tail);
@@ -324,7 +324,7 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, co
       if (index.producer(product.output)) placement.unjudged.push_back(product.name);
     }
     if (!placement.unjudged.empty() && !sizes_follow_products(planned, stand_ins)) {
-      add_judged(planned, stand_ins.types, all, placement.judged);
+      add_judged(planned, stand_ins.types, all, graph.outputs, placement.judged);
       placement.unjudged.clear();
     }
   }
