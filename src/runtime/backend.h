@@ -42,7 +42,7 @@ class Stream {
   virtual bool is_captured() const { return false; }
 
   /// Returns a function that enqueues what `enqueue` does, as cheaply as the device allows: on CUDA, a graph.
-  /// `enqueue` only runs kernels.
+  /// `enqueue` only runs kernels, and those that need a warm-up have had it.
   virtual std::function<void()> record(std::function<void()> enqueue) = 0;
   /// Within record(): what is enqueued next is the step `index`, and need wait only for the steps `after`.
   /// Those that the recording lacks have ended before it starts.
@@ -81,6 +81,8 @@ class Kernel {
   /// Waits for any that is still being compiled.
   virtual std::vector<GeneratedCode> generated_code() const { return {}; }
   virtual void run(const Launch& launch) const = 0;
+  /// True if its first run sets up a library, which may not be possible inside a recording.
+  virtual bool needs_warm_up() const { return false; }
   /// If not empty, what runs, for a tactic that settles that only when it is made.
   virtual std::string name() const { return {}; }
 };

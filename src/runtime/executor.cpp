@@ -82,7 +82,8 @@ void Executor::prepare(const std::shared_ptr<const Plan>& plan) {
   select(plan);
   Binding& binding = bindings_.front();
   binding.is_pinned = true;
-  if (binding.recordings.empty()) record(binding);
+  const auto is_cold = [](const Step& step) { return step.kernel->needs_warm_up(); };
+  if (binding.recordings.empty() && std::ranges::none_of(plan->steps, is_cold)) record(binding);
 }
 
 std::byte* Executor::address(ValueId id) const {

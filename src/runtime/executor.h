@@ -30,8 +30,9 @@ class Executor {
   void reserve(size_t bytes) { reserved_bytes_ = bytes; }
   /// Makes `plan` the one that the calls below act on. Values of the previous plan are lost.
   void select(const std::shared_ptr<const Plan>& plan, const Borrowed& borrowed = {});
-  /// Selects it and records it without running it, so that its first call costs what later ones do. The
-  /// recording stays for as long as the executor's memory does.
+  /// Selects it and records it without running it, so that its first call costs what later ones do. A plan
+  /// that needs a warm-up is recorded in its first call. The recording stays for as long as the executor's
+  /// memory does.
   void prepare(const std::shared_ptr<const Plan>& plan);
   const Plan& plan() const { return *bindings_.front().plan; }
   Stream& stream() { return *stream_; }

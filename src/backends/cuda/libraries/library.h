@@ -15,6 +15,7 @@ class LibraryConv : public runtime::Kernel {
 
   size_t workspace_bytes() const final { return sums_bytes_ + scratch_bytes; }
   void run(const runtime::Launch& launch) const final;
+  bool needs_warm_up() const final { return true; }
 
  protected:
   /// Writes dense rows of sums.
