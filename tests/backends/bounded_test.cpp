@@ -45,21 +45,25 @@ TEST_P(EachBackend, SuppressionKeepsOnnxsOrder) {
     float least_score;
   };
   Random random(2);
-  for (const auto [images, classes, boxes, most, first, least_score] :
-       {Sizes{1, 1, 1, 5, 9, -2}, {1, 1, 512, 1000, 1000, -2}, {1, 1, 3000, INT64_MAX, 1100, -2},
-        {2, 3, 1300, 40, 130, 0}, {3, 200, 20, 4, INT64_MAX, 0.9f}, {1, 2, 9001, 700, INT64_MAX, 0.7f},
-        {1, 4, 100, 10, 40, 2}}) {
+  for (const auto [images, classes, boxes, most, first, least_score] : {Sizes{1, 1, 1, 5, 9, -2},
+                                                                        {1, 1, 512, 1000, 1000, -2},
+                                                                        {1, 1, 3000, INT64_MAX, 1100, -2},
+                                                                        {2, 3, 1300, 40, 130, 0},
+                                                                        {3, 200, 20, 4, INT64_MAX, 0.9f},
+                                                                        {1, 2, 9001, 700, INT64_MAX, 0.7f},
+                                                                        {1, 4, 100, 10, 40, 2}}) {
     const bool centred = boxes % 2 == 1;
     GraphBuilder g;
-    const std::string selected = g.op(
-        "NonMaxSuppression",
-        {g.input("boxes", {images, boxes, 4}), g.input("scores", {images, classes, boxes}), g.integers({most}),
-         g.input("overlap", {1}), g.scalar(least_score)},
-        {{"center_point_box", int64_t{centred}}});
+    const std::string selected =
+        g.op("NonMaxSuppression",
+             {g.input("boxes", {images, boxes, 4}), g.input("scores", {images, classes, boxes}),
+              g.integers({most}), g.input("overlap", {1}), g.scalar(least_score)},
+             {{"center_point_box", int64_t{centred}}});
     const Graph graph = g.finish({g.op("Slice", {selected, g.integers({0}), g.integers({first})})});
     // With many ties, both zeros, and what is no number.
     Tensor scores = uniform_floats(random, {images, classes, boxes}, -1, 1);
-    for (float& score : scores.values<float>()) score = random.integer(0, 99) == 0 ? NAN : std::round(score * 50) / 50;
+    for (float& score : scores.values<float>())
+      score = random.integer(0, 99) == 0 ? NAN : std::round(score * 50) / 50;
     EXPECT_TRUE(matches_plain(backend, {graph,
                                         {{"boxes", crowded_boxes(random, {images, boxes, 4}, centred)},
                                          {"scores", scores},
@@ -70,7 +74,8 @@ TEST_P(EachBackend, SuppressionKeepsOnnxsOrder) {
 TEST_P(EachBackend, RoiAlignSkipsThePaddingOfItsBoxes) {
   GraphBuilder g;
   const std::string scores = g.input("scores", {30}), boxes = g.input("boxes", {30, 4}),
-                    chosen = g.op("Reshape", {g.op("NonZero", {g.op("Less", {scores, g.input("share", {})})}), g.integers({-1})});
+                    chosen = g.op("Reshape", {g.op("NonZero", {g.op("Less", {scores, g.input("share", {})})}),
+                                              g.integers({-1})});
   // The padding repeats the first box, whose image does not exist.
   Shape images(30, 1);
   images[0] = 7;

@@ -59,7 +59,8 @@ NamedTensors run_on(const std::shared_ptr<const runtime::Backend>& backend, cons
     if (step.is_fallback)
       return ::testing::AssertionFailure() << plan.program.layers[step.first_layer].name << " has no kernel";
   }
-  return plan.tail && !compiler::only_trims(*plan.tail) ? ::testing::AssertionFailure() << "it has a tail" : ::testing::AssertionSuccess();
+  return plan.tail && !compiler::only_trims(*plan.tail) ? ::testing::AssertionFailure() << "it has a tail"
+                                                        : ::testing::AssertionSuccess();
 }
 
 ::testing::AssertionResult matches_plain(const std::shared_ptr<const runtime::Backend>& backend,

@@ -225,6 +225,12 @@ def early_converters(net, x):
 
 
 @case(2, 3, 6, 8, opset=13)
+def compressions(net, x):
+    marks = np.array([True, False, True])
+    return [net.op("Compress", x, marks, axis=1), net.op("Compress", x, marks, axis=-1), net.op("Compress", x, marks)]
+
+
+@case(2, 3, 6, 8, opset=13)
 def fused_products(net, x):
     filters, rows = (net.normal(3, 3, 3, 3), net.normal(3)), net.op("Flatten", x)
     return [

@@ -88,7 +88,9 @@ def test_opencvs_resize(preprocessed, size):
 
 
 @pytest.mark.parametrize("size", [*SIZES, (1280, 960)])
-def test_yolos_letterbox(preprocessed, size):
+def test_yolos_letterbox(preprocessed, size, monkeypatch):
+    # Importing Ultralytics would otherwise set this for every later test's programs.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     letterbox, pixels = pytest.importorskip("ultralytics.data.augment").LetterBox((640, 640)), noise(*size)
     found = preprocessed(pixels, "yolo").transpose(1, 2, 0)
     np.testing.assert_allclose(255 * found, letterbox(image=pixels), atol=1.001, rtol=0)
