@@ -13,6 +13,9 @@ using namespace runtime;
 // Its kernels advance a clock of their own, so that the test does not depend on real time.
 class PretendBackend final : public HostBackend {
  public:
+  /// One of the measurements, counted from 1, is held up as if by another program.
+  explicit PretendBackend(int held_up = 0) : clock_{.held_up = held_up} {}
+
   std::string kind() const override { return "pretend"; }
   std::string description() const override { return ""; }
 
@@ -24,13 +27,18 @@ class PretendBackend final : public HostBackend {
     const auto costing = [&](std::string name, double cost, bool works) {
       const auto make = reference::open_backend()->tactics(program, position)[0].make;
       return Tactic{std::move(name), [=, this](WeightCache& cache) {
-                      return std::make_unique<Costed>(works ? make(cache) : nullptr, cost, clock_);
+                      return std::make_unique<Costed>(works ? make(cache) : nullptr, cost, clock_.now);
                     }};
     };
     return {costing("slow", 3, true), costing("quick", 2, true), costing("idle", 1, false)};
   }
 
  private:
+  struct Clock {
+    double now = 0;
+    int held_up = 0;
+  };
+
   struct Costed final : Kernel {
     Costed(std::unique_ptr<Kernel> inner, double cost, double& clock)
         : inner(std::move(inner)), cost(cost), clock(clock) {}
@@ -44,7 +52,7 @@ class PretendBackend final : public HostBackend {
   };
 
   struct ClockedStream final : Stream {
-    ClockedStream(std::unique_ptr<Stream> host, double& clock) : host(std::move(host)), clock(clock) {}
+    ClockedStream(std::unique_ptr<Stream> host, Clock& clock) : host(std::move(host)), clock(clock) {}
     void upload(std::byte* device, Bytes bytes) override { host->upload(device, bytes); }
     void download(std::span<std::byte> bytes, const std::byte* device) override {
       host->download(bytes, device);
@@ -52,31 +60,38 @@ class PretendBackend final : public HostBackend {
     void synchronize() override {}
     std::function<void()> record(std::function<void()> enqueue) override { return enqueue; }
     double time(const std::function<void()>& enqueue) override {
-      const double start = clock;
+      const double start = clock.now;
       enqueue();
-      return clock - start;
+      if (--clock.held_up == 0) clock.now += 50;
+      return clock.now - start;
     }
     std::unique_ptr<Stream> host;
-    double& clock;
+    Clock& clock;
   };
 
-  mutable double clock_ = 0;
+  mutable Clock clock_;
 };
 
-}  // namespace
-
-TEST(Tune, TheQuickestTacticThatIsRightWinsAndOtherSizesBorrowIt) {
+void expect_quick_tactics(int held_up) {
   const auto compiled_at = [](int64_t batch) {
     NetBuilder g(1);
     return compiler::compile(g.finish({g.conv(g.qdq(g.input("x", {batch, 16, 4, 4})), 16, 16, 3, 1)}), {});
   };
-  compiler::LoadedBackend primary(std::make_shared<PretendBackend>());
+  compiler::LoadedBackend primary(std::make_shared<PretendBackend>(held_up));
   compiler::Timings timings;
   compiler::TacticChoices choices;
   compiler::tune(compiled_at(2).program, primary, timings, choices);
   const auto plan = make_plan(compiled_at(3), primary, primary, choices);
   ASSERT_EQ(plan->steps.size(), 3);
-  for (const Step& step : plan->steps) EXPECT_EQ(step.tactic, "quick");
+  for (const Step& step : plan->steps) EXPECT_EQ(step.tactic, "quick") << held_up;
+}
+
+}  // namespace
+
+TEST(Tune, TheQuickestTacticThatIsRightWinsAndOtherSizesBorrowIt) { expect_quick_tactics(0); }
+
+TEST(Tune, NoOneMeasurementThatIsHeldUpChangesTheChoice) {
+  for (int held_up = 1; held_up < 20; ++held_up) expect_quick_tactics(held_up);
 }
 
 }  // namespace octavo::test

@@ -99,11 +99,14 @@ std::unique_ptr<Kernel> TrialBench::make(const Tactic& tactic) {
 
 double TrialBench::time(const Tactic& tactic, double to_beat) {
   const auto kernel = make(tactic);
-  run(*kernel);
-  const double rough = stream_->time([&] { run(*kernel); });
   // A single launch is mostly overhead, so only a large loss rules a tactic out here.
   constexpr double kLaunchMilliseconds = 0.02, kRoundMilliseconds = 0.5, kLongMilliseconds = 20;
-  if (rough > 1.5 * to_beat + kLaunchMilliseconds || rough > kLongMilliseconds) return rough;
+  const double most = std::min(1.5 * to_beat + kLaunchMilliseconds, kLongMilliseconds);
+  // The first run is cold, and another program can hold up any one, so no verdict rests on fewer than three.
+  double rough = INFINITY;
+  for (int runs = 0; runs < (rough > most ? 3 : 2); ++runs)
+    rough = std::min(rough, stream_->time([&] { run(*kernel); }));
+  if (rough > most) return rough;
 
   const int repeats = static_cast<int>(std::clamp(kRoundMilliseconds / std::max(rough, 1e-4), 1.0, 20.0));
   const auto replay = stream_->record([&] {
