@@ -94,7 +94,8 @@ TEST(Fusion, ABorderAtTheLeastByteIsPaddedAsUnsignedAndNeedsNoCorrection) {
     const ir::ConvLayer& conv = *program.layers[2].as<ir::ConvLayer>();
     EXPECT_EQ(program[conv.input].type, steps == -128 ? DType::UInt8 : DType::Int8);
     EXPECT_EQ(conv.epilogue.row_class.empty(), steps == -128);
-    EXPECT_EQ(program.layers[1].epilogue()->outputs[0].channel_scale.empty(), steps == -128);
+    // The ReLU's floor is the same byte in every channel, so either map goes in front of it.
+    EXPECT_TRUE(program.layers[1].epilogue()->outputs[0].channel_scale.empty());
     EXPECT_TRUE(model.matches_literal());
   }
 }
