@@ -26,10 +26,9 @@ Spending::Spending(Trials& trials, Pricer& pricer, const Budget& budget, double 
       is_firm_(budget.is_firm),
       may_float_(may_float && !searched_.is_good()) {}
 
-// Maps that take under a quarter of the budget are not worth pricing one by one. A large budget is no reason
-// to waste more than that of the default.
-bool Spending::is_lean(double ms) const {
-  return ms <= base_ms_ + (std::min(most_ms_, Budget().most_ms(base_ms_)) - base_ms_) / 4;
+// A large budget is no reason to waste more than the default would.
+bool Spending::takes_at_most(double share, double ms) const {
+  return ms <= base_ms_ + share * (std::min(most_ms_, Budget().most_ms(base_ms_)) - base_ms_);
 }
 
 bool Spending::is_due() const { return may_float_ || !is_lean(searched_.ms); }
@@ -43,7 +42,7 @@ SiteSetting Spending::lean_setting(const SiteSetting& unmapped) const {
                                      SiteSetting{unmapped.method, 0, won.centring}, unmapped}) {
     recipe.sites = setting;
     const double ms = pricer_.ms(recipe);
-    if (setting == won ? is_lean(ms) : ms <= (base_ms_ + most_ms_) / 2) return setting;
+    if (setting == won ? is_lean(ms) : takes_at_most(0.5, ms)) return setting;
   }
   return {unmapped.method};
 }

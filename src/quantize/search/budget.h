@@ -32,7 +32,10 @@ class Spending {
 
  private:
   bool fits(double ms) const { return ms <= most_ms_; }
-  bool is_lean(double ms) const;
+  /// Whether a time uses no more than this share of the budget.
+  bool takes_at_most(double share, double ms) const;
+  /// Maps that take so little are not worth pricing one by one.
+  bool is_lean(double ms) const { return takes_at_most(0.25, ms); }
   SiteSetting lean_setting(const SiteSetting& unmapped) const;
   double good_share() const;
   Trial best_that_fits(Trial allocated) const;
