@@ -19,11 +19,16 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from reload_memory import memory_text
 from turns import processor_name
+
+if TYPE_CHECKING:
+    from octavo import Engine
 
 Shape = tuple[int, ...]
 Run = Callable[[Shape], object]
@@ -33,13 +38,13 @@ Clock = Callable[[], float]
 SHAPES_A_TURN = 8
 
 
-def noise(engine: Any, shape: Shape) -> list[Any]:
+def noise(engine: "Engine", shape: Shape) -> list[Any]:
     """A 0 or a 1 is valid as a token, a token type, a mask and a pixel."""
     rng = np.random.default_rng(0)
     return [rng.integers(0, 2, shape, np.uint8).astype(port.dtype) for port in engine.inputs]
 
 
-def flat_results(engine: Any, inputs: list[Any]) -> Any:
+def flat_results(engine: "Engine", inputs: list[Any]) -> NDArray[Any]:
     results = engine(*inputs)
     return np.concatenate([result.ravel() for result in (results if isinstance(results, tuple) else [results])])
 
@@ -78,7 +83,7 @@ def median_ms(calls: list[Callable[[], object]], clock: Clock, seconds: float = 
     return [float(np.median(found)) for found in times]
 
 
-def compare_first_calls(engine: Any, own: Shape, shapes: list[Shape]) -> None:
+def compare_first_calls(engine: "Engine", own: Shape, shapes: list[Shape]) -> None:
     engine(*noise(engine, own))
     times = np.zeros((len(shapes), 2))
     for shape, row in zip(shapes, times, strict=True):
@@ -91,7 +96,7 @@ def compare_first_calls(engine: Any, own: Shape, shapes: list[Shape]) -> None:
     print(f"{len(shapes)} first calls: {first:.3f} ms against {repeated:.3f} repeated, {first / repeated:.2f} times")
 
 
-def compare_with_one_shape(octavo: Any, engine: Any, source: Path, shape: Shape, clock: Clock) -> None:
+def compare_with_one_shape(octavo: ModuleType, engine: "Engine", source: Path, shape: Shape, clock: Clock) -> None:
     inputs = noise(engine, shape)
     with tempfile.TemporaryDirectory() as folder:
         shapes = {port.name: shape for port in engine.inputs}
