@@ -264,7 +264,7 @@ def _fitted(value: Any, port: Port) -> Array:
 
 
 def _output_layout(engine: _native.Engine, *shapes: Sequence[int]) -> tuple[list[Any], list[Any]] | None:
-    """The inputs' torch types, and the name, shape and type of each buffer that `enqueue` needs; None if it cannot be used."""
+    """The inputs' torch types, and each output buffer's name, shape and type; None if `enqueue` cannot be used."""
     torch, inputs = sys.modules["torch"], engine.inputs()
     known = engine.output_capacities({port[0]: shape for port, shape in zip(inputs, shapes, strict=True)})
     if known is None:

@@ -12,6 +12,7 @@ namespace octavo::test {
 namespace {
 
 std::string output_of(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the commands are fixed, and take their path from a variable.
   const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "r"), pclose);
   std::string output, block(1 << 16, 0);
   while (const size_t count = std::fread(block.data(), 1, block.size(), pipe.get()))

@@ -40,7 +40,8 @@ CASES = {
     "scattered": "list = Transpose(found) twice = Add(rows, rows) y = ScatterND(x, list, twice)",
     "scattered_rows": "column = Transpose(found) size = Shape(rows) at = Expand(column, size) z = Neg(rows) "
     "y = ScatterElements(x, at, z)",
-    "scattered_elements": "big = Greater(rows, half) at = Cast<to = 7>(big) y = ScatterElements<axis = 1>(rows, at, rows)",
+    "scattered_elements": "big = Greater(rows, half) at = Cast<to = 7>(big) "
+    "y = ScatterElements<axis = 1>(rows, at, rows)",
     "branch_that_would_fail": """
         none = Equal(n, zero)
         y = If(none) <then_branch = a () => (float[1, 6] own) { own = Gather(x, first) },

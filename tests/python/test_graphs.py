@@ -156,14 +156,18 @@ def squeeze_and_excite(path, activation, keeps_axes, gain):
         ("HardSwish", False, 300, ("--target", "native")),
     ],
 )
-def test_squeeze_and_excite_reads_int8_however_uneven_its_channels(octavo, tmp_path, activation, keeps_axes, spread, options):
+def test_squeeze_and_excite_reads_int8_however_uneven_its_channels(
+    octavo, tmp_path, activation, keeps_axes, spread, options
+):
     samples(tmp_path / "x.npy", 64)
     model = squeeze_and_excite(tmp_path / "float.onnx", activation, keeps_axes, np.geomspace(1, spread, 16))
     record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", *options)
     x = samples(tmp_path / "fresh.npy", 16, seed=9)
     assert sqnr(literal(model, x), literal(tmp_path / "q.onnx", x)) > 28 and record["sqnr_db"] > 28
     layers = octavo.json("inspect", "q.onnx", "--strict")["layers"]
-    assert [output["type"][-4:] for layer in layers if layer["name"] == "before" for output in layer["outputs"]] == ["int8"]
+    assert [output["type"][-4:] for layer in layers if layer["name"] == "before" for output in layer["outputs"]] == [
+        "int8"
+    ]
     gate, *others = (layer for layer in layers if "Mul" in layer["kind"].split("+"))
     assert not others and [value["type"][-4:] for value in (gate["inputs"][0], *gate["outputs"])] == ["int8", "int8"]
     assert set(record["most_harmful"]) <= {node.name for node in onnx.load(model).graph.node}

@@ -247,7 +247,9 @@ def test_ranges_by_channel_leave_room_for_what_new_samples_will_hold(octavo, tmp
     net = Net()
     gain = np.geomspace(1, 300, 256)
     hidden = net.op("Mul", net.op("Exp", net.op("Mul", "x", 0.5)), gain[:, None, None])
-    net.save(tmp_path / "float.onnx", net.op("Conv", hidden, 1 / gain.reshape(-1, 1, 1, 1), group=256), ("batch", 256, 2, 2))
+    net.save(
+        tmp_path / "float.onnx", net.op("Conv", hidden, 1 / gain.reshape(-1, 1, 1, 1), group=256), ("batch", 256, 2, 2)
+    )
     samples(tmp_path / "x.npy", shape=(256, 2, 2))
     octavo(*QUANTIZE)
     x = samples(tmp_path / "fresh.npy", 64, seed=9, shape=(256, 2, 2))

@@ -138,7 +138,9 @@ def test_keep_float_acts_on_every_layer_that_is_blamed(octavo, tmp_path):
     blamed = octavo.json(*FOR_ORT, "--method", "max", "--force", status=None)["most_harmful"]
     assert not all(name.startswith("Conv") for name in blamed)
     for name in blamed:
-        assert octavo.json(*FOR_ORT, "--method", "max", "--keep-float", name, "--force", status=None)["float_layers"], name
+        assert octavo.json(*FOR_ORT, "--method", "max", "--keep-float", name, "--force", status=None)["float_layers"], (
+            name
+        )
 
 
 def test_onnx_runtime_leaves_a_layer_that_is_kept_in_float_alone(octavo, tmp_path):

@@ -58,7 +58,7 @@ std::vector<unsigned long long> ptx_alone(const void* fat_binary, int capability
   header.entry_bytes = best->header_bytes + best->payload_bytes;
   std::vector<unsigned long long> words((sizeof header + header.entry_bytes + 7) / 8);
   std::memcpy(words.data(), &header, sizeof header);
-  std::memcpy(words.data() + sizeof header / 8, best, header.entry_bytes);
+  std::memcpy(&words[sizeof header / 8], best, header.entry_bytes);
   return words;
 }
 

@@ -91,7 +91,7 @@ class PaddingWriter {
     for (size_t i = 0; i < inputs_.shapes.size(); ++i) {
       const std::span<const Size> axes = padded_axes(inputs_.shapes[i]);
       std::string& port = graph_.inputs[i].name;
-      if (!axes.empty()) port = names_.fresh(port + "/packed");
+      if (!axes.empty()) port = names_.fresh(fmt::format("{}/packed", port));
       for (int64_t axis = 0; axis < std::ssize(axes); ++axis) {
         if (axes[axis].is_symbol() && padded_[axes[axis].symbols[0]].empty())
           padded_[axes[axis].symbols[0]] = op("Gather", {op("Shape", {port}), number(axis)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 #include "compiler/padding/facts.h"
@@ -105,7 +106,7 @@ Shape sorted_axes(Shape axes, int64_t rank) {
 }
 
 Axes without(Axes axes, const Shape& sorted) {
-  for (auto axis = sorted.rbegin(); axis != sorted.rend(); ++axis) axes.erase(axes.begin() + *axis);
+  for (const int64_t axis : sorted | std::views::reverse) axes.erase(axes.begin() + axis);
   return axes;
 }
 

@@ -34,7 +34,7 @@ Refs translate_if(const Call& call) {
              others = branch_results(call, "else_branch", negation(condition));
   Refs results;
   for (size_t i = 0; i < call.node.outputs.size(); ++i) {
-    const Ref a = taken.at(i), b = others.at(i);
+    const Ref &a = taken.at(i), &b = others.at(i);
     if (a->rank() != b->rank() || a->type != b->type) fail_input("its branches differ in rank or type");
     Index shape;
     for (int64_t axis = 0; axis < a->rank(); ++axis)
@@ -91,8 +91,8 @@ Refs translate_loop(const Call& call) {
   const Graph& body = call.node.subgraph("body");
   if (padded.place.is_in_loop || !call.optional(0) || (call.optional(1) && !is_always_true(call.inputs[1])))
     fail_input("it is nested, or its condition may end it");
-  const Expr trips = max(padded.parameters(*call.inputs[0]).at(0), 0),
-             iteration = expr::axis(kIterationAxis, capacity_of({trips})[0]);
+  const Expr trips = max(padded.parameters(*call.inputs[0]).at(0), 0);
+  Expr iteration = expr::axis(kIterationAxis, capacity_of({trips})[0]);
   const GraphIndex index(body);
   std::vector<const Node*> appenders;
   while (ops::kFirstCarried + appenders.size() < call.inputs.size())

@@ -166,7 +166,8 @@ Refs translate_roi_align(const Call& call) {
 
 // As in ops/resampling.cpp, with sizes that are expressions.
 Expr source_coordinate(const std::string& mode, const Expr& position, const Expr& input, const Expr& output) {
-  const Expr at = to_float(position), scale = to_float(output) / input, centred = (at + 0.5) / scale - 0.5;
+  const Expr at = to_float(position), scale = to_float(output) / input;
+  Expr centred = (at + 0.5) / scale - 0.5;
   if (mode == "half_pixel") return centred;
   if (mode == "pytorch_half_pixel") return select(1 < output, centred, 0.0);
   if (mode == "align_corners") return select(1 < output, at * (input - 1) / (output - 1), 0.0);

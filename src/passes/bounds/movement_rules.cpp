@@ -222,7 +222,7 @@ Index joined_extents(const Refs& parts, int64_t axis) {
 
 Refs translate_concat(const Call& call) {
   const int64_t axis = normalise_axis(call.node.integer("axis"), call.inputs[0]->rank());
-  const Index shape = joined_extents(call.inputs, axis);
+  Index shape = joined_extents(call.inputs, axis);
   const auto is_fixed = [&](const Ref& part) { return are_static_along(*part, {axis}); };
   if (call.inputs.size() == 1 || !std::ranges::all_of(call.inputs, is_fixed))
     return {joined(call.inputs, axis, call.padded)};

@@ -215,6 +215,7 @@ Refs PaddedGraph::apply(const Node& node, const Refs& inputs,
                         const std::function<Index(const Shape&)>& extents) {
   const std::vector<ops::TensorType> types = CapacityTypes(inputs).results_of(node);
   std::vector<Index> shapes;
+  shapes.reserve(types.size());
   for (const ops::TensorType& type : types) shapes.push_back(extents(type.shape));
 
   const auto is_brief = [](const Ref& input) { return !input || is_short(input->shape); };

@@ -30,7 +30,7 @@ Refs translate_non_zero(const Call& call) {
   const Refs found = padded.add(ops::kCompact, {padded.masked(marks, 0)}, 2);
   const int64_t most = element_count(capacity);
   return {padded.compute(DType::Int64, {x->rank(), count_in(found[1], most)}, [=](const Index& at) {
-    const Expr position = found[0]->element({at[1]});
+    Expr position = found[0]->element({at[1]});
     if (capacity.size() == 1) return position;
     return entries_of(expr::unflatten(clamp(position, 0, most - 1), capacity))(at);
   })};
