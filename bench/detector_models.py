@@ -1,4 +1,7 @@
-"""Whole detectors with random weights, whose biases are set so that noise gives the load of a busy picture."""
+"""Whole detectors with random weights, whose biases are set so that noise gives the load of a busy picture.
+
+The caller turns gradients off.
+"""
 
 from pathlib import Path
 
@@ -43,7 +46,6 @@ def result_of(layer: nn.Module, model: nn.Module, x: torch.Tensor) -> torch.Tens
     return seen[0]
 
 
-@torch.no_grad()
 def rcnn_candidates(model: Fields, x: torch.Tensor) -> tuple[int, int]:
     """The proposals, and the pairs of a proposal and a class that pass the threshold."""
     heads = model.get_submodule("model.roi_heads")
@@ -51,7 +53,6 @@ def rcnn_candidates(model: Fields, x: torch.Tensor) -> tuple[int, int]:
     return len(logits), int((logits.float().softmax(1)[:, 1:] > heads.score_thresh).sum())
 
 
-@torch.no_grad()
 def busy_rcnn(name: str, port: Input) -> Fields:
     make, outputs = RCNNS[name]
     sizes = {"min_size": min(port.shape[1:]), "max_size": max(port.shape[1:])}
@@ -69,11 +70,10 @@ def busy_rcnn(name: str, port: Input) -> Fields:
     return model
 
 
-@torch.no_grad()
 def busy_yolo(port: Input) -> tuple[nn.Module, float]:
     """YOLOv8s, and the threshold of overlap at which it keeps DETECTIONS."""
     model, x = create(lambda: yolo("yolov8s.yaml"), port), port.random(1)
-    scorers = [branch[-1] for branch in model.model[-1].cv3]  # type: ignore[index, union-attr]
+    scorers = [branch[-1] for branch in model.model[-1].cv3]
     for scorer in scorers:
         standardise(scorer, result_of(scorer, model, x)[0].flatten(1).T, 1)
         scorer.bias[CLASSES_SEEN:] -= 10

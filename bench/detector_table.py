@@ -44,6 +44,7 @@ def build(workspace: Workspace, source: Path, port: Input) -> dict[str, str]:
 
 def prepare(name: str, workspace: Workspace, port: Input) -> dict[str, dict[str, str]]:
     """The rows of one name, by their files."""
+    torch.set_grad_enabled(False)
     torch.set_num_threads(max((os.cpu_count() or 1) // 3, 1))
     source = workspace.folder / f"{name}.onnx"
     if name in RCNNS:
@@ -61,7 +62,6 @@ def prepare(name: str, workspace: Workspace, port: Input) -> dict[str, dict[str,
     return rows
 
 
-@torch.inference_mode()
 def time_eager_fp16(original: nn.Module, port: Input, device: str) -> float:
     """The median milliseconds of the faster way: FP16 weights, or autocast."""
     medians = []
@@ -100,6 +100,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=2, default=[800, 1216], help="the R-CNNs' height and width")
     add_options(parser)
     args = parser.parse_args()
+    torch.set_grad_enabled(False)
     ports = {"yolov8s": Noise((3, 640, 640))} | dict.fromkeys(RCNNS, Noise((3, *args.size)))
     if unknown := [name for name in args.names if name not in ports]:
         parser.error(f"there is no {', '.join(unknown)}; there are {', '.join(ports)}")

@@ -37,7 +37,7 @@ class Encoder(nn.Module):
 
 def yolo_of_any_size() -> nn.Module:
     detector = yolo("yolov8s.yaml")
-    detector.model[-1].dynamic = True  # type: ignore[index, union-attr]
+    detector.model[-1].dynamic = True
     return detector
 
 
