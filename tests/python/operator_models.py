@@ -174,6 +174,15 @@ def grouped_queries(net, x):
     return net.op("Attention", x, key, value, q_num_heads=6, kv_num_heads=2, is_causal=1)
 
 
+@case(2, 7, 48, opset=23)
+def grouped_queries_whose_heads_follow_from_the_shape(net, x):
+    rows = net.op("Shape", x, end=2)
+    query = net.op("Reshape", x, net.op("Concat", rows, [-1, 8], axis=0))
+    shared = net.op("Reshape", net.op("MatMul", x, net.normal(48, 16, gain=0.2)), [0, 7, 2, 8])
+    query, shared = (net.op("Transpose", heads, perm=[0, 2, 1, 3]) for heads in (query, shared))
+    return net.op("Attention", query, shared, shared, is_causal=1)
+
+
 def grid_sample(mode, rank):
     def build(net, x):
         grid = net.normal(2, *[4] * rank, rank, gain=1.5)

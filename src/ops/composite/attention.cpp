@@ -89,12 +89,16 @@ class AttentionWriter {
   Heads shared_by(const Heads& query, const Heads& shared) {
     constexpr int64_t kMostHeads = 1 << 16;
     if (query.count == shared.count) return shared;
-    if (query.count < 1 || query.count > kMostHeads || shared.count < 1 || query.count % shared.count != 0)
-      fail_input("the heads of Q must be a known multiple of those of K and V");
-    Shape sources;
-    for (int64_t head = 0; head < query.count; ++head) sources.push_back(head / (query.count / shared.count));
-    return {e.add("Gather", {shared.tensor, e.integers(sources)}, {{"axis", int64_t{1}}}), query.count,
-            shared.size};
+    if (query.count != kDynamic && shared.count != kDynamic &&
+        (query.count < 1 || query.count > kMostHeads || shared.count < 1 || query.count % shared.count != 0))
+      fail_input("the heads of Q must be a multiple of those of K and V");
+    // Exporters reshape with -1 for the heads, so their number may be known only with the input's shape.
+    const auto count_of = [&](const Heads& heads) {
+      return e.add("Gather", {e.add("Shape", {heads.tensor}), e.integers({1})});
+    };
+    const std::string run = e.add("Div", {count_of(query), count_of(shared)});
+    const std::string sources = e.add("Div", {e.positions(query.tensor, 1), run});
+    return {e.add("Gather", {shared.tensor, sources}, {{"axis", int64_t{1}}}), query.count, shared.size};
   }
 
   std::string scores_of(const Heads& query, const Heads& key, bool has_scale, std::string_view causal) {
