@@ -41,7 +41,7 @@ become constants, and a model's own functions are inlined.
 
 The size of the result of a `NonZero` or a `NonMaxSuppression` depends on the data, but has a bound. These nodes and those that follow
 them run on the device, on tensors that are [padded to that bound](internals/architecture.md#shapes-that-depend-on-the-data). That covers
-the whole of torchvision's Faster R-CNN and Mask R-CNN, with their `If` and `Loop`. The padded work is limited to a few milliseconds: 2^38
+the whole of torchvision's Faster R-CNN and Mask R-CNN, with their `If` and `Loop`. The padded work is limited to 2^38
 multiply-accumulates and 2^31 elements on a GPU, and 2^24 and 2^22 on a CPU.
 
 A node runs on the host if it is beyond that limit, or would mix padding with data, as a Softmax along such an axis would. `--verbose` gives the reason.
