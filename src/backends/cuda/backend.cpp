@@ -29,6 +29,7 @@ class ScopedKernel final : public runtime::Kernel {
   size_t workspace_bytes() const override { return kernel_->workspace_bytes(); }
   std::vector<runtime::GeneratedCode> generated_code() const override { return kernel_->generated_code(); }
   std::string name() const override { return kernel_->name(); }
+  bool needs_warm_up() const override { return kernel_->needs_warm_up(); }
   void run(const runtime::Launch& launch) const override {
     const ContextScope scope(context_);
     kernel_->run(launch);
