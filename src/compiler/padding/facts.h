@@ -89,7 +89,9 @@ using Rule = std::vector<Fact>(const Site& site);
 Rule* find_size_rule(const Node& node);
 /// For a node that reads a padded tensor, or takes its shape from sizes. Null likewise.
 Rule* find_tensor_rule(const Node& node);
-/// For convolutions, pools and resizes, which `find_tensor_rule` includes.
+/// The part of `find_tensor_rule` for operators that compute.
+Rule* find_arithmetic_rule(const Node& node);
+/// For convolutions, pools and resizes, which that includes.
 Rule window_rule, resize_rule;
 
 /// Of a tensor that has no padding.
