@@ -135,7 +135,8 @@ TEST_P(EachBackend, DepthwiseConvolutionsOfTheUsualWindows) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     ProgramMaker maker(seed);
     const int64_t channels = seed % 4 ? 20 : 6, window = std::array{3, 5, 7}[seed % 3];
-    const ValueId x = maker.input(byte_type(seed), {2, channels, 9, 19}, seed % 5 ? 0 : 7);
+    const ValueId x =
+        maker.input(byte_type(seed), {2, channels, 9, seed % 4 < 2 ? 19 : 31}, seed % 5 ? 0 : 7);
     ConvForm form = square_conv(channels, window, seed < 6 ? 1 : 2);
     form.groups = channels;
     maker.conv(x, form);

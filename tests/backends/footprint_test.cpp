@@ -52,6 +52,9 @@ void add_each_family(ProgramMaker& maker, int64_t scale) {
   maker.make_last_a_copy();
   maker.conv(input({1, 32, 40, 40}), square_conv(32, 3), silu);
   maker.conv(input({1, 128, 7, 7}), square_conv(128, 3));
+  ConvForm depthwise = square_conv(96 * scale, 5);
+  depthwise.groups = depthwise.output_channels;
+  maker.conv(input({2, 96, 56, 56}), depthwise, silu);
   maker.conv(input({1, 64, 192, 192}), square_conv(256, 3), silu);
   maker.conv(input({1, 320, 1, 8000}), square_conv(512, 1), stream);
   const ValueId shortcut = maker.conv(input({1, 64, 1, 8000}), square_conv(256, 1), {.activation = {}});

@@ -58,6 +58,7 @@ inline runtime::Tactic sized(runtime::Tactic tactic, const runtime::Footprint& f
 void offer_pooled_stem(const LayerCursor& cursor, Tactics& tactics);
 void offer_stem(const LayerCursor& cursor, Tactics& tactics);
 void offer_depthwise(const LayerCursor& cursor, Tactics& tactics);
+void offer_formed_depthwise(const LayerCursor& cursor, Tactics& tactics);
 void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics);
 void offer_mma_conv(const LayerCursor& cursor, Tactics& tactics);
 void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics);

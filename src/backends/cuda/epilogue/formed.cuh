@@ -57,13 +57,17 @@ struct Elements {
   }
   template <class Args>
   static OCTAVO_DEVICE uint8_t* address_of(const Args& tensor, uint32_t row, int channel) {
-    return static_cast<uint8_t*>(const_cast<void*>(tensor.data)) + channel * kSize +
-           uint64_t{row} * static_cast<uint32_t>(tensor.pitch * kSize);
+    return step_from(static_cast<uint8_t*>(const_cast<void*>(tensor.data)) + channel * kSize, row,
+                     tensor.pitch * kSize);
   }
 
   static OCTAVO_DEVICE Elements load(const ir::OperandArgs& from, int row, int channel, int channels) {
+    return load_at(address_of(from, row, channel), row, channel, channels);
+  }
+
+  /// From the thread's first element, which may be in shared memory.
+  static OCTAVO_DEVICE Elements load_at(const uint8_t* first, int row, int channel, int channels) {
     Elements elements{};
-    const uint8_t* first = address_of(from, row, channel);
 #pragma unroll
     for (int i = 0; i < kCount; i += kVector) {
       uint32_t loaded[ceil_div(kVector * kSize, 4)]{};

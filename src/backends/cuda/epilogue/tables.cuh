@@ -47,7 +47,10 @@ struct GlobalTables {
 
   template <int kCount>
   OCTAVO_DEVICE void load(Table table, int border, float (&values)[kCount]) const {
-    load_global_entries<kForm.run>(address_of(args, table, border) + channel, values);
+    const float* first = address_of(args, table, 0) + channel;
+    if (kForm.has_border_classes && table == Table::Bias)
+      first = step_from(first, border, sizeof(float) * args.channel_pitch);
+    load_global_entries<kForm.run>(first, values);
   }
 };
 

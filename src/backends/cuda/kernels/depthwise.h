@@ -2,28 +2,39 @@
 
 #include <array>
 
+#include "backends/cuda/epilogue/form.h"
 #include "backends/cuda/kernels/conv.h"
 
 namespace octavo::cuda {
 
-/// A thread makes one quad of channels in this many neighbouring pixels of each of its lines.
-inline constexpr int kDepthwisePixels = 8;
 inline constexpr int kDepthwiseThreads = 128;
 
+/// A thread makes one quad of channels in `pixels` neighbouring pixels of each of its lines.
 struct DepthwiseTile {
   /// Along the width, which is never dilated.
   int stride;
-  /// The side of a square window, whose code is straight-line and whose epilogue has no operand and one
-  /// output of whole quads. 0 takes any window and any epilogue.
-  int window = 0;
-  /// Lines share the input that they read, so more than one needs a height of stride 1, undilated.
+  /// The sides of a window whose code is straight-line. 0 takes any window.
+  int window_height = 0, window_width = 0;
+  /// Lines share the input that they read, so more than one needs the same stride along the height,
+  /// undilated.
   int lines = 1;
+  int pixels = 8;
 
-  constexpr int blocks_per_multiprocessor() const { return window > 3 ? 3 : lines > 1 ? 4 : 5; }
+  constexpr int blocks_per_multiprocessor() const {
+    return window_height * window_width > 9 ? 3 : lines * pixels > 8 ? 4 : 5;
+  }
 };
 
+/// Those compiled with Octavo. One that has a window takes only an epilogue with no operand and one output of
+/// whole quads.
 inline constexpr std::array<DepthwiseTile, 8> kDepthwiseTiles{
-    {{1, 3, 2}, {1, 3}, {2, 3}, {1, 5, 2}, {2, 5}, {1, 7, 2}, {1}, {2}}};
+    {{1, 3, 3, 2}, {1, 3, 3}, {2, 3, 3}, {1, 5, 5, 2}, {2, 5, 5}, {1, 7, 7, 2}, {1}, {2}}};
+
+struct DepthwiseForm {
+  DepthwiseTile tile;
+  int is_signed = true, pitch = 0;
+  EpilogueForm epilogue;
+};
 
 struct DepthwiseArgs {
   ConvShape shape;
@@ -37,6 +48,7 @@ struct DepthwiseArgs {
   /// If set, the epilogue is a Requantization with no residual, whose scales are read from `epilogue`.
   bool requantizes = false;
   Saturation saturation = Saturation::Signed;
+  bool backwards = false;
   ir::EpilogueArgs epilogue;
 };
 

@@ -227,8 +227,8 @@ class Excite {
   OCTAVO_DEVICE void gate(Gated (&pixels)[kGatedAhead]) const {
     using Epilogue = FormedEpilogue<kForm.epilogue, kRun>;
     const Epilogue epilogue(args_.epilogue, channel_, channels());
-    const ir::OperandArgs vector{.data = at<uint8_t>(args_.stages[kLast].result_offset)};
-    const auto operand = Epilogue::Operand::load(vector, 0, channel_, channels());
+    const int offset = args_.stages[kLast].result_offset + channel_ * Epilogue::Operand::kSize;
+    const auto operand = Epilogue::Operand::load_at(at<uint8_t>(offset), 0, channel_, channels());
 #pragma unroll 1
     for (int first = first_pixel(); first < args_.pixels; first += kGatedAhead * pixel_step()) {
       if (first != first_pixel()) load_pixels(args_.gated, first, pixels);

@@ -231,4 +231,14 @@ OCTAVO_DEVICE void with_flag(bool value, const Body& body) {
   }
 }
 
+/// `first` in global memory, moved on by `count` times `bytes`. In plain C++ the compiler merges
+/// this with the sums that made `first`, and spends up to eight instructions on each address.
+template <class T>
+OCTAVO_DEVICE T* step_from(T* first, uint32_t count, uint32_t bytes) {
+  T* address;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(count), "r"(bytes), "l"(first));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 }  // namespace octavo::cuda
