@@ -59,8 +59,10 @@ void offer_streamed_attention(const LayerCursor& cursor, Tactics& tactics) {
   if (!layouts) return;
   rows->value_size = 64;
   rows->epilogue = form_in_runs(cursor.program, layer.epilogue, rows->value_size / 4);
-  // As many warpgroups as leave each thread the registers for its scores, and one fewer.
-  const int most_groups = rows->keys <= 160 ? 4 : rows->keys <= 272 ? 3 : 2;
+  // As many warpgroups as leave each thread the registers for its scores, and one fewer. With any more,
+  // the assembler waits for each product alone, and keeps sums in low registers, where compute-sanitizer
+  // fails.
+  const int most_groups = rows->keys <= 128 ? 4 : rows->keys <= 256 ? 3 : 2;
   for (int groups = most_groups; groups >= std::max(most_groups - 1, 2); --groups) {
     const StreamedAttentionForm form{*rows, groups};
     const std::string text = instance_text("hopper/streamed_attention.jit.cuh", "StreamedAttention", form);

@@ -85,7 +85,7 @@ class StageLoader {
 #pragma unroll
     for (int t = 0; t < kTaps; ++t) {
       const uint32_t depth = tap.depth + t * args_.shape.span.value(), columns = args_.shape.padded_columns();
-      const uint8_t* weights = offset_by(args_.weights + (depth % kPanelDepth ^ line(0) % 8 << 4),
+      const uint8_t* weights = step_from(args_.weights + (depth % kPanelDepth ^ line(0) % 8 << 4),
                                          depth / kPanelDepth * columns + column_, kPanelDepth);
 #pragma unroll
       for (int i = 0; i < kColumnCopies; ++i)
@@ -153,14 +153,8 @@ class StageLoader {
     }
     if (is_halo(i)) is_inside &= line(0) + 1 < kHaloLines;
     if (kHasAsyncCopies && !has_copy(i)) return;
-    copy<Unit>(stage, i, word, offset_by(args_.input.data + tap.channel, pixel, args_.input.pitch),
+    copy<Unit>(stage, i, word, step_from(args_.input.data + tap.channel, pixel, args_.input.pitch),
                tap.exists & is_inside);
-  }
-
-  // In one instruction, where the compiler would take the address apart and use three.
-  static OCTAVO_DEVICE const uint8_t* offset_by(const uint8_t* base, uint32_t rows, uint32_t pitch) {
-    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(rows), "r"(pitch));
-    return base;
   }
 
   const MmaConvArgs& args_;
