@@ -63,6 +63,8 @@ def latencies_beside(run: Run, own: Shape, others: Iterable[Shape], neighbour: T
 def compare_neighbours(run: Run, own: Shape, shapes: list[Shape]) -> None:
     times: dict[str, list[float]] = {"new": [], "known": []}
     with ThreadPoolExecutor(1) as neighbour:
+        # The second thread's context is made here, once, whatever the shapes are.
+        latencies_beside(run, own, [own] * SHAPES_A_TURN, neighbour)
         for first in range(0, len(shapes), SHAPES_A_TURN):
             for found in times.values():
                 found += latencies_beside(run, own, shapes[first : first + SHAPES_A_TURN], neighbour)

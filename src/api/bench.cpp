@@ -176,24 +176,21 @@ struct VariedCall {
   double rows, planning_ms, device_ms, first_ms, repeated_ms;
 };
 
-VariedCall time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
+// Nothing if the model refuses the shapes that are drawn, and later ones are coarser.
+std::optional<VariedCall> time_varied_call(engine::Context& context, engine::ShapeDraw& draw) {
   engine::Engine& model = context.engine();
-  NamedShapes shapes;
+  const NamedShapes shapes = draw.next();
   std::optional<NamedShapes> output_shapes;
   VariedCall call{};
-  for (bool is_planned = false; !is_planned;) {
-    shapes = draw.next();
-    try {
-      const Stopwatch clock;
-      output_shapes = model.output_shapes(shapes);
-      call.planning_ms = clock.milliseconds();
-      is_planned = true;
-    } catch (const Error& error) {
-      if (error.kind() != Error::Kind::BadInput) throw;
-      if (!draw.coarsen())
-        fail_input("--vary drew {}, which the model does not take: {}", format_named_shapes(shapes),
-                   error.what());
-    }
+  try {
+    const Stopwatch clock;
+    output_shapes = model.output_shapes(shapes);
+    call.planning_ms = clock.milliseconds();
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::BadInput) throw;
+    if (draw.coarsen()) return std::nullopt;
+    fail_input("--vary drew {}, which the model does not take: {}", format_named_shapes(shapes),
+               error.what());
   }
   const NamedTensors inputs = noise_for(model, shapes);
   NamedTensors outputs;
@@ -223,8 +220,15 @@ Timing time_varied(const std::shared_ptr<engine::Engine>& model, const ShapeRang
     // At the largest shapes, so that all of the context's memory has been touched.
     warm_up(context, noise_for(*model, range.max), options.warmup);
     engine::ShapeDraw draw(model->graph().inputs, range, seed);
-    std::vector<VariedCall> calls(timing.iterations);
-    for (VariedCall& call : calls) call = time_varied_call(context, draw);
+    std::vector<VariedCall> calls;
+    while (std::ssize(calls) < timing.iterations) {
+      // All calls are drawn alike. A finer size that the model took by chance is none that it is meant for.
+      if (const auto call = time_varied_call(context, draw)) {
+        calls.push_back(*call);
+      } else {
+        calls.clear();
+      }
+    }
     return calls;
   };
   std::vector<std::future<std::vector<VariedCall>>> streams(options.streams);

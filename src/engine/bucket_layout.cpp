@@ -9,8 +9,6 @@
 namespace octavo::engine {
 namespace {
 
-constexpr double kMostPaddingShare = 0.1;
-
 double product_as_double(const Shape& values) {
   return std::accumulate(values.begin(), values.end(), 1.0,
                          [](double product, int64_t value) { return product * static_cast<double>(value); });
@@ -70,7 +68,7 @@ bool SymbolBox::contains(std::span<const int64_t> values) const {
 }
 
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
-                                      size_t most_boxes, int64_t cell) {
+                                      size_t most_boxes, int64_t cell, double share) {
   const double first = product_as_double(range.low), last = product_as_double(range.high);
   const auto time = [&](const Shape& values) {
     return least_ms +
@@ -87,8 +85,7 @@ std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, d
   while (!waiting.empty() && boxes.size() < most_boxes) {
     SymbolBox lower = std::move(waiting.extract(waiting.begin()).mapped());
     const std::optional<size_t> crossing = symbol_across_cells(lower, cell);
-    if (!crossing &&
-        (lower.low == lower.high || time(lower.high) <= (1 + kMostPaddingShare) * time(lower.low))) {
+    if (!crossing && (lower.low == lower.high || time(lower.high) <= (1 + share) * time(lower.low))) {
       boxes.push_back(std::move(lower));
       continue;
     }

@@ -16,11 +16,13 @@ struct SymbolBox {
   bool contains(std::span<const int64_t> values) const;
 };
 
-/// Cuts a range into boxes, in each of which the largest shape takes at most a tenth longer than the
+inline constexpr double kMostPaddingShare = 0.1;
+
+/// Cuts a range into boxes, in each of which the largest shape takes at most `share` longer than the
 /// smallest. Time is taken to grow with the product of the symbols, from `least_ms` to `most_ms`. If that
 /// needs more than `most_boxes`, it gives those that hold the most shapes, and so save the most plans.
 /// No box holds sizes that round up to different multiples of `cell`, which is a power of two or 0.
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
-                                      size_t most_boxes, int64_t cell = 0);
+                                      size_t most_boxes, int64_t cell = 0, double share = kMostPaddingShare);
 
 }  // namespace octavo::engine

@@ -11,6 +11,7 @@
 #include "base/thread_limit.h"
 #include "engine/half_record.h"
 #include "engine/shape_grid.h"
+#include "engine/shape_ladder.h"
 #include "engine/shapes.h"
 
 namespace octavo::engine {
@@ -158,8 +159,11 @@ Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   if (estimated_ms_of(*largest) > allowed_ms)
     fail_input("masks would take it from {:.3f} to {:.3f} ms", most_ms, estimated_ms_of(*largest));
 
+  // A GPU's plans are small, and its calls so short that copying the sizes takes part of the tenth.
+  const int fineness = device_->backend().is_host() ? 1 : 2;
   std::vector<SymbolBox> boxes =
-      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, kMostRangePlans, inputs.cell);
+      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, fineness * kMostRangePlans,
+                     inputs.cell, kMostPaddingShare / fineness);
   std::vector<Buckets::PlanPointer> plans(boxes.size());
   plan_side_by_side(std::ssize(boxes), [&](int64_t i) {
     plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high);
@@ -202,10 +206,19 @@ std::optional<NamedShapes> Engine::output_shapes(const NamedShapes& inputs) {
 
 void Engine::tune(compiler::Timings& timings) {
   const ShapeRange& range = options_.range.value();
-  for (const NamedShapes& shapes : std::set{range.min, range.opt, range.max}) {
-    with_context(options_.source, [&] {
-      compiler::tune(compile(compiler_, shapes).program, device_->primary, timings, options_.choices);
-    });
+  const auto tune_for = [&](const compiler::Compiled& compiled) {
+    compiler::tune(compiled.program, device_->primary, timings, options_.choices);
+  };
+  for (const NamedShapes& shapes : std::set{range.min, range.opt, range.max})
+    with_context(options_.source, [&] { tune_for(compile(compiler_, shapes)); });
+  // A GPU's best tile changes with the size, and the nearest of three winners was up to a fifth slower.
+  for (const NamedShapes& shapes :
+       device_->backend().is_host() ? std::set<NamedShapes>() : shape_ladder(range)) {
+    try {
+      tune_for(compile(compiler_, shapes));
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::BadInput) throw;
+    }
   }
   plans_.clear();
 }

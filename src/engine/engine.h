@@ -65,7 +65,8 @@ class Engine {
   /// tuned shapes are prepared.
   size_t context_bytes() const { return context_bytes_; }
 
-  /// Measures tactics at the range's three shapes. Call it before other threads use the engine.
+  /// Measures tactics at the range's three shapes, and on a GPU between them too. Call it before other
+  /// threads use the engine.
   void tune(compiler::Timings& timings);
 
  private:

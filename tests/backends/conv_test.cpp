@@ -152,6 +152,22 @@ TEST_P(EachBackend, DepthwiseConvolutionsOfTheUsualWindows) {
   }
 }
 
+// A centred ReLU leaves such outputs. Kernels drop a clamp that only saturates, and flip a sign for the zero
+// point.
+TEST_P(EachBackend, ZeroPointsOfHalfTheRange) {
+  ProgramMaker maker(1);
+  const ValueId x = maker.input(DType::Int8, {1, 32, 9, 11});
+  for (const auto& [type, zero_point, low, high] : {std::tuple{DType::UInt8, 128, -128.f, 127.f},
+                                                    {DType::UInt8, 128, -20.f, 127.f},
+                                                    {DType::Int8, -128, 0.f, INFINITY},
+                                                    {DType::Int8, -128, 0.f, 40.f}}) {
+    maker.conv(
+        x, square_conv(16, 1),
+        {.output = type, .activation = {ir::ActivationKind::Clamp, low, high}, .zero_point = zero_point});
+  }
+  EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+}
+
 // Large enough for several tiles of a patch kernel, with some that overhang.
 TEST_P(EachBackend, NarrowConvolutionsOfManyTiles) {
   // Inputs, outputs, groups, window and stride.

@@ -48,6 +48,33 @@ TEST_P(EachBackend, FloatLayersOnHalves) {
   }
 }
 
+TEST_P(EachBackend, ConvolutionsOfHalvesOfEveryAlignment) {
+  if (!backend->stores_halves()) GTEST_SKIP() << "this back end stores no FP16";
+  // Inputs, outputs, window and side. The last two have many tiles.
+  constexpr auto kLayers = std::to_array<std::array<int64_t, 4>>(
+      {{3, 16, 3, 13}, {12, 16, 3, 13}, {200, 70, 1, 7}, {72, 130, 1, 43}, {32, 72, 3, 41}});
+  for (const auto& [inputs, outputs, window, side] : kLayers) {
+    ProgramMaker maker(inputs);
+    const ValueId x = maker.input(DType::Float16, {2, inputs, side, side});
+    maker.conv(x, square_conv(outputs, window),
+               {.output = DType::Float16, .combine = ir::Combine::Add, .operand_type = DType::Float16});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << inputs << " inputs";
+  }
+}
+
+TEST_P(EachBackend, FloatDepthwiseConvolutions) {
+  const DType halves = backend->stores_halves() ? DType::Float16 : DType::Float32;
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    ProgramMaker maker(seed);
+    const int64_t channels = std::array{24, 7, 10, 36}[seed];
+    ConvForm form = square_conv(channels, seed < 2 ? 3 : 5, seed % 2 ? 2 : 1);
+    form.groups = channels;
+    maker.conv(maker.input(seed % 3 ? halves : DType::Float32, {2, channels, 9, 14}), form,
+               {.activation = {ir::ActivationKind::Silu}, .folded = false, .second_output = halves});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
 TEST_P(EachBackend, AttentionOnHalves) {
   if (!backend->stores_halves()) GTEST_SKIP() << "this back end stores no FP16";
   constexpr auto kSizes = std::to_array<std::array<int64_t, 6>>({{2, 3, 197, 197, 64, 0},

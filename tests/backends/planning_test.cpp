@@ -66,9 +66,12 @@ TEST_F(Planning, KernelTemplatesCompileForEveryDesign) {
   residual.second_output = DType::Int8;
   maker.conv(maker.conv(stem, square_conv(64, 3), residual), square_conv(1, 1), {.output = DType::Float16});
   maker.resample(stem, 40, 40, 2, silu);
+  const ValueId halves = maker.input(DType::Float16, {1, 32, 20, 20});
+  maker.conv(halves, square_conv(64, 1), silu);
   ConvForm depthwise = square_conv(32, 3);
   depthwise.groups = 32;
   maker.conv(stem, depthwise, residual);
+  maker.conv(halves, depthwise, silu);
   maker.attention({.heads = 2, .queries = 50, .keys = 50, .head_size = 64}, 1, {.activation = {}},
                   DType::Float16);
   maker.attention({.heads = 2, .queries = 197, .keys = 197, .head_size = 64}, 0, {.activation = {}},

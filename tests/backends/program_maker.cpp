@@ -90,13 +90,14 @@ Epilogue ProgramMaker::epilogue(const EpilogueForm& form, const Shape& shape, in
       output.channel_scale = uniform(channels, output.scale / 2, output.scale);
       output.channel_offset = uniform(channels, -9, 9);
     }
-    if (folded && !form.per_channel_output && form.combine <= Combine::Add &&
+    if (folded && !form.zero_point && !form.per_channel_output && form.combine <= Combine::Add &&
         form.activation.kind == ActivationKind::Clamp && form.activation.alpha >= 0)
       value.lowest = 0;
     output.value = program.add(std::move(value));
     result.outputs.push_back(std::move(output));
   };
   add_output(form.output);
+  if (form.zero_point) program.values[result.outputs[0].value].quantization.zero_point = *form.zero_point;
   if (form.second_output) add_output(*form.second_output);
   return result;
 }

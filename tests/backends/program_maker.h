@@ -25,6 +25,8 @@ struct EpilogueForm {
   std::optional<DType> second_output;
   /// Extra elements in each row of the outputs, which must stay untouched, as in a slice of a Concat.
   int64_t extra_pitch = 0;
+  /// Of the first output, in place of a random one or 0.
+  std::optional<int32_t> zero_point;
 };
 
 /// One spatial axis, before the input is known.

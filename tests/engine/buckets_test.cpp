@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "engine/context.h"
+#include "engine/shape_ladder.h"
 #include "ops/element_type.h"
 #include "support/checks.h"
 #include "support/graph_builder.h"
@@ -367,6 +368,25 @@ TEST(BucketLayout, CoversEachShapeOnceAndWastesAtMostATenth) {
   const std::vector<SymbolBox> few = cut_into_boxes({{1, 8}, {8, 256}}, 1, 200, 10);
   EXPECT_EQ(few.size(), 10);
   for (const SymbolBox& box : few) EXPECT_EQ(box.high[1] - box.low[1] + 1, 16);
+}
+
+TEST(ShapeLadder, LeavesNoWideGapAndKeepsTheRangesStride) {
+  const auto text = [](int64_t batch, int64_t length) {
+    return NamedShapes{{"ids", {batch, length}}, {"mask", {batch, length}}};
+  };
+  std::set<int64_t> tokens{8, 512, 2048};
+  for (const NamedShapes& rung : shape_ladder({text(1, 8), text(4, 128), text(8, 256)})) {
+    EXPECT_EQ(rung.at("ids"), rung.at("mask"));
+    tokens.insert(element_count(rung.at("ids")));
+  }
+  EXPECT_EQ(*tokens.begin(), 8);
+  EXPECT_EQ(*tokens.rbegin(), 2048);
+  EXPECT_LE(tokens.size(), 16);
+  EXPECT_EQ(std::ranges::adjacent_find(tokens, [](int64_t a, int64_t b) { return b > 2 * a; }), tokens.end());
+
+  const auto square = [](int64_t side) { return NamedShapes{{"x", {1, 3, side, side}}}; };
+  EXPECT_EQ(shape_ladder({square(320), square(480), square(640)}), (std::set{square(384), square(544)}));
+  EXPECT_TRUE(shape_ladder({square(320), square(320), square(320)}).empty());
 }
 
 TEST(FewShapes, AreAllPlannedInStepsOfTheModelsStride) {

@@ -163,6 +163,7 @@ class CudaBackend final : public runtime::Backend, public runtime::RatedDevice, 
     offer_pooled_image_conv(cursor, tactics);
     offer_image_conv(cursor, tactics);
     offer_formed_depthwise(cursor, tactics);
+    offer_float_depthwise(cursor, tactics);
     offer_patch_conv(cursor, tactics);
     offer_formed_mma_conv(cursor, tactics);
     offer_sliced_conv(cursor, tactics);

@@ -1,8 +1,10 @@
 #include "backends/cuda/conv_problem.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
+#include "tensor/dtype.h"
 
 namespace octavo::cuda {
 namespace {
@@ -95,12 +97,23 @@ std::vector<ConvProblem> conv_problems(const ir::ConvGeometry& geometry, int spa
   return problems;
 }
 
+ir::ConvGeometry geometry_in_bytes(const ir::ConvLayer& conv) {
+  ir::ConvGeometry geometry = conv.geometry;
+  if (conv.weights.tensor.type() == DType::Float32) geometry.input_channels *= 2;
+  return geometry;
+}
+
+int piece_of_halves(const ir::Value& value) {
+  return static_cast<int>(std::gcd(2 * std::gcd(value.pitch, value.channels()),
+                                   std::gcd(static_cast<int64_t>(value.offset), 16)));
+}
+
 bool tile_suits_groups(const ir::ConvGeometry& geometry, int columns) {
   return columns == kFragmentColumns || geometry.groups == 1 || geometry.group_outputs() % columns == 0;
 }
 
 ByteInput byte_input(const ir::Value& value, const std::byte* address) {
-  return {reinterpret_cast<const uint8_t*>(address), static_cast<int>(value.pitch),
+  return {reinterpret_cast<const uint8_t*>(address), static_cast<int>(value.pitch * size_of(value.type)),
           value.type == DType::Int8 && !value.is_non_negative()};
 }
 

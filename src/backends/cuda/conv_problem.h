@@ -9,6 +9,10 @@ namespace octavo::cuda {
 
 Axis axis_of(const ir::Window& window);
 
+inline bool is_depthwise(const ir::ConvGeometry& g) {
+  return g.group_inputs() == 1 && g.group_outputs() == 1 && !g.transposed;
+}
+
 /// An ordinary convolution that one launch computes.
 struct ConvProblem {
   ConvShape shape;
@@ -25,6 +29,12 @@ struct ConvProblem {
 /// The layer itself, or for a transposed convolution one problem for each phase of its stride, so that no
 /// inserted zero is ever multiplied. The span is a multiple of `span_multiple`.
 std::vector<ConvProblem> conv_problems(const ir::ConvGeometry& geometry, int span_multiple = 16);
+
+/// Kernels count the depth in bytes, so to them an input of FP16 has twice its channels.
+ir::ConvGeometry geometry_in_bytes(const ir::ConvLayer& conv);
+
+/// The most bytes, up to 16, in which every pixel of an FP16 value can be loaded with nothing left over.
+int piece_of_halves(const ir::Value& value);
 
 /// Whether a tile of this many columns reads one span of input channels.
 bool tile_suits_groups(const ir::ConvGeometry& geometry, int columns);

@@ -93,8 +93,7 @@ class FormedDepthwise final : public InstanceKernel {
 
 const ir::ConvLayer* depthwise_at(const LayerCursor& cursor) {
   const ir::ConvLayer* conv = cursor.conv(DType::Int8);
-  if (!conv || conv->geometry.transposed) return nullptr;
-  return conv->geometry.group_inputs() == 1 && conv->geometry.group_outputs() == 1 ? conv : nullptr;
+  return conv && is_depthwise(conv->geometry) ? conv : nullptr;
 }
 
 bool only_stores_quads(const ir::Program& program, const ir::Epilogue& epilogue) {
@@ -108,11 +107,6 @@ bool suits_depthwise(const DepthwiseTile& tile, const ir::ConvGeometry& g) {
          (!tile.window_width ||
           (g.height.kernel == tile.window_height && g.width.kernel == tile.window_width)) &&
          (tile.lines == 1 || (g.height.stride == tile.stride && g.height.dilation == 1));
-}
-
-// One dp4a does four products, and loads and shuffles take most of the other issue slots.
-runtime::Effort effort_of(const DepthwiseTile& tile, const LayerCursor& cursor, const ir::ConvGeometry& g) {
-  return effort_on_lanes(cursor.device, g, tile.window_width ? 1 : 0.5);
 }
 
 // Large tiles share the most loads, and small ones give a small layer enough threads.
@@ -135,8 +129,9 @@ void offer_depthwise(const LayerCursor& cursor, Tactics& tactics) {
       continue;
     const std::string name =
         tile.window_width ? fmt::format("depthwise {}x{}", tile.lines, tile.pixels) : "depthwise";
-    tactics.push_back(
-        priced(make_tactic<Depthwise>(name, 1, cursor, index), effort_of(tile, cursor, conv->geometry)));
+    // One dp4a does four products, and loads and shuffles take most of the other issue slots.
+    tactics.push_back(priced(make_tactic<Depthwise>(name, 1, cursor, index),
+                             effort_on_lanes(cursor.device, conv->geometry, tile.window_width ? 1 : 0.5)));
   }
 }
 
@@ -147,6 +142,8 @@ void offer_formed_depthwise(const LayerCursor& cursor, Tactics& tactics) {
   if (!conv) return;
   const ir::ConvGeometry& g = conv->geometry;
   if (g.taps() > kMostTaps || g.width.kernel > kMostWidth || g.width.stride > 2) return;
+  // Fitted to the layers of MobileNetV3-L and EfficientNet-B0 on an H100.
+  const double instructions = static_cast<double>(g.output_rows() * g.output_channels * (9 + g.taps()));
   const ByteInput input = byte_input(cursor.program[conv->input]);
   const EpilogueForm epilogue = form_in_runs(cursor.program, conv->epilogue, 4);
   for (const auto& [lines, pixels] : {std::pair{2, 8}, {2, 7}, {1, 8}, {1, 7}, {2, 4}, {1, 2}}) {
@@ -158,7 +155,7 @@ void offer_formed_depthwise(const LayerCursor& cursor, Tactics& tactics) {
                                  fmt::format("depthwise {}x{} formed", lines, pixels), 1,
                                  instance_text("kernels/depthwise.jit.cuh", "DepthwiseBlock", form),
                                  {kDepthwiseThreads, 0, tile.blocks_per_multiprocessor()}, cursor, tile),
-                             effort_of(tile, cursor, g)));
+                             {cursor.device.milliseconds(instructions, cursor.device.fp32_macs)}));
     tactics.back().is_worth_timing = is_worth_timing(tile, cursor.device, g);
   }
 }

@@ -1,7 +1,8 @@
 #include "backends/cuda/kernels/float_conv.h"
 
+#include "backends/cuda/epilogue/conv_epilogue.h"
+#include "backends/cuda/jit/instance.h"
 #include "backends/cuda/plan/effort.h"
-#include "backends/cuda/tactics.h"
 #include "backends/cuda/weights.h"
 #include "base/error.h"
 #include "runtime/loaded_epilogue.h"
@@ -60,6 +61,37 @@ class FloatConv final : public runtime::Kernel {
   std::vector<std::pair<ConvShape, runtime::Buffer>> phases_;
 };
 
+class FloatDepthwiseKernel final : public InstanceKernel {
+ public:
+  FloatDepthwiseKernel(Code code, const LayerCursor& cursor, runtime::WeightCache& cache, int pixels)
+      : InstanceKernel(std::move(code), cursor.device),
+        conv_(*cursor.conv(DType::Float32)),
+        epilogue_(cursor.program, conv_.epilogue, cache) {
+    const ir::ConvGeometry& g = conv_.geometry;
+    const ConvProblem problem = conv_problems(g)[0];
+    const int64_t quads = ceil_div(g.output_channels, 4), strips = ceil_div(g.width.output, pixels);
+    weights_ = pack_outputs_last(conv_, problem, cache);
+    args_ = {{problem.shape, runtime::operand_args(cursor.program[conv_.input]), weights_.data<float>(),
+              Divisor(quads)},
+             Divisor(strips),
+             static_cast<int>(g.batch * g.height.output * strips * quads)};
+  }
+
+  void run(const runtime::Launch& launch) const override {
+    constexpr int kThreads = FloatDepthwiseForm::kThreads;
+    FloatDepthwiseArgs args = args_;
+    args.conv.input.data = launch.address(conv_.input);
+    args.conv.epilogue = epilogue_.bind(launch);
+    function_.launch(Stream::of(launch), {dim3(ceil_div(args.items, kThreads)), kThreads}, &args);
+  }
+
+ private:
+  const ir::ConvLayer& conv_;
+  runtime::LoadedEpilogue epilogue_;
+  runtime::Buffer weights_;
+  FloatDepthwiseArgs args_;
+};
+
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> make_float_conv(const LayerCursor& cursor, runtime::WeightCache& cache) {
@@ -73,6 +105,28 @@ void offer_float_conv(const LayerCursor& cursor, Tactics& tactics) {
   const double macs_per_cycle = conv->geometry.group_inputs() == 1 ? 0.02 : 0.125;
   tactics.push_back(priced(make_tactic<FloatConv>(kFloatConvName, 1, cursor),
                            effort_on_lanes(cursor.device, conv->geometry, macs_per_cycle)));
+}
+
+void offer_float_depthwise(const LayerCursor& cursor, Tactics& tactics) {
+  constexpr int kMostTaps = 49;
+  const ir::ConvLayer* conv = cursor.conv(DType::Float32);
+  if (!conv) return;
+  const ir::ConvGeometry& g = conv->geometry;
+  if (!is_depthwise(g) || g.taps() > kMostTaps || g.width.dilation > 1 || g.width.stride > 2) return;
+  const auto results = static_cast<double>(g.output_rows() * g.output_channels);
+  // Each tap takes a product and its share of a load and a conversion.
+  const double instructions = results * static_cast<double>(10 + 2 * g.taps());
+  for (const int pixels : {4, 1}) {
+    const FloatDepthwiseForm form{
+        static_cast<int>(g.height.kernel),       static_cast<int>(g.width.kernel),
+        static_cast<int>(g.width.stride),        pixels,
+        form_of(cursor.program[conv->input], 4), form_in_runs(cursor.program, conv->epilogue, 4)};
+    tactics.push_back(priced(make_instance_tactic<FloatDepthwiseKernel>(
+                                 fmt::format("float depthwise 1x{}", pixels), 1,
+                                 instance_text("kernels/float_depthwise.jit.cuh", "FloatDepthwise", form),
+                                 {FloatDepthwiseForm::kThreads}, cursor, pixels),
+                             {cursor.device.milliseconds(instructions, cursor.device.fp32_macs)}));
+  }
 }
 
 }  // namespace octavo::cuda

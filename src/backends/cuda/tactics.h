@@ -22,6 +22,11 @@ struct LayerCursor {
     const auto* found = layer<ir::ConvLayer>(ahead);
     return found && found->weights.tensor.type() == weights ? found : nullptr;
   }
+  /// The layer, if it is a convolution whose factors are INT8, or are rounded to FP16 as its input is.
+  const ir::ConvLayer* tensor_core_conv() const {
+    const auto* found = layer<ir::ConvLayer>();
+    return found && program[found->input].type != DType::Float32 ? found : nullptr;
+  }
 };
 
 /// Whether the epilogue is no more than scales and offsets, with one output.
@@ -75,6 +80,7 @@ void offer_excite(const LayerCursor& cursor, Tactics& tactics);
 void offer_cublas(const LayerCursor& cursor, Tactics& tactics);
 void offer_cudnn(const LayerCursor& cursor, Tactics& tactics);
 void offer_float_conv(const LayerCursor& cursor, Tactics& tactics);
+void offer_float_depthwise(const LayerCursor& cursor, Tactics& tactics);
 void offer_norm(const LayerCursor& cursor, Tactics& tactics);
 void offer_wgmma_attention(const LayerCursor& cursor, Tactics& tactics);
 void offer_attention(const LayerCursor& cursor, Tactics& tactics);

@@ -22,8 +22,11 @@ WeightMatrix::WeightMatrix(const ir::ConvLayer& conv, const ConvProblem& problem
     : pitch_(static_cast<size_t>(problem.shape.panels()) * kPanelDepth),
       bytes_(problem.shape.padded_columns() * pitch_) {
   const ConvShape& shape = problem.shape;
-  const std::byte* weights = conv.weights.tensor.bytes().data();
-  const int64_t input_stride = conv.weights.input_stride;
+  const Tensor& given = conv.weights.tensor;
+  const Tensor typed = given.type() == DType::Float32 ? cast(given, DType::Float16) : given;
+  const std::byte* weights = typed.bytes().data();
+  const auto size = static_cast<int>(size_of(typed.type()));
+  const int64_t input_stride = size * conv.weights.input_stride;
   for (int column = 0; column < shape.padded_columns(); ++column) {
     const int channel = channel_of_column(column, quad_step);
     if (channel >= shape.columns) continue;
@@ -33,10 +36,12 @@ WeightMatrix::WeightMatrix(const ir::ConvLayer& conv, const ConvProblem& problem
     std::byte* line = &bytes_[column * pitch_];
     for (int tap = 0; tap < shape.taps(); ++tap) {
       if (problem.layer_tap(tap) < 0) continue;
-      const std::byte* source = weights + conv.weights.index(group, output, 0, problem.layer_tap(tap));
+      const std::byte* source = weights + size * conv.weights.index(group, output, 0, problem.layer_tap(tap));
       const int first = tap * shape.span.value() + skipped, last = first + shape.group_inputs;
-      for (int depth = first; depth < last; ++depth, source += input_stride)
-        line[order == DepthOrder::Plain ? depth : fragment_depth(depth)] = *source;
+      for (int depth = first; depth < last; depth += size, source += input_stride) {
+        line[order == DepthOrder::Plain ? depth : fragment_depth(depth)] = source[0];
+        if (size == 2) line[depth + 1] = source[1];
+      }
     }
   }
 }

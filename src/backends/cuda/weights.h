@@ -12,8 +12,8 @@ enum class DepthOrder {
   Fragment,
 };
 
-/// A problem's INT8 weights, with the columns of each fragment in the order that GeneralEpilogue::quad_step
-/// describes, and with zeros up to whole fragments and panels.
+/// A problem's INT8 weights, or its float ones as FP16, with the columns of each fragment in the order that
+/// GeneralEpilogue::quad_step describes, and with zeros up to whole fragments and panels.
 class WeightMatrix {
  public:
   WeightMatrix(const ir::ConvLayer& conv, const ConvProblem& problem, int quad_step,
@@ -28,7 +28,7 @@ class WeightMatrix {
   std::vector<std::byte> bytes_;
 };
 
-/// INT8 weights as panels.
+/// A WeightMatrix as panels.
 runtime::Buffer pack_panels(const ir::ConvLayer& conv, const ConvProblem& problem, int quad_step,
                             runtime::WeightCache& cache);
 

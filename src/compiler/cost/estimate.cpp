@@ -20,7 +20,7 @@ double mac_rate(const runtime::Rates& rates, DType factors) {
 // In the time of finishing one result on a GPU, as measured on an H100 with EfficientNet-B0 and
 // MobileNetV3-L. A pointwise layer has no sums to convert, border classes make a kernel load its biases for
 // each pixel, and a map by channel takes two more tables.
-constexpr double kPointwiseShare = 0.33, kBorderShare = 0.25, kMapShare = 0.04;
+constexpr double kPointwiseShare = 0.33, kBorderShare = 0.15, kMapShare = 0.04;
 
 // What centring and smoothing add to an epilogue. Nothing hides it, since it follows the last product.
 double map_ms(const ir::Program& program, const runtime::Step& step, const runtime::Rates& rates) {

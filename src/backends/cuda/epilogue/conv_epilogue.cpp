@@ -29,6 +29,21 @@ bool is_simple(const ir::Program& program, const ir::Epilogue& epilogue, const i
          epilogue.activation.kind <= ir::ActivationKind::Clamp && adds_operand_first(program, epilogue);
 }
 
+// Rounding is monotonic, so a clamp whose bounds round to the output's own limits changes no byte.
+bool only_saturates(const ir::Program& program, const ir::Epilogue& epilogue) {
+  const ir::Epilogue::Output& output = epilogue.outputs[0];
+  const ir::Value& value = program[output.value];
+  if (epilogue.activation.kind != ir::ActivationKind::Clamp || epilogue.combine > ir::Combine::Add ||
+      epilogue.outputs.size() > 1 || !is_8_bit(value.type) || output.scale != 1 ||
+      !output.channel_scale.empty())
+    return false;
+  const int32_t lowest = value.type == DType::Int8 ? -128 : 0;
+  const auto stored = [&](float bound) {
+    return round_and_saturate(bound, value.quantization.zero_point, lowest, lowest + 255);
+  };
+  return stored(epilogue.activation.alpha) == lowest && stored(epilogue.activation.beta) == lowest + 255;
+}
+
 // The float kinds take their float output first, wherever the epilogue lists it.
 bool lists_bytes_first(const ir::Program& program, const ir::Epilogue& epilogue) {
   return epilogue.outputs.size() == 2 && is_8_bit(program[epilogue.outputs[0].value].type);
@@ -152,14 +167,17 @@ EpilogueForm form_in_runs(const ir::Program& program, const ir::Epilogue& epilog
     using enum EpilogueForm::Scaling;
     const ir::Epilogue::Output& output = epilogue.outputs[i];
     const ir::Value& value = program[output.value];
-    // CUDA 13.0 would fold the ReLU into an unsigned conversion too, which an H100 finds illegal.
-    if (value.type == DType::UInt8) form.is_relu = false;
+    const int32_t zero_point = is_8_bit(value.type) ? value.quantization.zero_point : 0;
+    const bool flips_sign = std::abs(zero_point) == 128;
     form.outputs[i] = {form_of(value, run),
                        !output.channel_scale.empty() ? ByChannel
                        : output.scale != 1           ? Uniform
                                                      : None,
-                       is_8_bit(value.type) && value.quantization.zero_point != 0};
+                       zero_point != 0 && !flips_sign, flips_sign};
+    // CUDA 13.0 would fold the ReLU into an unsigned conversion too, which an H100 finds illegal.
+    if (is_8_bit(value.type) && !form.outputs[i].packs_signed()) form.is_relu = false;
   }
+  if (only_saturates(program, epilogue)) form.activation = ir::ActivationKind::Identity;
   return form;
 }
 

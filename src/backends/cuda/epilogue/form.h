@@ -22,7 +22,10 @@ struct EpilogueForm {
   struct Output {
     Tensor tensor;
     Scaling scaling = Scaling::None;
-    int has_zero_point = false;
+    /// A zero point of 128 or -128 needs no addition: the result is packed with the other sign, and flipped.
+    int has_zero_point = false, flips_sign = false;
+
+    constexpr bool packs_signed() const { return (tensor.element == ir::Element::Int8) != (flips_sign != 0); }
   };
 
   /// A thread holds runs of this many neighbouring channels, and the four threads of a quad take turns.

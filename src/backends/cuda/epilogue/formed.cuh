@@ -211,7 +211,9 @@ class FormedEpilogue {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) quads[i] = values[i];
       if constexpr (kTo.has_zero_point) add_zero_point(quads, to.zero_point);
-      quantize(quads, 0, kTo.tensor.element == ir::Element::Int8, elements.words);
+      quantize(quads, 0, kTo.packs_signed(), elements.words);
+#pragma unroll
+      for (uint32_t& word : elements.words) word ^= kTo.flips_sign ? 0x80808080 : 0;
     } else {
 #pragma unroll
       for (int i = 0; i < kCount * kSize / 4; ++i)

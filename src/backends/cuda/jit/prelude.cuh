@@ -29,6 +29,17 @@ struct array {
   static constexpr size_t size() { return kSize; }
 };
 
+template <bool kCondition, class Then, class Else>
+struct conditional {
+  using type = Then;
+};
+template <class Then, class Else>
+struct conditional<false, Then, Else> {
+  using type = Else;
+};
+template <bool kCondition, class Then, class Else>
+using conditional_t = typename conditional<kCondition, Then, Else>::type;
+
 template <class To, class From>
 constexpr To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);

@@ -5,6 +5,8 @@
 // of blocks, takes an image through all of them. Its weights arrive while the kernel before still runs, and
 // the vectors between the stages stay in shared memory, where every block of the cluster gets a copy.
 
+#include <type_traits>
+
 #include "backends/cuda/epilogue/formed.cuh"
 #include "backends/cuda/kernels/excite.h"
 #if __CUDA_ARCH__ == 900
@@ -31,15 +33,6 @@ OCTAVO_DEVICE T* in_block(T* own, int block) {
 #endif
   return own;
 }
-
-template <bool kIsExact>
-struct PoolSum {
-  using Type = float;
-};
-template <>
-struct PoolSum<true> {
-  using Type = int;
-};
 
 template <ExciteForm kForm>
 class Excite {
@@ -77,7 +70,7 @@ class Excite {
  private:
   static constexpr int kRun = ExciteForm::kRun, kLast = kForm.stage_count - 1;
   static constexpr bool kPoolsBytes = kForm.pooled.element_bytes() == 1;
-  using Sum = typename PoolSum<kPoolsBytes>::Type;
+  using Sum = std::conditional_t<kPoolsBytes, int, float>;
   using Pooled = Elements<kForm.pooled, kRun, kRun>;
   using Gated = Elements<kForm.gated, kRun, kRun>;
   // As many pixels are on their way as fill 16 registers.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/epilogue/form.h"
 #include "backends/cuda/kernels/conv.h"
 
 namespace octavo::cuda {
@@ -17,5 +18,24 @@ struct FloatConvArgs {
 };
 
 KernelEntry<FloatConvArgs> float_conv_kernel();
+
+/// A thread makes one quad of channels in `pixels` neighbouring pixels of a line.
+struct FloatDepthwiseForm {
+  static constexpr int kThreads = 128;
+
+  int window_height = 1, window_width = 1;
+  /// Along the width, which is never dilated.
+  int stride = 1;
+  int pixels = 1;
+  EpilogueForm::Tensor input;
+  EpilogueForm epilogue;
+};
+
+struct FloatDepthwiseArgs {
+  FloatConvArgs conv;
+  /// Threads are numbered by image, line, strip of pixels and quad.
+  Divisor strips;
+  int items = 0;
+};
 
 }  // namespace octavo::cuda

@@ -37,9 +37,9 @@ OCTAVO_DEVICE void prefetch_operand(const ir::EpilogueArgs& args, int row, int r
 /// Finishes a warp's fragments, each of 16 pixels by the channels from `column` on.
 /// destination_of(fragment, half) places a thread's two rows of each, and tables_of(its first channel) gives
 /// its tables. Operands wait in up to kOperandRegisters.
-template <EpilogueForm kForm, int kOperandRegisters = 16, int kFragments, int kSums, class DestinationOf,
-          class TablesOf>
-OCTAVO_DEVICE void finish_pixels(const ir::EpilogueArgs& args, const int (&sums)[kFragments][kSums],
+template <EpilogueForm kForm, int kOperandRegisters = 16, int kFragments, int kSums, class Sum,
+          class DestinationOf, class TablesOf>
+OCTAVO_DEVICE void finish_pixels(const ir::EpilogueArgs& args, const Sum (&sums)[kFragments][kSums],
                                  int column, int columns, DestinationOf destination_of, TablesOf tables_of) {
   constexpr int kCount = kSums / 2, kRows = 2 * kFragments;
   using Epilogue = FormedEpilogue<kForm, kCount, decltype(tables_of(0))>;

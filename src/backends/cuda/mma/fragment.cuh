@@ -7,6 +7,7 @@
 
 #include "backends/cuda/epilogue/run.cuh"
 #include "backends/cuda/kernels/conv.h"
+#include "backends/cuda/mma/half_mma.cuh"
 
 namespace octavo::cuda {
 
@@ -173,8 +174,8 @@ OCTAVO_DEVICE void finish_fragments(const GeneralEpilogue& epilogue, const ConvS
 }
 
 /// Adds 32 bytes of depth to 16 columns of kDown fragments, whose sums are `pitch` apart.
-template <bool kSigned, int kDown>
-OCTAVO_DEVICE void multiply_columns(int* sums, int pitch, const uint4 (&activations)[kDown],
+template <bool kSigned, int kDown, class Sum>
+OCTAVO_DEVICE void multiply_columns(Sum* sums, int pitch, const uint4 (&activations)[kDown],
                                     const uint4& weights) {
 #pragma unroll
   for (int i = 0; i < kMmaPasses * kDown; ++i) {

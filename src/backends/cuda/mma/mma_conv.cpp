@@ -26,9 +26,9 @@ class MmaPhases {
  public:
   MmaPhases(const LayerCursor& cursor, runtime::WeightCache& cache, const MmaChoice& choice,
             EpilogueKind kind)
-      : conv_(*cursor.conv(DType::Int8)), epilogue_(cursor.program, conv_.epilogue, cache, kind) {
+      : conv_(*cursor.layer<ir::ConvLayer>()), epilogue_(cursor.program, conv_.epilogue, cache, kind) {
     const MmaTile& tile = choice.tile;
-    for (const ConvProblem& problem : mma_problems(conv_.geometry)) {
+    for (const ConvProblem& problem : mma_problems(geometry_in_bytes(conv_))) {
       const ConvShape& shape = problem.shape;
       const int across = ceil_div(shape.columns, tile.columns()),
                 tiles = across * ceil_div(shape.rows, tile.rows());
@@ -143,9 +143,15 @@ void offer_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
 }
 
 void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
-  const ir::ConvLayer* conv = cursor.conv(DType::Int8);
-  if (!conv || reads_image(conv->geometry) || cursor.device.runs_hopper_kernels) return;
-  const ir::ConvGeometry& g = conv->geometry;
+  const ir::ConvLayer* conv = cursor.tensor_core_conv();
+  if (!conv) return;
+  const ir::ConvGeometry g = geometry_in_bytes(*conv);
+  const ir::Value& input = cursor.program[conv->input];
+  // Whatever else a chunk or a span held could be infinite, and a weight of zero would not cancel that.
+  const bool is_half = input.type == DType::Float16;
+  if (is_half ? piece_of_halves(input) < 16 || g.groups > 1
+              : reads_image(g) || cursor.device.runs_hopper_kernels)
+    return;
   const std::vector<ConvProblem> problems = mma_problems(g);
   std::vector<MmaTile> tiles = formed_tiles(cursor.device, problems);
   std::erase_if(tiles, [&](const MmaTile& tile) { return !suits(g, tile); });
@@ -163,18 +169,22 @@ void offer_formed_mma_conv(const LayerCursor& cursor, Tactics& tactics) {
     const bool is_likely =
         rank == 0 || (rank < kMostTimed && 2 * count > cursor.device.multiprocessors &&
                       *effort(tile).compute_ms <= kMostLoss * *effort(tiles[0]).compute_ms);
-    const Gather gather = g.is_matrix_product() ? Gather::Matrix
-                          : tile.taps > 1       ? Gather::Line
-                                                : Gather::Window;
+    // On Turing, a matrix's last stage is not filled up with zeros.
+    const bool needs_zeros =
+        is_half && !cursor.device.has_async_copies() && g.input_channels % tile.depth != 0;
+    const Gather gather = g.is_matrix_product() && !needs_zeros ? Gather::Matrix
+                          : tile.taps > 1                       ? Gather::Line
+                                                                : Gather::Window;
     const std::string text =
         instance_text("mma/mma_conv.jit.cuh", "MmaConv",
-                      MmaForm{tile, gather, byte_input(cursor.program[conv->input]).is_signed,
+                      MmaForm{tile, gather, byte_input(input).is_signed, is_half,
                               form_of(cursor.program, conv->epilogue, kFragmentColumns)});
     for (const bool is_persistent : {true, false}) {
       const MmaChoice choice{tile, is_persistent};
-      tactics.push_back(priced(
-          make_instance_tactic<FormedMmaKernel>(choice.name(), 1, text, footprint_of(tile), cursor, choice),
-          effort(tile)));
+      tactics.push_back(
+          priced(make_instance_tactic<FormedMmaKernel>(choice.name() + (is_half ? " fp16" : ""), 1, text,
+                                                       footprint_of(tile), cursor, choice),
+                 effort(tile)));
       tactics.back().is_worth_timing =
           is_likely && (is_persistent || count > cursor.device.multiprocessors * tile.blocks);
     }

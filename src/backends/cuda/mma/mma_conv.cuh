@@ -1,6 +1,6 @@
 #pragma once
 
-// INT8 convolution as an implicit matrix product on mma.sync, for every GPU and every geometry.
+// Convolution as an implicit matrix product on mma.sync, for every GPU and every geometry.
 //
 // A block's threads all copy and all multiply. They keep a ring of stages in shared memory full, and that
 // runs on from one of the block's tiles into the next, so loads continue during an epilogue. Each warp reads
@@ -14,8 +14,9 @@
 
 namespace octavo::cuda {
 
-/// Finish has prefetch(args, a tile's corner) and finish(args, a warp's corner, its sums).
-template <MmaTile kTile, Gather kGather, class Finish>
+/// Finish has prefetch(args, a tile's corner) and finish(args, a warp's corner, its sums). Sums of
+/// floats have FP16 factors, whose depth is counted in bytes too.
+template <MmaTile kTile, Gather kGather, class Finish, class Sum = int>
 class MmaConvBlock {
  public:
   OCTAVO_DEVICE MmaConvBlock(const MmaConvArgs& args, uint8_t* shared)
@@ -48,7 +49,7 @@ class MmaConvBlock {
   // then nothing hides their addresses. That is the better deal for a matrix, whose addresses are cheap. A
   // window keeps the plain loop, with each product's passes together, which leaves gaps for its arithmetic.
   static constexpr bool kIsRotated = !kHasAsyncCopies && kGather == Gather::Matrix;
-  using Sums = int[kDown][kFragmentSums];
+  using Sums = Sum[kDown][kFragmentSums];
 
   struct Operands {
     uint4 activations[kDown], weights[4];

@@ -60,7 +60,7 @@ struct MmaConvArgs {
 struct MmaForm {
   MmaTile tile;
   Gather gather = Gather::Window;
-  int is_signed = false;
+  int is_signed = false, is_half = false;
   EpilogueForm epilogue;
 };
 

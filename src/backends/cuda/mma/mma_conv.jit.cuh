@@ -2,6 +2,8 @@
 
 // mma_conv.cuh for any tile, with straight-line code for one epilogue.
 
+#include <type_traits>
+
 #include "backends/cuda/mma/finish.cuh"
 #include "backends/cuda/mma/mma_conv.cuh"
 
@@ -11,12 +13,13 @@ template <MmaForm kForm>
 class MmaConv {
  public:
   using Args = MmaConvArgs;
+  using Sum = std::conditional_t<kForm.is_half != 0, float, int>;
   static constexpr int kThreads = kForm.tile.threads(), kBlocksPerMultiprocessor = kForm.tile.blocks;
 
   OCTAVO_DEVICE MmaConv(const Args& args, uint8_t* shared) : args_(args), shared_(shared) {}
 
   OCTAVO_DEVICE void run() const {
-    MmaConvBlock<kForm.tile, kForm.gather, MmaConv>(args_, shared_).run(kForm.is_signed);
+    MmaConvBlock<kForm.tile, kForm.gather, MmaConv, Sum>(args_, shared_).run(kForm.is_signed);
   }
 
   static OCTAVO_DEVICE void prefetch(const Args& args, Corner at) {
@@ -28,7 +31,7 @@ class MmaConv {
   }
 
   template <int kDown>
-  static OCTAVO_DEVICE void finish(const Args& args, Corner at, const int (&sums)[kDown][kFragmentSums]) {
+  static OCTAVO_DEVICE void finish(const Args& args, Corner at, const Sum (&sums)[kDown][kFragmentSums]) {
     const ir::EpilogueArgs& epilogue = args.epilogue.general.args;
     const ConvShape& shape = args.shape;
     finish_pixels<kForm.epilogue, 8 * kDown>(

@@ -18,9 +18,9 @@ class SlicedKernel final : public InstanceKernel {
  public:
   SlicedKernel(Code code, const LayerCursor& cursor, runtime::WeightCache& cache, const SlicedForm& form)
       : InstanceKernel(std::move(code), cursor.device),
-        conv_(*cursor.conv(DType::Int8)),
+        conv_(*cursor.layer<ir::ConvLayer>()),
         epilogue_(cursor.program, conv_.epilogue, cache) {
-    const ConvProblem problem = conv_problems(conv_.geometry)[0];
+    const ConvProblem problem = conv_problems(geometry_in_bytes(conv_))[0];
     weights_ = pack_panels(conv_, problem, 4, cache);
     args_ = {problem.shape, byte_input(cursor.program[conv_.input]), weights_.data<uint8_t>()};
     grid_ = {blocks_for(problem.shape, form), 32 * form.warps, form.shared_bytes()};
@@ -57,12 +57,15 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
   constexpr double kMostCycles = 9000;
   constexpr int kMostWarps = 8, kOperandRegisters = 128, kMostTilesAcross = 65535;
   constexpr int kMostTimed = 3;
-  const ir::ConvLayer* conv = cursor.conv(DType::Int8);
+  const ir::ConvLayer* conv = cursor.tensor_core_conv();
   if (!conv) return;
-  const ir::ConvGeometry& g = conv->geometry;
-  if (g.transposed || g.groups > 1 || g.input_channels <= 4 || cursor.program[conv->input].pitch % 16 != 0 ||
-      cursor.program[conv->input].byte_size() > INT32_MAX || g.output_channels > 16 * kMostTilesAcross)
+  const ir::ConvGeometry g = geometry_in_bytes(*conv);
+  const ir::Value& input = cursor.program[conv->input];
+  const bool is_half = input.type == DType::Float16;
+  if (g.transposed || g.groups > 1 || (!is_half && (g.input_channels <= 4 || input.pitch % 16 != 0)) ||
+      input.byte_size() > INT32_MAX || g.output_channels > 16 * kMostTilesAcross)
     return;
+  const int piece = is_half ? piece_of_halves(input) : 16;
   const ConvShape shape = conv_problems(g)[0].shape;
   const int slices = ceil_div(shape.depth(), kSliceDepth);
   std::vector<SlicedForm> forms;
@@ -75,7 +78,10 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
                     .taps = shape.taps(),
                     .kernel_width = shape.width.kernel,
                     .is_matrix = g.is_matrix_product(),
-                    .is_signed = byte_input(cursor.program[conv->input]).is_signed,
+                    .is_signed = byte_input(input).is_signed,
+                    .is_half = is_half,
+                    .piece = piece,
+                    .pixel_bytes = piece < 16 ? static_cast<int>(g.input_channels) : 0,
                     .epilogue = form_of(cursor.program, conv->epilogue, columns)};
     const int each = ceil_div(slices, form.warps),
               laps = ceil_div(each, kOperandRegisters / form.slice_registers());
@@ -87,11 +93,12 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
   std::ranges::stable_sort(forms, {},
                            [&](const SlicedForm& form) { return sliced_cycles(cursor.device, shape, form); });
   for (const SlicedForm& form : forms) {
-    tactics.push_back(priced(
-        make_instance_tactic<SlicedKernel>(fmt::format("mma sliced {}x{}", form.rows(), form.columns), 1,
-                                           instance_text("mma/sliced_conv.jit.cuh", "SlicedConv", form),
-                                           {32 * form.warps, form.shared_bytes()}, cursor, form),
-        {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form))}));
+    tactics.push_back(
+        priced(make_instance_tactic<SlicedKernel>(
+                   fmt::format("mma sliced {}x{}{}", form.rows(), form.columns, is_half ? " fp16" : ""), 1,
+                   instance_text("mma/sliced_conv.jit.cuh", "SlicedConv", form),
+                   {32 * form.warps, form.shared_bytes()}, cursor, form),
+               {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form))}));
     tactics.back().is_worth_timing = &form - forms.data() < kMostTimed;
   }
 }

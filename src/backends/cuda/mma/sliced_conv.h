@@ -17,7 +17,9 @@ struct SlicedForm {
   int in_flight = 1;
   /// As in ConvShape. Every instruction adds to the latency, and with these known there are half as many.
   int span = 16, taps = 1, kernel_width = 1;
-  int is_matrix = false, is_signed = false;
+  int is_matrix = false, is_signed = false, is_half = false;
+  /// The bytes of one load. Under 16 only for FP16 pixels that are no whole chunks, and have `pixel_bytes`.
+  int piece = 16, pixel_bytes = 0;
   EpilogueForm epilogue;
 
   constexpr int rows() const { return 16 * fragments; }

@@ -1,10 +1,12 @@
 #pragma once
 
-// INT8 convolution of few pixels, whose time is all latency. Tiles are small, so that every multiprocessor
-// has one, and a block's warps share a tile's depth among them, which is called sliced-K. No warp then needs
-// what another has loaded, so operands go straight from memory to registers, most or all of them at once. A
-// thread takes 16 neighbouring bytes of a row and of a column: the order of a sum does not matter if both
-// agree.
+// INT8 or FP16 convolution of few pixels, whose time is all latency. Tiles are small, so that every
+// multiprocessor has one, and a block's warps share a tile's depth among them, which is called sliced-K. No
+// warp then needs what another has loaded, so operands go straight from memory to registers, most or all of
+// them at once. A thread takes 16 neighbouring bytes of a row and of a column: the order of a sum does not
+// matter if both agree.
+
+#include <type_traits>
 
 #include "backends/cuda/mma/finish.cuh"
 #include "backends/cuda/mma/register_operands.cuh"
@@ -19,7 +21,7 @@ class SlicedConv {
   static constexpr int kThreads = 32 * kForm.warps, kBlocksPerMultiprocessor = 1;
 
   OCTAVO_DEVICE SlicedConv(const Args& args, uint8_t* shared)
-      : args_(args), shape_(args.shape), partial_(reinterpret_cast<int4*>(shared) + lane_index()) {
+      : args_(args), shape_(args.shape), partial_(reinterpret_cast<Quad*>(shared) + lane_index()) {
 #pragma unroll
     for (int i = 0; i < 2 * kFragments; ++i) {
       const int row = min(row_of(i), shape_.rows - 1);
@@ -59,7 +61,7 @@ class SlicedConv {
       operands[half] = epilogue.fetch(row);
     }
 
-    int sums[kFragments][kSums]{};
+    Sum sums[kFragments][kSums]{};
 #pragma unroll
     for (int first = 0; first < kSlices; first += kInFlight * kWarps) {
       if (first > 0) load_weights(first, warp, weights);
@@ -79,6 +81,8 @@ class SlicedConv {
  private:
   static constexpr int kFragments = kForm.fragments, kColumns = kForm.columns, kSums = kColumns / 2;
   static constexpr int kWarps = kForm.warps, kInFlight = kForm.in_flight, kSlices = kForm.slices();
+  using Sum = std::conditional_t<kForm.is_half != 0, float, int>;
+  using Quad = std::conditional_t<kForm.is_half != 0, float4, int4>;
   using Epilogue = FormedEpilogue<kForm.epilogue, kSums / 2, HeldTables<kForm.epilogue, kSums / 2>>;
 
   static OCTAVO_DEVICE int row_of(int i) { return (blockIdx.x * kFragments * 2 + i) * 8 + lane_index() / 4; }
@@ -112,13 +116,28 @@ class SlicedConv {
     for (int i = 0; i < 2 * kFragments; ++i) {
       const bool is_inside =
           shape_.height.contains(origins_[i].y + down) & shape_.width.contains(origins_[i].x + across);
-      rows[i] = load_if((depth < kForm.taps * kForm.span) & (kForm.is_matrix || is_inside),
-                        args_.input.data + (origins_[i].offset + offset));
+      rows[i] = load_chunk((depth < kForm.taps * kForm.span) & (kForm.is_matrix || is_inside),
+                           args_.input.data + (origins_[i].offset + offset), depth - tap * kForm.span);
     }
   }
 
+  // `first` counts the bytes of the pixel before the chunk. Zeros follow a pixel's last piece.
+  static OCTAVO_DEVICE uint4 load_chunk(bool wanted, const uint8_t* address, uint32_t first) {
+    constexpr int kPiece = kForm.piece;
+    if constexpr (kPiece == 16) return load_if(wanted, address);
+    uint32_t words[4]{};
+#pragma unroll
+    for (int at = 0; at < 16; at += kPiece) {
+      uint32_t piece[ceil_div(kPiece, 4)]{};
+      if (wanted && first + at < kForm.pixel_bytes) load_words<kPiece>(address + at, piece);
+#pragma unroll
+      for (int w = 0; w < ceil_div(kPiece, 4); ++w) words[at / 4 + w] |= piece[w] << at % 4 * 8;
+    }
+    return {words[0], words[1], words[2], words[3]};
+  }
+
   OCTAVO_DEVICE void multiply(uint32_t first, uint32_t warp, const uint4 (&weights)[kInFlight][kColumns / 8],
-                              int (&sums)[kFragments][kSums]) const {
+                              Sum (&sums)[kFragments][kSums]) const {
     uint4 rows[kInFlight][2 * kFragments];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) load_activations(first + i * kWarps + warp, rows[i]);
@@ -139,25 +158,25 @@ class SlicedConv {
   }
 
   // Leaves the totals of the warp's own fragment in sums[0]. False if it has none.
-  OCTAVO_DEVICE bool add_up(uint32_t warp, int (&sums)[kFragments][kSums]) const {
+  OCTAVO_DEVICE bool add_up(uint32_t warp, Sum (&sums)[kFragments][kSums]) const {
     if constexpr (kWarps == 1) return true;
-    const auto place = [&](uint32_t from, uint32_t fragment, int i) -> int4& {
+    const auto place = [&](uint32_t from, uint32_t fragment, int i) -> Quad& {
       return (partial_ + (from * kFragments + fragment) * (kSums / 4 * 32))[i / 4 * 32];
     };
 #pragma unroll
     for (int i = 0; i < kFragments * kSums; i += 4) {
-      const int* own = &sums[i / kSums][i % kSums];
+      const Sum* own = &sums[i / kSums][i % kSums];
       place(warp, 0, i) = {own[0], own[1], own[2], own[3]};
     }
     __syncthreads();
     if (warp >= kFragments) return false;
 #pragma unroll
     for (int i = 0; i < kSums; i += 4) {
-      int* total = sums[0] + i;
+      Sum* total = sums[0] + i;
       total[0] = total[1] = total[2] = total[3] = 0;
 #pragma unroll
       for (int from = 0; from < kWarps; ++from) {
-        const int4 part = place(from, warp, i);
+        const Quad part = place(from, warp, i);
         total[0] += part.x, total[1] += part.y, total[2] += part.z, total[3] += part.w;
       }
     }
@@ -166,7 +185,7 @@ class SlicedConv {
 
   const Args& args_;
   const ConvShape& shape_;
-  int4* partial_;
+  Quad* partial_;
   // Of the windows of the thread's rows.
   struct {
     uint32_t offset;

@@ -73,13 +73,17 @@ class StageLoader {
 
   /// Starts the copies for a tile's `step`th stage.
   OCTAVO_DEVICE void start(uint8_t* stage, uint32_t step, const Tap& tap) {
+    if constexpr (kGather == Gather::Matrix && kHasAsyncCopies) {
+      copy_rows(stage, tap);
+    } else {
 #pragma unroll
-    for (int i = 0; i < kRowCopies; ++i) {
-      if constexpr (kGather == Gather::Image) {
+      for (int i = 0; i < kRowCopies; ++i) {
+        if constexpr (kGather == Gather::Image) {
 #pragma unroll
-        for (int word = 0; word < 4; ++word) gather<uint32_t>(stage, i, tap_at(step, word), word);
-      } else {
-        gather<uint4>(stage, i, tap, 0);
+          for (int word = 0; word < 4; ++word) gather<uint32_t>(stage, i, tap_at(step, word), word);
+        } else {
+          gather<uint4>(stage, i, tap, 0);
+        }
       }
     }
 #pragma unroll
@@ -90,7 +94,7 @@ class StageLoader {
 #pragma unroll
       for (int i = 0; i < kColumnCopies; ++i)
         copy<uint4>(stage, kRowCopies + t * kColumnCopies + i, 0, weights + i * kStride * kPanelDepth,
-                    column_ + i * kStride < columns);
+                    i * kStride < static_cast<int>(columns - column_));
     }
     commit_copies();
   }
@@ -139,6 +143,16 @@ class StageLoader {
       reinterpret_cast<Unit*>(held_ + i)[word] =
           valid ? __ldcg(reinterpret_cast<const Unit*>(source)) : Unit{};
     }
+  }
+
+  // What gather() does for a matrix, in half the instructions. Each of those delays a product.
+  OCTAVO_DEVICE void copy_rows(uint8_t* stage, const Tap& tap) {
+    const uint8_t* source = step_from(args_.input.data + tap.channel, first_, args_.input.pitch);
+    int rows = tap.exists ? args_.shape.rows - first_ : 0;
+    asm("" : "+r"(rows));
+#pragma unroll
+    for (int i = 0; i < kRowCopies; ++i, source += int64_t{kStride} * args_.input.pitch)
+      copy<uint4>(stage, i, 0, source, i * kStride < rows);
   }
 
   template <class Unit>

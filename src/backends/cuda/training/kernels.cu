@@ -5,7 +5,7 @@ namespace octavo::cuda {
 namespace {
 
 // The position that a tap joins to one of the result, or -1.
-OCTAVO_DEVICE int pooled_source(const Axis& axis, int position, int tap, bool gradient) {
+OCTAVO_DEVICE int source_of(const Axis& axis, int position, int tap, bool gradient) {
   int at = axis.origin(position) + tap * axis.dilation;
   if (gradient) {
     at = position + axis.pad - tap * axis.dilation;
@@ -22,9 +22,9 @@ __global__ __launch_bounds__(kItemThreads) void run_pooling(const __grid_constan
   const Pixel pixel = pixel_of(row, args.height, args.width);
   float result = args.gradient ? 0.0f : -INFINITY, best_tap = -1;
   for (int i = 0; i < args.height.kernel; ++i) {
-    const int y = pooled_source(args.height, pixel.y, i, args.gradient);
+    const int y = source_of(args.height, pixel.y, i, args.gradient);
     for (int j = 0; y >= 0 && j < args.width.kernel; ++j) {
-      const int x = pooled_source(args.width, pixel.x, j, args.gradient);
+      const int x = source_of(args.width, pixel.x, j, args.gradient);
       if (x < 0) continue;
       const int at =
           ((pixel.image * args.height.input + y) * args.width.input + x) * args.channels.value() + channel;
@@ -38,6 +38,34 @@ __global__ __launch_bounds__(kItemThreads) void run_pooling(const __grid_constan
   }
   args.output[item] = result;
   if (!args.gradient) args.taps[item] = best_tap;
+}
+
+__global__ __launch_bounds__(kItemThreads) void run_convolution(
+    const __grid_constant__ ConvolutionArgs args) {
+  const int item = blockIdx.x * kItemThreads + threadIdx.x;
+  await_previous_kernel();
+  if (item >= args.items) return;
+  const auto [row, channel] = args.channels.divide(item);
+  const auto [group, own] = args.group_channels.divide(channel);
+  const Pixel pixel = pixel_of(row, args.height, args.width);
+  const int taps = args.height.kernel * args.width.kernel, first_source = group * args.group_sources;
+  // Weights are [filter][tap][channel of the group], and a gradient sums over the filters.
+  const int tap_step = args.gradient ? args.group_channels.value() : args.group_sources,
+            source_step = args.gradient ? taps * tap_step : 1;
+  const float* weights =
+      args.weights + (args.gradient ? first_source * source_step + own : channel * taps * tap_step);
+  float sum = 0;
+  for (int tap = 0; tap < taps; ++tap) {
+    const int y = source_of(args.height, pixel.y, tap / args.width.kernel, args.gradient),
+              x = source_of(args.width, pixel.x, tap % args.width.kernel, args.gradient);
+    if (y < 0 || x < 0) continue;
+    const float* source =
+        args.source + first_source +
+        ((pixel.image * args.height.input + y) * args.width.input + x) * args.source_channels;
+    for (int i = 0; i < args.group_sources; ++i)
+      sum = fmaf(source[i], weights[tap * tap_step + i * source_step], sum);
+  }
+  args.result[item] = sum;
 }
 
 __global__ __launch_bounds__(kItemThreads) void run_transpose(const __grid_constant__ TransposeArgs args) {
@@ -62,6 +90,7 @@ __global__ __launch_bounds__(kItemThreads) void run_transpose(const __grid_const
 }  // namespace
 
 KernelEntry<PoolingArgs> pooling_kernel() { return run_pooling; }
+KernelEntry<ConvolutionArgs> convolution_kernel() { return run_convolution; }
 KernelEntry<TransposeArgs> transpose_kernel() { return run_transpose; }
 
 }  // namespace octavo::cuda

@@ -16,6 +16,20 @@ struct PoolingArgs {
 };
 KernelEntry<PoolingArgs> pooling_kernel();
 
+/// The output or the input of an ops::Convolution, from the other and the weights, with a thread for each
+/// element. All have their channels last. The axes are as for a pool.
+struct ConvolutionArgs {
+  const float *source, *weights;
+  float* result;
+  Axis height, width;
+  /// Of the result, and of one group of it.
+  Divisor channels, group_channels;
+  int source_channels, group_sources;
+  int items;
+  bool gradient;
+};
+KernelEntry<ConvolutionArgs> convolution_kernel();
+
 /// Transposes a stack of matrices, with a block of kItemThreads for each square tile.
 struct TransposeArgs {
   static constexpr int kTile = 32;
