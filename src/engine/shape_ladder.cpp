@@ -23,14 +23,18 @@ double growth_between(const NamedShapes& low, const NamedShapes& high) {
 // A model's stride divides all three of the range's sizes, and is nearly always a power of two.
 NamedShapes rung_between(const ShapeRange& range, NamedShapes low, const NamedShapes& high, double share) {
   for (auto& [name, shape] : low) {
+    // A small batch is rounded coarsely, so the other axes make up for that.
+    double correction = 1;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const int64_t from = shape[axis], to = high.at(name)[axis];
       if (from == to) continue;
       const int64_t divisor =
           std::gcd(std::gcd(range.min.at(name)[axis], range.opt.at(name)[axis]), range.max.at(name)[axis]);
       const int64_t step = divisor & -divisor;
-      const double size = std::pow(std::max(from, step), 1 - share) * std::pow(to, share);
-      shape[axis] = step * std::llround(size / static_cast<double>(step));
+      const double size = correction * std::pow(std::max(from, step), 1 - share) * std::pow(to, share);
+      shape[axis] = std::clamp<int64_t>(step * std::llround(size / static_cast<double>(step)),
+                                        std::max(from, step), to);
+      if (axis == 0) correction = size / static_cast<double>(shape[0]);
     }
   }
   return low;
