@@ -67,7 +67,7 @@ class BlameSearch {
   }
 
   Stretch measure(size_t first, size_t last) {
-    const double loss = judge_.score(grafts_.with_only(first, last)).loss();
+    const double loss = judge_.score_variant(grafts_.with_only(first, last), judge_.size()).loss();
     log_verbose("{:6.1f} dB with only {}{} in INT8", tasks::decibels(1, loss), grafts_.name(first),
                 last - first > 1 ? " to " + grafts_.name(last - 1) : "");
     --runs_left_;

@@ -67,16 +67,18 @@ Graph with_outputs(Graph model, std::span<const std::string> tensors) {
 }
 
 void Judge::open(Graph model) {
-  context_ = std::make_unique<engine::Context>(
-      std::make_shared<engine::Engine>(with_outputs(std::move(model), judged_), device_));
+  context_ = std::make_unique<engine::Context>(std::make_shared<engine::Engine>(std::move(model), device_));
 }
 
 Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_model,
              std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size)
-    : samples_(std::move(samples)), judged_(std::move(judged)), device_(std::move(device)) {
+    : samples_(std::move(samples)),
+      judged_(std::move(judged)),
+      device_(std::move(device)),
+      float_model_(with_outputs(float_model, judged_)) {
   constexpr size_t kMostBytes = size_t{256} << 20;
   constexpr int64_t kLeastSamples = 4;
-  open(float_model);
+  open(float_model_);
   // Small batches, so that a quick look at a few samples is really quick.
   data::BatchReader reader(samples_, tasks::batch_sizes(context_->engine(), *samples_,
                                                         batch_size > 0 ? batch_size : kLeastSamples));
@@ -140,9 +142,10 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
   return loss < kHopelessLoss ? loss / static_cast<double>(scales_.size()) : kHopelessLoss;
 }
 
-Score Judge::score_until(const Graph& model, const std::function<bool(const Score&)>& is_enough) {
+Score Judge::score_until(const Graph& model, const HeadStart* start,
+                         const std::function<bool(const Score&)>& is_enough) {
   std::unique_ptr<engine::Context> previous = std::move(context_);
-  open(model);
+  open(start ? start->shorten(with_outputs(model, judged_)) : with_outputs(model, judged_));
   tasks::EvaluationMeter meter(context_->engine().graph().outputs, *samples_);
   std::optional<tasks::KeptAnswersMeter> kept;
   if (task_ && !task_->outputs.empty())
@@ -150,7 +153,8 @@ Score Judge::score_until(const Graph& model, const std::function<bool(const Scor
   Score score{.power = detection_loss_ ? 2 : 1};
   for (size_t i = 0; i < batches_.size() && !is_enough(score); ++i) {
     const data::Batch& batch = batches_[i];
-    const NamedTensors actual = context_->run(batch.inputs);
+    const NamedTensors actual =
+        context_->run(start ? start->inputs_of(context_->engine().graph(), i) : batch.inputs);
     previous.reset();
     meter.add(batch, actual, expected_[i]);
     if (kept) kept->add(batch, actual, expected_[i]);
@@ -167,8 +171,17 @@ Score Judge::score_until(const Graph& model, const std::function<bool(const Scor
   return score;
 }
 
-Score Judge::score(const Graph& model, int64_t most) {
-  return score_until(model, [&](const Score& so_far) { return std::ssize(so_far.losses) >= most; });
+Score Judge::score(const Graph& model) {
+  return score_until(model, nullptr, [](const Score&) { return false; });
+}
+
+Score Judge::score_variant(const Graph& model, int64_t most) {
+  const auto needed = static_cast<size_t>(
+      std::ranges::count_if(batches_, [&](const data::Batch& batch) { return batch.first < most; }));
+  if (!head_start_ || head_start_->batch_count() < needed)
+    head_start_.emplace(float_model_, std::span(batches_).first(needed), device_);
+  return score_until(model, &*head_start_,
+                     [&](const Score& so_far) { return std::ssize(so_far.losses) >= most; });
 }
 
 // The bars rise with the share that has been seen, to end at those of Score::beats. That share is also one of
@@ -177,7 +190,7 @@ Score Judge::race(const Graph& model, const Score& rival, double margin_db) {
   constexpr size_t kFewestSamples = 8;
   constexpr double kLeastShare = 0.2;
   const size_t all = rival.losses.size();
-  return score_until(model, [&](const Score& so_far) {
+  return score_until(model, nullptr, [&](const Score& so_far) {
     const size_t count = so_far.losses.size();
     if (count < kFewestSamples) return false;
     const double share = std::min(static_cast<double>(count) / static_cast<double>(all),

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <limits>
 
 #include "compare/detection_loss.h"
+#include "compare/head_start.h"
 #include "tasks/evaluation.h"
 
 namespace octavo::comparison {
@@ -37,8 +37,10 @@ class Judge {
 
   int64_t size() const { return batches_.back().first + batches_.back().count; }
 
-  /// On the first `most` samples, or the few more that complete a batch.
-  Score score(const Graph& model, int64_t most = std::numeric_limits<int64_t>::max());
+  Score score(const Graph& model);
+  /// For the float model with a few layers changed: what comes before those is not run again. It uses the
+  /// first `most` samples, or the few more that complete a batch.
+  Score score_variant(const Graph& model, int64_t most);
   /// On all the samples, unless it becomes unlikely on the way that the model beats `rival` by `margin_db`.
   Score race(const Graph& model, const Score& rival, double margin_db);
 
@@ -56,18 +58,22 @@ class Judge {
   };
 
   void open(Graph model);
-  Score score_until(const Graph& model, const std::function<bool(const Score&)>& is_enough);
+  /// `start` is null, or has the batches that it takes to have enough.
+  Score score_until(const Graph& model, const HeadStart* start,
+                    const std::function<bool(const Score&)>& is_enough);
   double loss_of(const data::Batch& batch, int64_t sample, const NamedTensors& actual,
                  const NamedTensors& expected) const;
 
   std::shared_ptr<const data::Dataset> samples_;
   std::vector<std::string> judged_;
   std::shared_ptr<engine::Device> device_;
+  Graph float_model_;
   /// The last model judged. While it lives, the next one finds the weights that they share already packed.
   std::unique_ptr<engine::Context> context_;
   std::vector<data::Batch> batches_;
   std::vector<NamedTensors> expected_;
   std::map<std::string, Scale> scales_;
+  std::optional<HeadStart> head_start_;
   std::optional<Task> task_;
   std::optional<DetectionLoss> detection_loss_;
 };

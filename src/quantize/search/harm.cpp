@@ -28,7 +28,7 @@ comparison::Score HarmMeter::score_of(const Recipe& recipe, std::span<const size
   Recipe alone = recipe;
   for (size_t id = 0; id < all.size(); ++id) alone.in_float.emplace(id, "");
   for (const size_t id : products) alone.in_float.erase(id);
-  comparison::Score score = judge_.score(quantizer_.apply(alone).graph, effort_.samples);
+  comparison::Score score = judge_.score_variant(quantizer_.apply(alone).graph, effort_.samples);
   log_verbose("{:6.1f} dB with only {}{} in INT8{}{}", tasks::decibels(1, score.loss()),
               all[products.front()].name, products.size() > 1 ? " to " + all[products.back()].name : "",
               note.empty() ? "" : ": ", note);
