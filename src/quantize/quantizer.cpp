@@ -90,7 +90,8 @@ void Quantizer::apply_site(size_t id, const Recipe& recipe, const SiteEncoding& 
     const Encoding& own = bytes ? bytes->encoding : encoding.for_reader(reader);
     (&own == &encoding.products ? first : second).push_back(&reader);
     if (reader.kind == Reader::Kind::Product) duties[reader.product].input = &own;
-    if (reader.kind != Reader::Kind::Skip) continue;
+    // A skip whose map has been undone reaches the Add as it is in the float model.
+    if (reader.kind != Reader::Kind::Skip || (bytes && bytes->is_undone)) continue;
     duties[reader.product].skip = &own;
     duties[reader.product].sum = reader.edge.node;
   }

@@ -117,6 +117,40 @@ def test_uneven_channels_are_smoothed_on_both_sides_of_an_activation(octavo, tmp
     assert ops["QLinearConv"] == 3 and sqnr(literal(tmp_path / "float.onnx", fresh), y) > max(naive + 10, 25)
 
 
+def test_a_projected_skip_is_smoothed_once(octavo, tmp_path):
+    net = Net()
+    gain = np.geomspace(1, 300, 12)
+    x = net.op("Relu", net.op("Add", net.conv("x", 3, 12, gain=gain), net.conv("x", 3, 12, 1, gain=gain)))
+    net.save(tmp_path / "float.onnx", net.op("Conv", x, net.rng.standard_normal((8, 12, 1, 1)) / gain[:, None, None]))
+    samples(tmp_path / "x.npy")
+    octavo(*FOR_ORT, "--skip", "float-layers", "--max-slowdown", 300, "--force", status=None)
+    fresh = samples(tmp_path / "fresh.npy", 32, seed=9)
+    y, ops = optimised(tmp_path / "int8.onnx", fresh)
+    assert ops["QLinearConv"] == 3 and sqnr(literal(tmp_path / "float.onnx", fresh), y) > 25
+
+
+def test_refinement_finds_smoothing_that_folds_into_the_convolution_before(octavo, tmp_path):
+    # Smoothing the whole model would take the SiLU from bytes to floats, and gains too little to pay for that.
+    net = Net()
+    gain = np.geomspace(1, 4, 12)
+    x = net.op("Relu", net.conv(silu(net, net.conv("x", 3, 32, 1)), 32, 12, 1, gain=gain))
+    net.save(tmp_path / "float.onnx", net.op("Conv", x, net.rng.standard_normal((8, 12, 1, 1)) / gain[:, None, None]))
+    samples(tmp_path / "x.npy")
+    plain, refined = octavo.json(*FOR_ORT, "--skip", "refinement"), octavo.json(*FOR_ORT)
+    assert refined["sqnr_db"] > plain["sqnr_db"] + 0.5 and refined["estimate"]["slowdown"] < 1
+
+
+def test_the_budget_keeps_the_map_that_saves_a_convolutions_result(octavo, tmp_path):
+    # The Div takes the large channels down again, so the next layer does not show that they were uneven.
+    net = Net()
+    gain = np.geomspace(1, 300, 12)
+    x = net.conv(silu(net, net.conv("x", 3, 64, 1)), 64, 12, 1, gain=gain)
+    net.save(tmp_path / "float.onnx", net.conv(net.op("Tanh", net.op("Div", net.op("Abs", x), gain[:, None, None])), 12, 8, 1))
+    samples(tmp_path / "x.npy")
+    record = octavo.json(*FOR_ORT, "--skip", "float-layers", "--max-slowdown", 20, "--force", status=None)
+    assert record["sqnr_db"] > 25 and record["estimate"]["slowdown"] <= 20
+
+
 def test_a_recipe_is_priced_by_the_passes_that_it_costs_onnx_runtime(octavo, tmp_path):
     net = Net()
     gain = np.geomspace(1, 300, 16)

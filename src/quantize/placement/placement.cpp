@@ -301,6 +301,25 @@ int64_t Product::taps_at(int64_t output, int64_t input) const {
          geometry.taps();
 }
 
+std::vector<size_t> Placement::sites_around(size_t product) const {
+  std::vector<size_t> around{products[product].site};
+  for (const ByteLayer& layer : byte_layers) {
+    const std::optional<size_t>& leader = sites[layer.result].leader;
+    if (layer.kind == ByteLayer::Kind::Convolution && layer.product == product && leader)
+      around.push_back(*leader);
+  }
+  return around;
+}
+
+std::vector<size_t> Placement::writers_following(size_t site) const {
+  std::vector<size_t> writers;
+  for (const ByteLayer& layer : byte_layers) {
+    if (layer.kind == ByteLayer::Kind::Convolution && sites[layer.result].leader == site)
+      writers.push_back(layer.product);
+  }
+  return writers;
+}
+
 Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const Target& target,
                 const HasRange& has_range) {
   // Every tensor is kept, so that what is decided at these shapes holds for the graph at any.

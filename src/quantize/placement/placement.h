@@ -159,6 +159,12 @@ struct Table {
 
 /// Where Q/DQ can go in a float model. It depends on the target and on the graph's structure alone.
 struct Placement {
+  /// Those whose settings round a product's input and, where the target needs that, its result.
+  std::vector<size_t> sites_around(size_t product) const;
+  /// The convolutions whose results take the site's setting. A setting can be judged only with them in INT8:
+  /// their rounding would not show otherwise, and a map would have no weights to fold into.
+  std::vector<size_t> writers_following(size_t site) const;
+
   std::vector<Product> products;
   std::vector<Site> sites;
   /// In the graph's order. There are none unless the target needs quantized results.

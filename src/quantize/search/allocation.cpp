@@ -40,8 +40,7 @@ Allocation::Allocation(const Placement& placement, Pricer& pricer, const HarmMet
         choices.lean ? costly_sites(harm.products, searched_ms) : std::vector<size_t>();
     if (!sites.empty()) {
       const Recipe lean = with_sites(searched_, sites, lean_);
-      options.push_back(
-          {Level::Lean, meter.score_of(lean, harm.products).loss(), pricer_.ms(lean) - searched_ms});
+      options.push_back({Level::Lean, lean_loss(meter, harm, sites, lean), pricer_.ms(lean) - searched_ms});
     }
     options.push_back({Level::Mapped, harm.loss, 0});
     // The bar falls with the loss, which a few float layers seldom cut to under a half.
@@ -58,6 +57,21 @@ Allocation::Allocation(const Placement& placement, Pricer& pricer, const HarmMet
     groups_.push_back({harm.products, std::move(sites), std::move(options)});
     progress.advance();
   }
+}
+
+// What the writers of the sites lose with the maps is charged to the group, since its choice decides that.
+double Allocation::lean_loss(const HarmMeter& meter, const Harm& harm, std::span<const size_t> sites,
+                             const Recipe& lean) const {
+  std::vector<size_t> products = harm.products;
+  for (const size_t site : sites) {
+    for (const size_t writer : placement_.writers_following(site)) {
+      if (!searched_.in_float.contains(writer) && std::ranges::count(products, writer) == 0)
+        products.push_back(writer);
+    }
+  }
+  const double loss = meter.score_of(lean, products).loss();
+  if (products == harm.products) return loss;
+  return std::max(harm.loss + loss - meter.score_of(searched_, products).loss(), 0.0);
 }
 
 // A map that costs nothing stays, whatever happens to the others of its group.

@@ -49,6 +49,8 @@ class Allocation {
   };
 
   std::vector<size_t> costly_sites(std::span<const size_t> products, double searched_ms) const;
+  double lean_loss(const HarmMeter& meter, const Harm& harm, std::span<const size_t> sites,
+                   const Recipe& lean) const;
   Recipe recipe() const;
   double loss() const;
   std::optional<Move> best_move(double spare_ms);

@@ -74,10 +74,9 @@ void Refinement::try_smoothing(Subject& subject) {
 
 void Refinement::refine(size_t site) {
   using Kind = calibrate::RangeMethod::Kind;
-  Subject subject{site};
-  for (const Reader& reader : placement_.sites[site].readers) {
-    if (!pending_.recipe.in_float.contains(reader.product)) subject.products.push_back(reader.product);
-  }
+  Subject subject{site, placement_.writers_following(site)};
+  for (const Reader& reader : placement_.sites[site].readers) subject.products.push_back(reader.product);
+  std::erase_if(subject.products, [&](size_t id) { return pending_.recipe.in_float.contains(id); });
   const auto current = [&] { return pending_.recipe.setting_of(site); };
   subject.score = meter_.score_of(pending_.recipe, subject.products, current().name());
   --runs_left_;
@@ -147,8 +146,9 @@ void Refinement::run(std::span<const Harm> harms) {
   for (const Harm& harm : harms) {
     for (const size_t product : harm.products) {
       const int64_t before = runs_left_;
-      const size_t site = placement_.products[product].site;
-      if (runs_left_ > 1 && seen.insert(site).second) refine(site);
+      for (const size_t site : placement_.sites_around(product)) {
+        if (runs_left_ > 1 && seen.insert(site).second) refine(site);
+      }
       if (gain_ >= kVisibleGain * loss_) confirm();
       progress.advance(before - runs_left_);
     }

@@ -5,9 +5,9 @@
 
 namespace octavo::quantization {
 
-/// Tries other settings for the tensors that the most harmful layers read. Each is measured with only its
-/// readers in INT8, since in the whole model a small gain is lost in the noise of the others. The whole model
-/// then has to confirm the changes.
+/// Tries other settings for the tensors that the most harmful layers round. Each is measured with only the
+/// layers that follow its setting in INT8, since in the whole model a small gain is lost in the noise of the
+/// others. The whole model then has to confirm the changes.
 class Refinement {
  public:
   Refinement(const Placement& placement, Trials& trials, const HarmMeter& meter, const Steps& steps);

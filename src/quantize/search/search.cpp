@@ -83,15 +83,16 @@ void Search::try_maps(const Steps& steps) {
   try_sites(settings);
 }
 
-// Refinement changes a few sites, and only their readers are measured again.
+// Refinement changes a few sites, and only the layers around them are measured again.
 const std::vector<Harm>& Search::current_harms() {
   if (!surveyed_) {
     begin_phase(Phase::Surveying, "Measuring the harm of each layer");
     harms_ = meter_.survey(surveyed_.emplace(best()), meter_.effort().survey_runs);
   }
   const auto has_changed = [&](size_t product) {
-    const size_t site = quantizer_.placement().products[product].site;
-    return surveyed_->setting_of(site) != best().setting_of(site);
+    return std::ranges::any_of(quantizer_.placement().sites_around(product), [&](size_t site) {
+      return surveyed_->setting_of(site) != best().setting_of(site);
+    });
   };
   for (Harm& harm : harms_) {
     if (std::ranges::any_of(harm.products, has_changed))
