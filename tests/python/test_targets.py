@@ -145,7 +145,8 @@ def test_the_budget_keeps_the_map_that_saves_a_convolutions_result(octavo, tmp_p
     net = Net()
     gain = np.geomspace(1, 300, 12)
     x = net.conv(silu(net, net.conv("x", 3, 64, 1)), 64, 12, 1, gain=gain)
-    net.save(tmp_path / "float.onnx", net.conv(net.op("Tanh", net.op("Div", net.op("Abs", x), gain[:, None, None])), 12, 8, 1))
+    x = net.op("Tanh", net.op("Div", net.op("Abs", x), gain[:, None, None]))
+    net.save(tmp_path / "float.onnx", net.conv(x, 12, 8, 1))
     samples(tmp_path / "x.npy")
     record = octavo.json(*FOR_ORT, "--skip", "float-layers", "--max-slowdown", 20, "--force", status=None)
     assert record["sqnr_db"] > 25 and record["estimate"]["slowdown"] <= 20
