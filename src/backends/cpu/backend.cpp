@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "backends/cpu/conv/onednn.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nodes/kernels.h"
 #include "backends/cpu/platform/instruction_set.h"
@@ -80,15 +79,13 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
       return only("pointwise", make_pointwise, pointwise);
     if (const auto* conv = layer.as<ir::ConvLayer>()) {
       if (conv->geometry.macs() == 0 || conv->geometry.output_rows() == 0) return {};
-      if (conv->weights.tensor.type() == DType::Int8) {
-        auto tactics = suits_widening(*set_.routines, program, *conv)
-                           ? only("direct int16", make_widening_conv, conv)
-                           : only("direct", make_int8_conv, conv);
-        if (suits_winograd(*set_.routines, program, *conv))
-          tactics.insert(tactics.begin(), only("winograd", make_winograd_conv, conv).front());
-        return tactics;
-      }
-      if (DnnlConv::supports(conv->geometry)) return only("onednn", make_float_conv, conv);
+      if (conv->weights.tensor.type() != DType::Int8) return only("direct fp32", make_float_conv, conv);
+      auto tactics = suits_widening(*set_.routines, program, *conv)
+                         ? only("direct int16", make_widening_conv, conv)
+                         : only("direct", make_int8_conv, conv);
+      if (suits_winograd(*set_.routines, program, *conv))
+        tactics.insert(tactics.begin(), only("winograd", make_winograd_conv, conv).front());
+      return tactics;
     }
     if (const auto* node = layer.as<ir::NodeLayer>()) {
       if (auto tactics = node_tactics(program, *node); !tactics.empty()) return tactics;

@@ -101,16 +101,18 @@ struct Product {
   bool has_small_results;
 };
 
-/// The instruction that multiplies bytes, as far as packing and staging must know it.
+/// The instruction that multiplies, as far as packing and staging must know it.
 struct Multiplier {
   /// 32-bit sums in a vector, and vectors across a panel.
   int32_t lanes;
   int32_t panel_vectors;
-  /// Neighbouring bytes of a pixel that one step multiplies, counted before any widening.
-  int32_t step_bytes;
+  /// Neighbouring elements of a pixel that one step multiplies.
+  int32_t step_elements;
   /// Pixels that must be evenly spaced in memory, and pixels to multiply before each epilogue.
   int32_t tile_rows;
   int32_t block_rows;
+  /// Whether its input, its weights and its sums are floats, which lie where bytes and integers would.
+  bool takes_floats;
   bool takes_signed_input;
   /// Whether it sums in 16 bits, in runs too short to overflow; see runs.h.
   bool sums_in_runs;
@@ -186,8 +188,9 @@ struct Routines {
   Multiplier dense;
   /// Where `dense` sums in runs, the one for weights whose runs would be short.
   const Multiplier* widening;
-  /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_bytes` taps.
+  /// Its panel is four vectors of channels, and each offset is one tap. A lane holds `step_elements` taps.
   Multiplier depthwise;
+  Multiplier float_dense, float_depthwise;
   /// Both are null where products of 16 bits are too slow for them to gain.
   const Winograd* winograd;
   const ShortAttention* short_attention;

@@ -11,7 +11,7 @@ Bands::Bands(const ConvForm& form, const ir::Value& input, const Routines& routi
       is_matrix_(form.geometry.is_matrix_product()),
       needs_stops_(has_borders || form.geometry.transposed || form.multiplier.tile_rows > 1),
       is_signed_(input.type == DType::Int8),
-      input_pitch_(input.pitch) {
+      input_pitch_(input.pitch * static_cast<int64_t>(size_of(input.type))) {
   const ir::ConvGeometry& g = form.geometry;
   line_rows_ = is_matrix_ ? form.multiplier.block_rows / 2 : form.width.stops;
   line_count_ = is_matrix_ ? ceil_div(g.output_rows(), line_rows_) : g.batch * form.height.stops;
@@ -36,9 +36,9 @@ size_t Bands::scratch_bytes(int64_t lines) const {
   const SlidingWindow& height = form_.height;
   const int64_t images = std::min(lines, ceil_div(lines - 1, height.stops) + 1);
   const int64_t copied = is_matrix_ ? lines : (lines - images) * height.step + images * height.reach;
-  // The last tile may start on the last pixel, and its last step on the last byte.
+  // The last tile may start on the last pixel, and its last step on the last element.
   const int64_t slack =
-      form_.multiplier.tile_rows * form_.width.step * form_.staged_pixel_bytes() + 2 * kChannelGroup;
+      form_.multiplier.tile_rows * form_.width.step * form_.staged_pixel_bytes() + 2 * kChannelGroup * form_.staged_size;
   return table_bytes(lines) +
          round_up(std::max(copied, height.extent(lines)) * line_bytes_ + slack, ir::kBufferAlignment);
 }
@@ -100,7 +100,7 @@ void Bands::copy_pixels(uint8_t* to, const uint8_t* from, int64_t from_step, int
   const int64_t step = form_.staged_pixel_bytes();
   if (const auto widen = form_.multiplier.widen_pixels)
     return widen(to, step, from, from_step, pixels, form_.staged_pitch, is_signed_);
-  routines_.copy_pixels(to, step, from, from_step, pixels, form_.staged_pitch,
+  routines_.copy_pixels(to, step, from, from_step, pixels, step,
                         static_cast<uint8_t>(form_.lift));
 }
 

@@ -33,7 +33,7 @@ class Bands {
   int64_t line_rows() const { return line_rows_; }
   /// The distance in the copy from the start of a window to one of its steps.
   int64_t offset(const Footprint::Step& step) const {
-    return step.y * line_bytes_ + (step.x * form_.staged_pitch + step.byte) * form_.staged_size;
+    return step.y * line_bytes_ + (step.x * form_.staged_pitch + step.element) * form_.staged_size;
   }
 
   /// The most rows that a band of so many lines has, and the scratch memory that it needs.

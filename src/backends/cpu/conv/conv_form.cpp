@@ -19,9 +19,11 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
   const int64_t lanes = form.multiplier.lanes, widest = lanes * form.multiplier.panel_vectors;
   const int64_t columns = form.height.phase_count() * form.width.phase_count() * g.output_channels;
   const int64_t section = is_depthwise(g) ? columns : g.group_outputs();
+  // The weights of 0 in a shared panel would spread one section's NaN to the others.
+  const bool shares = section < lanes && !form.multiplier.takes_floats;
   std::vector<int64_t> widths;
   for (int64_t column = 0; column < columns; column += widths.back()) {
-    widths.push_back(section < lanes ? std::min(lanes / section * section, columns - column)
+    widths.push_back(shares ? std::min(lanes / section * section, columns - column)
                                      : std::min(widest, section - column % section));
   }
   return widths;
@@ -29,20 +31,20 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
 
 Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offsets& columns,
                           int64_t channels) {
-  const int64_t step_bytes = form.multiplier.step_bytes,
-                tap_bytes = std::min(round_up(channels, 4), form.staged_pitch);
+  const int64_t step_elements = form.multiplier.step_elements,
+                tap_elements = std::min(round_up(channels, form.multiplier.takes_floats ? 1 : 4), form.staged_pitch);
   Footprint footprint;
   for (const int64_t y : rows) {
     for (auto next = columns.begin(); next != columns.end();) {
       // Taps that follow one another in memory share steps, which matters where a step is wider than a pixel.
-      const int64_t x = *next, depth = std::ssize(footprint.steps) * step_bytes;
+      const int64_t x = *next, depth = std::ssize(footprint.steps) * step_elements;
       int64_t count = 0;
       do {
-        footprint.taps.push_back({y, x + count, depth + count * tap_bytes});
+        footprint.taps.push_back({y, x + count, depth + count * tap_elements});
         ++count, ++next;
-      } while (tap_bytes == form.staged_pitch && next != columns.end() && *next == x + count);
-      for (int64_t byte = 0; byte < count * tap_bytes; byte += step_bytes)
-        footprint.steps.push_back({y, x, byte});
+      } while (tap_elements == form.staged_pitch && next != columns.end() && *next == x + count);
+      for (int64_t element = 0; element < count * tap_elements; element += step_elements)
+        footprint.steps.push_back({y, x, element});
     }
   }
   // A phase may have no taps, and a multiplier takes at least one step.
@@ -54,7 +56,7 @@ Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offse
 // it.
 Footprint depthwise_footprint(const ConvForm& form) {
   const auto &rows = form.height.phases[0], &columns = form.width.phases[0];
-  const size_t lane = form.multiplier.step_bytes, size = round_up(rows.size() * columns.size(), lane);
+  const size_t lane = form.multiplier.step_elements, size = round_up(rows.size() * columns.size(), lane);
   const bool aligned = round_up(rows.size(), lane) * columns.size() == size;
   Footprint footprint;
   auto& steps = footprint.steps;
@@ -101,13 +103,14 @@ void add_panels(ConvForm& form) {
 
 // With under four channels, neighbouring taps can share a step if the copy leaves no gaps between pixels.
 int64_t pitch_of_copy(const ir::ConvGeometry& g, const Multiplier& multiplier) {
-  const bool is_dense = g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_bytes <= 4;
+  if (multiplier.takes_floats) return g.input_channels;
+  const bool is_dense = g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_elements <= 4;
   const bool saves_steps = ceil_div(g.width.kernel * g.input_channels, 4) < g.width.kernel;
   return is_dense && saves_steps ? g.input_channels : round_up(g.input_channels, 4);
 }
 
 int32_t lift_for(const ir::Value& input, const Multiplier& multiplier) {
-  if (multiplier.widen_pixels) return 0;
+  if (multiplier.widen_pixels || multiplier.takes_floats) return 0;
   if (multiplier.takes_signed_input) return input.type == DType::Int8 ? 0 : -128;
   // Only runs gain by a small lift. The others' packed weights then serve whatever the input's scale is.
   const int32_t depth = depth_below_zero(input);
@@ -149,7 +152,7 @@ ConvForm::ConvForm(const ir::ConvGeometry& g, const ir::Value& input, const Mult
       lift(lift_for(input, multiplier)),
       highest_input(multiplier.sums_in_runs ? highest_lifted_input(input) : 0),
       staged_pitch(pitch_of_copy(g, multiplier)),
-      staged_size(multiplier.widen_pixels ? 2 : 1) {
+      staged_size(multiplier.takes_floats ? 4 : multiplier.widen_pixels ? 2 : 1) {
   add_panels(*this);
   add_strips(*this);
 }
@@ -157,7 +160,7 @@ ConvForm::ConvForm(const ir::ConvGeometry& g, const ir::Value& input, const Mult
 std::string ConvForm::format() const {
   const Multiplier& m = multiplier;
   std::string text =
-      fmt::format("cpu int8 3: {}x{}x{} {} {} {} {}", m.lanes, m.panel_vectors, m.step_bytes,
+      fmt::format("cpu {} 3: {}x{}x{} {} {} {} {}", m.takes_floats ? "fp32" : "int8", m.lanes, m.panel_vectors, m.step_elements,
                   m.takes_signed_input, static_cast<uint8_t>(lift), highest_input, geometry.transposed);
   for (const ir::Window* window : {&geometry.height, &geometry.width})
     text += fmt::format(", {} {} {}", window->stride, window->dilation,

@@ -9,7 +9,7 @@
 
 namespace octavo::cpu {
 
-/// The bytes around a pixel that a panel multiplies, in the order in which it does.
+/// The elements around a pixel that a panel multiplies, in the order in which it does.
 struct Footprint {
   struct Tap {
     int64_t y, x;
@@ -17,7 +17,7 @@ struct Footprint {
     int64_t depth;
   };
   struct Step {
-    int64_t y, x, byte;
+    int64_t y, x, element;
   };
 
   std::vector<Tap> taps;
@@ -49,7 +49,7 @@ int32_t depth_below_zero(const ir::Value& input);
 /// The largest byte that a multiplier meets once the input is lifted by that much.
 int32_t highest_lifted_input(const ir::Value& input);
 
-/// Any INT8 convolution as a product of pixels and panels of weights. A panel reads only the taps of its
+/// Any convolution as a product of pixels and panels of weights. A panel reads only the taps of its
 /// phases and the channels of its groups. Phases or groups that would leave most of a vector empty share a
 /// panel.
 struct ConvForm {
@@ -59,7 +59,7 @@ struct ConvForm {
   std::string format() const;
   int64_t staged_pixel_bytes() const { return staged_pitch * staged_size; }
   /// Whether even a matrix product must copy its input.
-  bool converts_input() const { return lift != 0 || staged_size > 1; }
+  bool converts_input() const { return lift != 0 || multiplier.widen_pixels; }
 
   const ir::ConvGeometry& geometry;
   const Multiplier& multiplier;

@@ -40,27 +40,52 @@ void place_channels(const int8_t* from, int64_t from_step, int64_t count, int8_t
   for (; c < count; ++c) column[(depth + c) / 4 * quad_step + (depth + c) % 4] = from[c * from_step];
 }
 
-std::vector<int8_t> dense_weights(const ConvForm& form, const Panel& panel, const ir::ConvWeights& weights) {
+// Calls place(column, depth, index) for each tap of each column: where its first channel comes in the
+// reduction, and in the model's weights.
+template <class Place>
+void for_each_filter_tap(const ConvForm& form, const Panel& panel, const ir::ConvWeights& weights,
+                         const Place& place) {
   const ir::ConvGeometry& g = form.geometry;
-  const Footprint& footprint = form.footprints[panel.footprint];
-  const int64_t width = panel.vectors * form.multiplier.lanes;
-  const int8_t* model = weights.tensor.values<int8_t>().data();
-  std::vector<int8_t> packed(round_up(std::ssize(footprint.steps) * form.multiplier.step_bytes, 4) * width);
   for (int64_t n = 0; n < panel.columns; ++n) {
     const int64_t phase = (panel.first_column + n) / g.output_channels;
     const int64_t channel = (panel.first_column + n) % g.output_channels, group = channel / g.group_outputs();
+    const int64_t first_channel = is_depthwise(g) ? 0 : group * g.group_inputs() - panel.first_input;
     const auto& ys = form.height.phases[phase / form.width.phase_count()];
     const auto& xs = form.width.phases[phase % form.width.phase_count()];
-    for (const Footprint::Tap& tap : footprint.taps) {
+    for (const Footprint::Tap& tap : form.footprints[panel.footprint].taps) {
       const auto y = std::ranges::find(ys, tap.y, &SlidingWindow::Tap::offset);
       const auto x = std::ranges::find(xs, tap.x, &SlidingWindow::Tap::offset);
       if (y == ys.end() || x == xs.end()) continue;
-      place_channels(
-          model + weights.index(group, channel % g.group_outputs(), 0, y->index * g.width.kernel + x->index),
-          weights.input_stride, g.group_inputs(), &packed[4 * n], 4 * width,
-          tap.depth + group * g.group_inputs() - panel.first_input);
+      place(n, tap.depth + first_channel,
+            weights.index(group, channel % g.group_outputs(), 0, y->index * g.width.kernel + x->index));
     }
   }
+}
+
+std::vector<int8_t> dense_weights(const ConvForm& form, const Panel& panel, const ir::ConvWeights& weights) {
+  const int64_t width = panel.vectors * form.multiplier.lanes,
+                steps = std::ssize(form.footprints[panel.footprint].steps);
+  const int8_t* model = weights.tensor.values<int8_t>().data();
+  std::vector<int8_t> packed(round_up(steps * form.multiplier.step_elements, 4) * width);
+  for_each_filter_tap(form, panel, weights, [&](int64_t column, int64_t depth, int64_t index) {
+    place_channels(model + index, weights.input_stride, form.geometry.group_inputs(), &packed[4 * column],
+                   4 * width, depth);
+  });
+  return packed;
+}
+
+// [depth][column]
+PackedPanel pack_floats(const ConvForm& form, const Panel& panel, const ir::ConvWeights& weights) {
+  const int64_t width = panel.vectors * form.multiplier.lanes, channels = form.geometry.group_inputs(),
+                stride = weights.input_stride;
+  const float* model = weights.tensor.values<float>().data();
+  PackedPanel packed{std::vector<int32_t>(width)};
+  packed.parts.stream.resize(form.footprints[panel.footprint].steps.size() * width * sizeof(float));
+  int8_t* stream = packed.parts.stream.data();
+  for_each_filter_tap(form, panel, weights, [=](int64_t column, int64_t depth, int64_t index) {
+    for (int64_t c = 0; c < channels; ++c)
+      std::memcpy(stream + ((depth + c) * width + column) * sizeof(float), model + index + c * stride, sizeof(float));
+  });
   return packed;
 }
 
@@ -92,8 +117,8 @@ PackedPanel pack_dense(const ConvForm& form, const Panel& panel, const ir::ConvW
       packed.initial[n] =
           static_cast<int32_t>(std::reduce(&totals[4 * n], &totals[4 * n] + 4, int64_t{0}) * -form.lift);
   }
-  if (form.multiplier.step_bytes == 2) regroup<2>(packed.parts.stream, width);
-  if (form.multiplier.step_bytes == 8) regroup<8>(packed.parts.stream, width);
+  if (form.multiplier.step_elements == 2) regroup<2>(packed.parts.stream, width);
+  if (form.multiplier.step_elements == 8) regroup<8>(packed.parts.stream, width);
   if (form.multiplier.sums_in_runs)
     packed.parts = split_into_runs(packed.parts.stream, form.highest_input, packed.initial);
   return packed;
@@ -103,7 +128,7 @@ PackedPanel pack_dense(const ConvForm& form, const Panel& panel, const ir::ConvW
 PackedPanel pack_depthwise(const ConvForm& form, const Panel& panel, const ir::ConvWeights& weights) {
   const ir::ConvGeometry& g = form.geometry;
   const Footprint& footprint = form.footprints[panel.footprint];
-  const int64_t lanes = form.multiplier.lanes, step_taps = form.multiplier.step_bytes;
+  const int64_t lanes = form.multiplier.lanes, step_taps = form.multiplier.step_elements;
   const int8_t* model = weights.tensor.values<int8_t>().data();
   PackedPanel packed{std::vector<int32_t>(4 * lanes)};
   packed.parts.stream.resize(footprint.steps.size() / step_taps * 4 * lanes * 4);
@@ -124,9 +149,8 @@ PackedPanel pack_depthwise(const ConvForm& form, const Panel& panel, const ir::C
 runtime::Buffer pack_panels(const ConvForm& form, const ir::ConvWeights& weights,
                             const runtime::Backend& backend) {
   std::vector<PackedPanel> panels(form.panels.size());
-  parallel_for(std::ssize(panels), [&](int64_t i) {
-    panels[i] = (is_depthwise(form.geometry) ? pack_depthwise : pack_dense)(form, form.panels[i], weights);
-  });
+  const auto pack = form.multiplier.takes_floats ? pack_floats : is_depthwise(form.geometry) ? pack_depthwise : pack_dense;
+  parallel_for(std::ssize(panels), [&](int64_t i) { panels[i] = pack(form, form.panels[i], weights); });
 
   std::vector<PanelEntry> entries(panels.size());
   std::vector<Bytes> parts;

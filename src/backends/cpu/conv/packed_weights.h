@@ -7,7 +7,7 @@
 
 namespace octavo::cpu {
 
-/// A layer's INT8 weights in the order in which its multiplier reads them, shared through the cache.
+/// A layer's weights in the order in which its multiplier reads them, shared through the cache.
 class PackedWeights {
  public:
   struct PanelData {

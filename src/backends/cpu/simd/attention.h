@@ -1,8 +1,6 @@
 #pragma once
 
-#include <type_traits>
-
-#include "backends/cpu/simd/multiply_dot.h"
+#include "backends/cpu/simd/multiply_floats.h"
 #include "backends/cpu/simd/rows.h"
 
 namespace octavo::cpu {
@@ -25,51 +23,42 @@ struct PaddedProduct {
   int64_t lookahead;
 };
 
-struct FloatFactors {
-  template <int N>
-  OCTAVO_INLINE static void add(Floats (&sums)[N], Floats left, const Floats (&right)[N]) {
-    OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] = fma(left, right[i], sums[i]);
-  }
-};
-
-template <class Vector, class Factors, int N>
+template <class Factors, int N>
 OCTAVO_INLINE void multiply_padded_tile(const PaddedProduct& product, int64_t column) {
-  using Element = std::remove_reference_t<decltype(Vector{}[0])>;
-  Vector sums[kAttentionRows][N]{};
+  Ints sums[kAttentionRows][N]{};
   const float* right = product.right + column;
   int64_t k = 0;
   do {
-    Vector row[N];
+    Ints row[N];
     OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) row[i] = load<Vector>(right + i * kLanes);
+    for (int i = 0; i < N; ++i) row[i] = load<Ints>(right + i * kLanes);
     OCTAVO_UNROLL
     for (int at = 0; at < N * kLanes; at += kCacheLine / 4)
       __builtin_prefetch(right + product.lookahead + at);
     OCTAVO_UNROLL
     for (int r = 0; r < kAttentionRows; ++r)
-      Factors::add(sums[r], splat<Vector>(load<Element>(product.left[r] + k)), row);
+      Factors::add(sums[r], splat<Ints>(load<int32_t>(product.left[r] + k)), row);
     right += product.pitch;
   } while (++k < product.depth);
   OCTAVO_UNROLL
   for (int r = 0; r < kAttentionRows; ++r) {
     OCTAVO_UNROLL
     for (int i = 0; i < N; ++i) {
-      if constexpr (std::is_same_v<Vector, Ints>) settle(sums[r][i]);
+      settle(sums[r][i]);
       store(product.result + r * product.pitch + column + i * kLanes, sums[r][i]);
     }
   }
 }
 
-template <class Vector, class Factors>
+template <class Factors>
 __attribute__((noinline)) void multiply_padded(const PaddedProduct& product) {
   const int64_t width = round_up(product.width, int64_t{kLanes});
   int64_t column = 0;
   for (; column + kFloatTileVectors * kLanes <= width; column += kFloatTileVectors * kLanes)
-    multiply_padded_tile<Vector, Factors, kFloatTileVectors>(product, column);
+    multiply_padded_tile<Factors, kFloatTileVectors>(product, column);
   for (; column + 2 * kLanes <= width; column += 2 * kLanes)
-    multiply_padded_tile<Vector, Factors, 2>(product, column);
-  if (column < width) multiply_padded_tile<Vector, Factors, 1>(product, column);
+    multiply_padded_tile<Factors, 2>(product, column);
+  if (column < width) multiply_padded_tile<Factors, 1>(product, column);
 }
 
 OCTAVO_INLINE PaddedProduct times_keys(const AttentionTile& tile, const float* const* queries,
@@ -117,14 +106,14 @@ OCTAVO_INLINE void weigh_keys(const AttentionTile& shared, ScaledProduct scaled_
 }
 
 inline void attend(const AttentionTile& tile) {
-  multiply_padded<Floats, FloatFactors>(times_keys(tile, tile.queries, tile.head_size));
+  multiply_padded<FloatFactors>(times_keys(tile, tile.queries, tile.head_size));
   float totals[kAttentionRows];
   weigh_keys(
       tile, [scale = tile.scale](const float* sums, int, int64_t) { return load<Floats>(sums) * scale; },
       totals);
   const float* weights[kAttentionRows];
   for (int r = 0; r < kAttentionRows; ++r) weights[r] = tile.scores + r * tile.key_pitch;
-  multiply_padded<Floats, FloatFactors>(times_values(tile, weights, tile.key_count));
+  multiply_padded<FloatFactors>(times_values(tile, weights, tile.key_count));
   for (int r = 0; r < kAttentionRows; ++r) {
     float* result = tile.results + r * tile.value_pitch;
     for (int64_t i = 0; i < tile.value_pitch; i += kLanes)

@@ -83,7 +83,7 @@ inline void attend_in_shorts(const AttentionTile& tile) {
     units[r] = tile.scale * narrow_row(query, tile.head_size, squares_of(query, tile.head_size), narrow);
     rows[r] = narrow;
   }
-  multiply_padded<Ints, ShortFactors>(times_keys(tile, rows, paired_depth(tile.head_size)));
+  multiply_padded<ShortFactors>(times_keys(tile, rows, paired_depth(tile.head_size)));
 
   float totals[kAttentionRows];
   weigh_keys(
@@ -98,7 +98,7 @@ inline void attend_in_shorts(const AttentionTile& tile) {
     units[r] = narrow_row(weights, tile.key_count, totals[r], weights) / totals[r];
     rows[r] = weights;
   }
-  multiply_padded<Ints, ShortFactors>(times_values(tile, rows, paired_depth(tile.key_count)));
+  multiply_padded<ShortFactors>(times_values(tile, rows, paired_depth(tile.key_count)));
 
   for (int r = 0; r < kAttentionRows; ++r) {
     float* result = tile.results + r * tile.value_pitch;

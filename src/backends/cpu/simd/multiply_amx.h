@@ -88,7 +88,7 @@ inline void multiply_amx(const Product& product) {
 
 constexpr Multiplier kAmxDense{.lanes = kLanes,
                                .panel_vectors = 2,
-                               .step_bytes = kTileRowBytes,
+                               .step_elements = kTileRowBytes,
                                .tile_rows = kTileRows,
                                .block_rows = 64,
                                .multiply = multiply_amx,

@@ -153,7 +153,7 @@ inline void multiply_depthwise(const Product& product) {
 
 constexpr Multiplier kDepthwise{.lanes = kLanes,
                                 .panel_vectors = 4,
-                                .step_bytes = kDotBytes,
+                                .step_elements = kDotBytes,
                                 .tile_rows = 1,
                                 .block_rows = 48,
                                 .takes_signed_input = kDotIsSigned,

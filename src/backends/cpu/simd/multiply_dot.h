@@ -100,7 +100,7 @@ __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk
 /// A kind of tile, as multiply_dot takes it. `kWeightBytes` are those of one vector of columns in one step.
 template <class Factors>
 struct DotTiles {
-  static constexpr int kStepBytes = Factors::kWeightBytes / kLanes, kWeightBytes = Factors::kWeightBytes;
+  static constexpr int kStepElements = Factors::kWeightBytes / kLanes, kWeightBytes = Factors::kWeightBytes;
 
   template <int kRows, int kVectors, class Sink>
   OCTAVO_INLINE static void run(const uint8_t* const* sources, Chunk& chunk, const Sink& sink,
@@ -138,7 +138,7 @@ template <class Tiles, bool kMayFinish = true>
 consteval Multiplier dot_multiplier() noexcept {
   return {.lanes = kLanes,
           .panel_vectors = kPanelVectors,
-          .step_bytes = Tiles::kStepBytes,
+          .step_elements = Tiles::kStepElements,
           .tile_rows = 1,
           .block_rows = 48,
           .takes_signed_input = kDotIsSigned,

@@ -10,7 +10,7 @@ namespace octavo::cpu {
 namespace {
 
 struct SquareTiles {
-  static constexpr int kStepBytes = 8, kWeightBytes = kStepBytes * kLanes;
+  static constexpr int kStepElements = 8, kWeightBytes = kStepElements * kLanes;
 
   template <int kRows, int kVectors, class Sink>
   __attribute__((noinline)) static void run(const uint8_t* const* all_sources, Chunk& chunk, const Sink& sink,

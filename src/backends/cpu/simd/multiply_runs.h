@@ -102,7 +102,7 @@ inline void multiply_runs(const Product& product) {
 
 constexpr Multiplier kRunsDense{.lanes = kLanes,
                                 .panel_vectors = 2,
-                                .step_bytes = 4,
+                                .step_elements = 4,
                                 .tile_rows = 1,
                                 .block_rows = 48,
                                 .sums_in_runs = true,

@@ -10,6 +10,7 @@
 #include "backends/cpu/simd/image.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
 #include "backends/cpu/simd/multiply_dot.h"
+#include "backends/cpu/simd/multiply_floats.h"
 #include "backends/cpu/simd/pool.h"
 #include "backends/cpu/simd/rows.h"
 
@@ -38,6 +39,8 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
           .widening = &kWideningDense,
 #endif
           .depthwise = kDepthwise,
+          .float_dense = kFloatDense,
+          .float_depthwise = kFloatDepthwise,
           .winograd = winograd,
 #if defined(__AVX2__)
           .short_attention = &kShortAttention,

@@ -12,6 +12,7 @@ std::vector<runtime::Tactic> training_tactics(const Routines& routines, const ir
 NodeKernelMaker make_pooling;
 NodeKernelMaker make_unpooling;
 NodeKernelMaker make_convolution;
+bool suits_batch_product(const ir::Program& program, const ir::NodeLayer& layer);
 NodeKernelMaker make_batch_product;
 
 }  // namespace octavo::cpu

@@ -23,7 +23,7 @@ constexpr std::array kPrimitiveKernels{
     PrimitiveKernel{ops::Pooling::kOp, "pool", make_pooling},
     PrimitiveKernel{ops::Pooling::kGradientOp, "unpool", make_unpooling},
     PrimitiveKernel{ops::Convolution::kOp, "onednn", make_convolution, crops_nothing},
-    PrimitiveKernel{ops::BatchProduct::kOp, "onednn", make_batch_product},
+    PrimitiveKernel{ops::BatchProduct::kOp, "product", make_batch_product, suits_batch_product},
 };
 
 }  // namespace

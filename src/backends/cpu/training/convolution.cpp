@@ -1,7 +1,7 @@
 #include <utility>
 
-#include "backends/cpu/conv/onednn_api.h"
 #include "backends/cpu/training/kernels.h"
+#include "backends/cpu/training/onednn_api.h"
 #include "base/parallel.h"
 
 namespace octavo::cpu {
@@ -116,10 +116,6 @@ int argument_role(const Convolution& form, Convolution::Part part) {
   return form.result == part ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS;
 }
 
-Layout matrix_stack(int64_t batch, int64_t rows, int64_t columns, bool transposed) {
-  return {{batch, rows, columns}, kDnnlFloat, transposed ? Tag::acb : Tag::abc};
-}
-
 }  // namespace
 
 KernelPointer make_convolution(const Setting& /*setting*/, const NodeLayer& layer) {
@@ -135,21 +131,6 @@ KernelPointer make_convolution(const Setting& /*setting*/, const NodeLayer& laye
     kernel = std::make_unique<DnnlKernel>(
         layer, description,
         std::array{argument(form.operands()[0]), argument(form.operands()[1]), argument(form.result)});
-  });
-  return kernel;
-}
-
-KernelPointer make_batch_product(const Setting& /*setting*/, const NodeLayer& layer) {
-  const auto form = ops::BatchProduct::of(layer.node);
-  KernelPointer kernel;
-  call_onednn(thread_count(), [&] {
-    const Layout left = matrix_stack(form.batch, form.rows, form.depth, form.left_transposed),
-                 right = matrix_stack(form.batch, form.depth, form.columns, form.right_transposed),
-                 result = matrix_stack(form.batch, form.rows, form.columns, false);
-    kernel = std::make_unique<DnnlKernel>(
-        layer, describe<dnnl::matmul>(strict_attributes(), left, right, result),
-        std::array<DnnlArgument, 3>{
-            {{DNNL_ARG_SRC, left, left}, {DNNL_ARG_WEIGHTS, right, right}, {DNNL_ARG_DST, result, result}}});
   });
   return kernel;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the users of oneDNN share.
+// Calls to oneDNN, in the same words for its versions 2 and 3.
 
 #include <omp.h>
 

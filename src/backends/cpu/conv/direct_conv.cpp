@@ -26,9 +26,9 @@ bool has_small_results(const Epilogue& epilogue) {
          std::ranges::all_of(epilogue.bias, under(0x1p28f)) && under(0x1p20f)(epilogue.operand_scale);
 }
 
-class Int8ConvKernel final : public Kernel, WeightReader {
+class DirectConvKernel final : public Kernel, WeightReader {
  public:
-  Int8ConvKernel(const Setting& setting, const ConvLayer& layer, const Multiplier& multiplier)
+  DirectConvKernel(const Setting& setting, const ConvLayer& layer, const Multiplier& multiplier)
       : routines_(setting.routines),
         input_(layer.input),
         form_(layer.geometry, setting.program[input_], multiplier),
@@ -203,7 +203,7 @@ class Int8ConvKernel final : public Kernel, WeightReader {
   void finish_block(const Task& task, const Strip& strip, int64_t first, int64_t count,
                     const int32_t* sums) const {
     const int64_t channels = form_.geometry.output_channels;
-    Block block{.pitch = kSumPitch, .are_integers = true, .row_count = count};
+    Block block{.pitch = kSumPitch, .are_integers = !form_.multiplier.takes_floats, .element = Element::Float32, .row_count = count};
     if (task.band.stops) {
       block.rows = task.rows + first;
       block.borders = task.borders + first;
@@ -235,9 +235,15 @@ class Int8ConvKernel final : public Kernel, WeightReader {
 
 }  // namespace
 
+KernelPointer make_float_conv(const Setting& setting, const ConvLayer& layer) {
+  const Routines& routines = setting.routines;
+  return std::make_unique<DirectConvKernel>(
+      setting, layer, is_depthwise(layer.geometry) ? routines.float_depthwise : routines.float_dense);
+}
+
 KernelPointer make_int8_conv(const Setting& setting, const ConvLayer& layer) {
   const Routines& routines = setting.routines;
-  return std::make_unique<Int8ConvKernel>(setting, layer,
+  return std::make_unique<DirectConvKernel>(setting, layer,
                                           is_depthwise(layer.geometry) ? routines.depthwise : routines.dense);
 }
 
@@ -247,7 +253,7 @@ bool suits_widening(const Routines& routines, const Program& program, const Conv
 }
 
 KernelPointer make_widening_conv(const Setting& setting, const ConvLayer& layer) {
-  return std::make_unique<Int8ConvKernel>(setting, layer, *setting.routines.widening);
+  return std::make_unique<DirectConvKernel>(setting, layer, *setting.routines.widening);
 }
 
 }  // namespace octavo::cpu
