@@ -43,7 +43,7 @@ demo: configure
 	$(NINJA) octavo
 	python3 examples/fashion/demo.py --octavo $(BUILD)/octavo --folder $(BUILD)/demo
 
-# Tests run side by side, and OpenMP's threads, on which float products run, would spin and hold each other up.
+# Tests run side by side, and OpenMP's threads, on which training's convolutions run, would spin and hold each other up.
 test: export OMP_WAIT_POLICY = passive
 test: everything $(VENV)/test.installed
 	@scripts/install_packages.sh browser

@@ -4,7 +4,7 @@
 
 It uses the Python package that `make everything` builds. Each peer runs the float model and every --peer-int8 file;
 one that is not installed is left out. Pin the script with taskset to as many physical cores as --threads.
-OCTAVO_CPU_ISA and ONEDNN_MAX_CPU_ISA are passed on.
+OCTAVO_CPU_ISA limits Octavo's instructions, and ONEDNN_MAX_CPU_ISA limits OpenVINO's.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Builds the CPU back end against oneDNN 3, from conda-forge, and runs the tests of its float products and their
-# gradients. Debian 12 has oneDNN 2, whose interface differs.
+# Builds the CPU back end against oneDNN 3, from conda-forge, and runs the tests of training's
+# convolutions. Debian 12 has oneDNN 2, whose interface differs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "base/transpose.h"
+#include "expr/tile_loops.h"
 #include "tensor/half.h"
 #include "tensor/half_bits.h"
 
@@ -26,16 +27,6 @@ To convert(From value) {
     return static_cast<To>(value);
   }
 }
-
-template <class T>
-struct Grid {
-  T* first;
-  int64_t row_step = 0, column_step = 1;
-
-  bool is_dense(int64_t rows, int64_t columns) const {
-    return (columns == 1 || column_step == 1) && (rows == 1 || row_step == columns);
-  }
-};
 
 template <int kFromStep, class To, class From>
 void gather_rows(Grid<const From> from, Grid<To> to, int64_t rows, int64_t columns) {

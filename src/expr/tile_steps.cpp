@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "expr/tile_moves.h"
 #include "expr/tiles.h"
@@ -64,10 +65,10 @@ T reduce_run(const T* terms, int64_t count) {
 class TileRunner {
  public:
   TileRunner(const TileProgram& program, const Addresses& addresses, std::byte* memory,
-             FloatStep* compute_floats)
+             const TileLoops& loops)
       : program_(program),
         addresses_(addresses),
-        compute_floats_(compute_floats),
+        loops_(loops),
         buffers_(memory),
         values_(reinterpret_cast<const void**>(memory + program.slots * TileProgram::kSlotBytes)) {}
 
@@ -183,6 +184,11 @@ class TileRunner {
     const Operand source = step.operands[0];
     const int64_t width = columns(step.result.span);
     T* to = write<T>(step.result);
+    if constexpr (std::is_same_v<T, float>) {
+      const Grid<const float> from{read<T>(source), source.span & Span::Rows ? columns(source.span) : 0,
+                                   source.span & Span::Columns ? 1 : 0};
+      if (move_on_vectors(from, Grid<float>{to, width}, rows(step.result.span), width)) return;
+    }
     for (int64_t row = 0; row < rows(step.result.span); ++row, to += width) {
       const T* from = read_row<T>(source, row);
       source.span& Span::Columns ? std::copy_n(from, width, to) : std::fill_n(to, width, T{*from});
@@ -222,7 +228,7 @@ class TileRunner {
     std::array<FloatOperand, 3> operands;
     for (size_t i = 0; i < operands.size(); ++i)
       operands[i] = {read<float>(step.operands[i]), step.operands[i].span == Span::Scalar};
-    compute_floats_(step.op, operands.data(), write<float>(step.result), count);
+    loops_.compute_floats(step.op, operands.data(), write<float>(step.result), count);
   }
 
   template <Opcode kOp, class T>
@@ -234,6 +240,11 @@ class TileRunner {
     if (kept == Span::Scalar) {
       *totals = combined<kOp>(*totals, reduce_run<kOp>(terms, size(span)));
       return;
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (kept == Span::Rows && loops_.reduce_floats &&
+          loops_.reduce_floats(kOp, terms, rows(span), width, totals))
+        return;
     }
     for (int64_t row = 0; row < rows(span);
          ++row, terms += width, totals += kept & Span::Rows ? columns(kept) : 0) {
@@ -287,10 +298,36 @@ class TileRunner {
   }
 
   template <class To, class From>
-  static void move_line(const From* from, const Line& source, To* to, const Line& target, int64_t count) {
+  bool move_on_vectors(Grid<const From> from, Grid<To> to, int64_t height, int64_t width) const {
+    constexpr bool kFromFloats = std::is_same_v<From, float>, kToFloats = std::is_same_v<To, float>;
+    if (from.is_dense(height, width) && to.is_dense(height, width)) {
+      width *= std::exchange(height, 1);
+      from.column_step = to.column_step = 1;
+    }
+    if constexpr (kFromFloats && kToFloats) {
+      return loops_.move_floats && loops_.move_floats(from, to, height, width);
+    } else if constexpr (kToFloats && sizeof(From) == 1 && !std::is_same_v<From, bool>) {
+      return loops_.load_bytes && loops_.load_bytes({reinterpret_cast<const uint8_t*>(from.first),
+                                                     from.row_step, from.column_step},
+                                                    to, height, width, std::is_signed_v<From>);
+    } else if constexpr (kFromFloats && sizeof(To) == 1 && !std::is_same_v<To, bool>) {
+      return loops_.store_bytes &&
+             loops_.store_bytes(from, {reinterpret_cast<uint8_t*>(to.first), to.row_step, to.column_step},
+                                height, width);
+    }
+    return false;
+  }
+
+  template <class To, class From>
+  void move(Grid<const From> from, Grid<To> to, int64_t height, int64_t width) const {
+    if (!move_on_vectors(from, to, height, width)) move_grid(from, to, height, width);
+  }
+
+  template <class To, class From>
+  void move_line(const From* from, const Line& source, To* to, const Line& target, int64_t count) const {
     if (source.is_wanted && source.is_regular() && target.is_regular())
-      return move_grid<To, From>({from + source.start, 0, source.step}, {to + target.start, 0, target.step},
-                                 1, count);
+      return move<To, From>({from + source.start, 0, source.step}, {to + target.start, 0, target.step}, 1,
+                            count);
     for (int64_t i = 0; i < count; ++i)
       to[target.at(i)] = source.is_wanted && source.has(i) ? convert<To>(from[source.at(i)]) : To{};
   }
@@ -304,10 +341,14 @@ class TileRunner {
         !access.row_offsets && !((access.element_offsets.span | access.wanted.span) & Span::Rows);
     if (first.is_regular() && first.step == 1 && !access.wanted) {
       const int64_t* offsets = read<int64_t>(access.row_offsets);
-      for (int64_t row = 0; row < height; ++row) {
-        const int64_t start = first.start + row * access.row_stride + (offsets[row] - offsets[0]);
-        gather_rows<1, Held<T>, T>({from + start}, {to + row * width}, 1, width);
-      }
+      const auto start = [&](int64_t row) {
+        return from + (first.start + row * access.row_stride + (offsets[row] - offsets[0]));
+      };
+      // The rows may be anywhere, and their misses should overlap.
+      for (int64_t row = 0; row < height; ++row)
+        __builtin_prefetch(start(row)), __builtin_prefetch(start(row) + width - 1);
+      for (int64_t row = 0; row < height; ++row)
+        gather_rows<1, Held<T>, T>({start(row)}, {to + row * width}, 1, width);
     } else if (rows_are_alike && !first.is_regular() && height >= 8) {
       std::fill_n(to, height * width, Held<T>{});
       for (int64_t i = 0; i < width; ++i) {
@@ -331,7 +372,7 @@ class TileRunner {
     if (std::is_same_v<T, float> && step.may_borrow && span != Span::Scalar && from.is_dense(height, width)) {
       values_[step.result.slot] = from.first;
     } else {
-      move_grid<Held<T>>(from, {to, width, 1}, height, width);
+      move<Held<T>>(from, {to, width, 1}, height, width);
     }
   }
 
@@ -339,8 +380,7 @@ class TileRunner {
   void store(const Step& step) {
     const int64_t height = rows(step.result.span), width = columns(step.result.span);
     const Held<T>* from = read<Held<T>>(step.operands[0]);
-    if (is_regular(step.to))
-      return move_grid<T, Held<T>>({from, width, 1}, grid_of<T>(step.to), height, width);
+    if (is_regular(step.to)) return move<T, Held<T>>({from, width, 1}, grid_of<T>(step.to), height, width);
     for (int64_t row = 0; row < height; ++row)
       move_line(from, {row * width, 1}, elements_of<T>(step.to.memory), line_of(step.to, row), width);
   }
@@ -349,7 +389,7 @@ class TileRunner {
   void copy(const Step& step) {
     const int64_t height = rows(step.result.span), width = columns(step.result.span);
     if (is_regular(step.from) && is_regular(step.to))
-      return move_grid(grid_of<const T>(step.from), grid_of<T>(step.to), height, width);
+      return move(grid_of<const T>(step.from), grid_of<T>(step.to), height, width);
     for (int64_t row = 0; row < height; ++row) {
       move_line(elements_of<T>(step.from.memory), line_of(step.from, row), elements_of<T>(step.to.memory),
                 line_of(step.to, row), width);
@@ -358,7 +398,7 @@ class TileRunner {
 
   const TileProgram& program_;
   const Addresses& addresses_;
-  FloatStep* compute_floats_;
+  const TileLoops& loops_;
   std::byte* buffers_;
   const void** values_;
   std::array<int64_t, 64> position_{};
@@ -387,8 +427,8 @@ void compute_floats_plainly(Opcode op, const FloatOperand* operands, float* resu
 }
 
 const char* TileProgram::run(int64_t first, int64_t end, const Addresses& addresses, std::byte* thread_memory,
-                             FloatStep* compute_floats) const {
-  return TileRunner(*this, addresses, thread_memory, compute_floats).run(first, end);
+                             const TileLoops& vector_loops) const {
+  return TileRunner(*this, addresses, thread_memory, vector_loops).run(first, end);
 }
 
 }  // namespace octavo::expr

@@ -336,7 +336,7 @@ void evaluate(const TilePlan& plan, std::span<std::byte* const> tensors) {
     parallel_for(ceil_div(tiles, share), [&](int64_t task) {
       if (const char* complaint =
               program.run(task * share, std::min(tiles, (task + 1) * share), {tensors, scratch.get()},
-                          bytes(program.thread_bytes()).get(), compute_floats_plainly))
+                          bytes(program.thread_bytes()).get(), {compute_floats_plainly}))
         fail_input("{}", complaint);
     });
   }

@@ -6,8 +6,8 @@
 
 #include <array>
 
-#include "expr/float_step.h"
 #include "expr/region.h"
+#include "expr/tile_loops.h"
 
 namespace octavo::expr {
 
@@ -91,7 +91,7 @@ struct TileProgram {
 
   /// Runs the tiles from `first` up to `end`. Returns the complaint of a Check that failed, or null.
   const char* run(int64_t first, int64_t end, const Addresses& addresses, std::byte* thread_memory,
-                  FloatStep* compute_floats) const;
+                  const TileLoops& vector_loops) const;
 
   /// The outer axes and then the inner ones, and one of a single position for a tile that lacks an axis.
   std::vector<Loop> loops;

@@ -132,8 +132,8 @@ TEST_P(EachInstructionSet, WinogradIsOfferedAsFarAsItIsExact) {
       form.every_weight = -128;
       maker.conv(x, form, kRawSums);
       EXPECT_TRUE(every_tactic_agrees(*backend, maker));
-      EXPECT_EQ(backend->tactics(maker.program, 0).front().name == "winograd",
-                has_winograd && channels == most);
+      EXPECT_EQ(std::ranges::count(backend->tactics(maker.program, 0), "winograd", &runtime::Tactic::name),
+                has_winograd && channels == most ? 1 : 0);
     }
   }
 }
@@ -162,6 +162,77 @@ TEST_P(EachInstructionSet, SharpAttentionStaysWithinAStep) {
     std::get<ir::AttentionLayer>(maker.program.layers[0].work).scale = scale;
     EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << scale;
   }
+}
+
+// The long query sends its own tile to the floats, and the long key sets the unit of all the others.
+TEST_P(EachInstructionSet, AttentionWithOneLongTokenStaysWithinAStep) {
+  for (const bool is_key : {false, true}) {
+    set_thread_count(3);
+    ProgramMaker maker(1);
+    maker.attention({.sequences = 1, .heads = 1, .queries = 130, .keys = 131, .head_size = 32}, 0,
+                    {.activation = {}});
+    const auto& layer = std::get<ir::AttentionLayer>(maker.program.layers[0].work);
+    const int64_t token = (is_key ? layer.key : layer.query).tokens[70];
+    for (float& value : maker.data[layer.inputs[0]].values<float>().subspan(token, 32))
+      value *= is_key ? 6 : 90;
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << is_key;
+  }
+}
+
+// Lines longer than the stretch that is zipped at once, and windows on both sides of the most that it holds.
+TEST_P(EachInstructionSet, DepthwiseWindowsOfEveryForm) {
+  for (const auto& [height, width] : {std::pair{1, 7}, {7, 1}, {5, 2}, {5, 5}, {6, 9}, {9, 9}, {13, 13}}) {
+    for (const DType type : {DType::Int8, DType::Float32}) {
+      ProgramMaker maker(height);
+      const ValueId x = maker.input(type, {2, 70, 3, 45});
+      for (const int64_t stride : {1, 2}) {
+        maker.conv(x,
+                   {70, {height, stride, height / 2, height / 2}, {width, stride, width / 2, width / 2}, 70},
+                   maker.random_epilogue());
+      }
+      ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << height << " by " << width;
+    }
+  }
+}
+
+// Into plain bytes these are taken in the multiplier's registers, and otherwise after it.
+TEST_P(EachInstructionSet, CommonCurvesHoldAtEveryScale) {
+  using enum ir::ActivationKind;
+  for (const auto kind : {HardSwish, Silu, Gelu}) {
+    for (const float scale : {4.0f, 40.0f, 900.0f, 1e12f}) {
+      if (kind != HardSwish && scale > 1e6) continue;
+      ProgramMaker maker(1);
+      const ValueId x = maker.input(DType::Int8, {1, 112, 7, 11});
+      const EpilogueForm form{.activation = {kind, 1.0f / 6, 0.5f}, .folded = false};
+      for (const int64_t channels : {9, 32, 176}) maker.conv(x, square_conv(channels, 1), form);
+      maker.conv(x, {112, {3, 1, 1, 1}, {3, 1, 1, 1}, 112}, form);
+      for (ir::Layer& layer : maker.program.layers) {
+        auto& output = std::get<ir::ConvLayer>(layer.work).epilogue.outputs[0];
+        output.scale = scale;
+        maker.program.values[output.value].quantization.zero_point = 0;
+      }
+      EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << static_cast<int>(kind) << " times " << scale;
+    }
+  }
+}
+
+TEST_P(EachInstructionSet, GatesThatAreNotFiniteAreExact) {
+  for (const float special : {0.5f, INFINITY, NAN}) {
+    ProgramMaker maker(1);
+    const ValueId gate = maker.input(DType::Float32, {3, 88, 1, 1});
+    for (const size_t at : {5, 170}) maker.data[gate].values<float>()[at] = special;
+    maker.pointwise(maker.input(DType::Int8, {3, 88, 13, 13}), 1,
+                    {.activation = {}, .combine = ir::Combine::MultiplyAfterActivation, .operand = gate});
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << special;
+  }
+}
+
+TEST_P(EachInstructionSet, NanStaysInItsGroupOfAFloatConvolution) {
+  ProgramMaker maker(1);
+  const ValueId x = maker.input(DType::Float32, {1, 12, 5, 5});
+  maker.data[x].values<float>()[12] = NAN;
+  maker.conv(x, {12, {3, 1, 1, 1}, {3, 1, 1, 1}, 4}, {.activation = {}});
+  EXPECT_TRUE(every_tactic_agrees(*backend, maker));
 }
 
 TEST_P(EachInstructionSet, AnyNumberOfThreadsGivesTheSameBytes) {

@@ -83,8 +83,10 @@ class CpuBackend final : public runtime::HostBackend, public runtime::RatedDevic
       auto tactics = suits_widening(*set_.routines, program, *conv)
                          ? only("direct int16", make_widening_conv, conv)
                          : only("direct", make_int8_conv, conv);
-      if (suits_winograd(*set_.routines, program, *conv))
-        tactics.insert(tactics.begin(), only("winograd", make_winograd_conv, conv).front());
+      if (suits_winograd(*set_.routines, program, *conv)) {
+        tactics.insert(favours_winograd(*set_.routines, *conv) ? tactics.begin() : tactics.end(),
+                       only("winograd", make_winograd_conv, conv).front());
+      }
       return tactics;
     }
     if (const auto* node = layer.as<ir::NodeLayer>()) {

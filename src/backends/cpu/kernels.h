@@ -21,8 +21,9 @@ KernelPointer make_int8_conv(const Setting& setting, const ir::ConvLayer& layer)
 /// Whether products of 16 bits would be faster than make_int8_conv's.
 bool suits_widening(const Routines& routines, const ir::Program& program, const ir::ConvLayer& layer);
 KernelPointer make_widening_conv(const Setting& setting, const ir::ConvLayer& layer);
-/// Whether it would be exact, and faster than make_int8_conv's.
+/// Whether it would be exact, and may be faster than make_int8_conv's. Then whether it probably is.
 bool suits_winograd(const Routines& routines, const ir::Program& program, const ir::ConvLayer& layer);
+bool favours_winograd(const Routines& routines, const ir::ConvLayer& layer);
 KernelPointer make_winograd_conv(const Setting& setting, const ir::ConvLayer& layer);
 KernelPointer make_norm(const Setting& setting, const ir::NormLayer& layer);
 KernelPointer make_attention(const Setting& setting, const ir::AttentionLayer& layer);

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "expr/float_step.h"
+#include "expr/tile_loops.h"
 #include "ir/epilogue.h"
 #include "ir/resample_tap.h"
 
@@ -71,8 +71,8 @@ struct Fetch {
 struct Product {
   const uint8_t* const* sources;
   int64_t row_count;
-  /// The distance between the sources of a tile, for a multiplier that has tiles.
-  int64_t source_step;
+  /// The distance between the sources of neighbouring rows of a line, and between the pixels of a window.
+  int64_t source_step, pixel_step;
 
   const int32_t* offsets;
   int64_t steps;
@@ -122,8 +122,8 @@ struct Multiplier {
                        int64_t bytes, bool is_signed);
 
   void (*multiply)(const Product& product);
-  /// If set, whether it can apply an epilogue itself.
-  bool (*can_finish)(const ir::EpilogueArgs& epilogue);
+  /// If set, whether it can apply an epilogue itself, and should for such a product.
+  bool (*can_finish)(const ir::EpilogueArgs& epilogue, const Product& product);
   /// If set, they surround a thread's calls.
   void (*begin)();
   void (*end)();
@@ -153,36 +153,62 @@ struct Winograd {
                  int32_t* sums);
 };
 
+inline constexpr int kNormRows = 4;
+
+/// Rows to normalise. The results have room for a multiple of kNormRows rows, each of whole vectors.
+struct NormRows {
+  const float* first;
+  int64_t pitch, row_count, length;
+  bool centred;
+  float epsilon;
+  float* results;
+  int64_t result_pitch;
+};
+
 inline constexpr int kAttentionRows = 6;
 
-/// A few queries against all the keys of one head. Both pitches are multiples of 16, and padded with zeros.
+/// Vectors of floats, each at its own offset.
+struct Tokens {
+  const float* base;
+  const int64_t* offsets;
+  int64_t size;
+};
+
+/// One head's keys and values, in the order in which its products read them.
+struct PackedHead {
+  bool is_ready;
+  /// Each has room for its matrix, with both sides rounded up to channel groups.
+  float *keys, *values;
+};
+
+/// The keys and values of one head, and what the tiles of its queries have made of them so far.
+struct AttentionHead {
+  Tokens keys, values;
+  int64_t key_count;
+  float scale;
+  int32_t mask_count;
+  /// The sizes of the keys and of the values, and the count of keys, in whole cache lines.
+  int64_t query_pitch, value_pitch, score_pitch;
+  /// Scratch, with a row for each query of a tile.
+  float *queries, *scores;
+  PackedHead floats, shorts;
+
+  /// For 16-bit factors: the keys' greatest length, and what a unit of a key stands for. Then what a unit of
+  /// each column of the values does, and what 0 does.
+  bool is_measured;
+  float longest_key, key_unit;
+  float *value_units, *value_means;
+};
+
+/// A few queries against all the keys of a head.
 struct AttentionTile {
   const float* queries[kAttentionRows];
   const float* masks[2][kAttentionRows];
-  int32_t mask_count;
-  float scale;
-  int64_t key_count, head_size;
-  /// The head size in whole cache lines. The results have room for rows of this pitch too.
-  int64_t query_pitch;
-  /// [head_size][key_pitch]
-  const float* keys;
-  int64_t key_pitch;
-  /// [key_count][value_pitch]
-  const float* values;
-  int64_t value_pitch;
-  /// A row for each query, of key_pitch and of value_pitch.
-  float *scores, *results;
-  /// Once the keys and values are narrowed, what a unit of each column stands for, and what 0 does.
-  const float *key_units, *value_units, *value_means;
+  /// A row of the head's value_pitch for each query.
+  float* results;
 };
 
-/// Attention whose products take 16-bit integers.
-struct ShortAttention {
-  float (*longest_row)(const float* matrix, const int64_t* offsets, int64_t count, int64_t length);
-  /// Rewrites the keys or the values in their place. With no `means`, none are taken off.
-  void (*narrow_columns)(float* matrix, int64_t depth, int64_t pitch, float* units, float* means);
-  void (*attend)(const AttentionTile& tile);
-};
+using Attend = void(AttentionHead& head, const AttentionTile& tile);
 
 struct Routines {
   Multiplier dense;
@@ -193,7 +219,7 @@ struct Routines {
   Multiplier float_dense, float_depthwise;
   /// Both are null where products of 16 bits are too slow for them to gain.
   const Winograd* winograd;
-  const ShortAttention* short_attention;
+  Attend* attend_in_shorts;
   /// Copies `bytes` of each pixel, plus `lift`, modulo 256. It may spoil kChannelGroup bytes after the last.
   void (*copy_pixels)(uint8_t* to, int64_t to_step, const uint8_t* from, int64_t from_step, int64_t pixels,
                       int64_t bytes, uint8_t lift);
@@ -210,11 +236,11 @@ struct Routines {
   void (*window_blend)(const PoolWindow& window, const ir::ResampleTap* rows, const ir::ResampleTap* columns,
                        float* sums);
 
-  /// The accumulators of a NormLayer for one row, and of an AttentionLayer for one tile.
-  void (*normalise)(const float* row, int64_t length, bool centred, float epsilon, float* result);
-  void (*attend)(const AttentionTile& tile);
+  /// The accumulators of a NormLayer for some rows, and of an AttentionLayer for one tile.
+  void (*normalise)(const NormRows& rows);
+  Attend* attend;
 
-  expr::FloatStep* compute_floats;
+  expr::TileLoops tile_loops;
 };
 
 extern const Routines kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx, kArmDot, kArmI8mm;

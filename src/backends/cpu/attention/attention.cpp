@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
+#include "backends/cpu/platform/worker_notes.h"
 #include "base/parallel.h"
-#include "base/transpose.h"
 #include "runtime/loaded_epilogue.h"
 
 namespace octavo::cpu {
@@ -13,54 +14,53 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
-// A task packs one head's keys and values, and takes its queries through both products a tile at a time, so
-// that only a tile's scores ever exist.
+// A task takes a block of one head's queries through both products a tile at a time, so that only a tile's
+// scores ever exist. A worker packs the keys and values once for all the blocks that it takes in a row.
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Setting& setting, const AttentionLayer& layer, const ShortAttention* shorts)
+  AttentionKernel(const Setting& setting, const AttentionLayer& layer, Attend* attend)
       : routines_(setting.routines),
-        shorts_(shorts),
+        attend_(attend),
         layer_(layer),
         epilogue_(setting.program, layer.epilogue, setting.cache),
-        // An odd number of cache lines, so that a column does not crowd into a few of the cache's sets.
-        key_pitch_(round_up(layer.keys, kLine) | kLine),
+        // An odd number of cache lines, so that a tile's rows do not crowd into a few of the cache's sets.
+        score_pitch_(round_up(layer.keys, kChannelGroup) + kLine),
         value_pitch_(round_up(layer.value_size, kLine)),
-        staging_pitch_(round_up(layer.head_size, kLine)),
-        task_queries_(round_up(ceil_div(layer.queries, ceil_div(workers_, layer.sequences * layer.heads)),
-                               kAttentionRows)) {}
+        query_pitch_(round_up(layer.head_size, kLine)) {}
 
-  size_t workspace_bytes() const override { return workers_ * scratch_floats() * sizeof(float); }
+  size_t workspace_bytes() const override {
+    return Opened::bytes(workers_) + workers_ * scratch_floats() * sizeof(float);
+  }
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
-    const int64_t parts = ceil_div(layer_.queries, task_queries_),
-                  tasks = layer_.sequences * layer_.heads * parts;
+    const Opened opened(launch.workspace, workers_);
+    const int64_t blocks = ceil_div(layer_.queries, kBlockRows), heads = layer_.sequences * layer_.heads;
     const auto task = [&](int64_t index, int worker) {
-      const Head head = head_at(index / parts), next = head_at(std::min(index + 1, tasks - 1) / parts);
-      const int64_t keys = keys_in_use(launch, head);
-      const bool narrows = shorts_ && has_small_scores(launch, head, keys);
-      AttentionTile tile = pack(launch, head, keys, narrows,
-                                reinterpret_cast<float*>(launch.workspace) + worker * scratch_floats());
-      const int64_t begin = index % parts * task_queries_,
-                    end = std::min(begin + task_queries_, layer_.queries);
+      const Head head = head_at(index / blocks), next = head_at(std::min(index / blocks + 1, heads - 1));
+      float* results =
+          reinterpret_cast<float*>(launch.workspace + Opened::bytes(workers_)) + worker * scratch_floats();
+      AttentionHead& state = opened.get(
+          worker, index / blocks, [&] { return open(launch, head, results + kBlockRows * value_pitch_); });
+      const int64_t begin = index % blocks * kBlockRows, end = std::min(begin + kBlockRows, layer_.queries);
       for (int64_t first = begin; first < end; first += kAttentionRows) {
-        aim(tile, launch, head, first);
-        fetch_ahead(launch, next, first);
-        (narrows ? shorts_->attend : routines_.attend)(tile);
-        routines_.finish(epilogue, {.sums = tile.results,
-                                    .pitch = value_pitch_,
-                                    .element = Element::Float32,
-                                    .row_count = std::min<int64_t>(kAttentionRows, end - first),
-                                    .rows = &layer_.output_rows[head.sequence * layer_.queries + first],
-                                    .first_channel = head.index * layer_.value_size,
-                                    .channel_count = layer_.value_size});
+        fetch_ahead(launch, head, next, first);
+        attend_(state, tile_at(launch, head, first, results + (first - begin) * value_pitch_));
       }
+      routines_.finish(epilogue, {.sums = results,
+                                  .pitch = value_pitch_,
+                                  .element = Element::Float32,
+                                  .row_count = end - begin,
+                                  .rows = &layer_.output_rows[head.sequence * layer_.queries + begin],
+                                  .first_channel = head.index * layer_.value_size,
+                                  .channel_count = layer_.value_size});
     };
-    parallel_for(tasks, task, workers_);
+    parallel_for(heads * blocks, task, workers_);
   }
 
  private:
-  static constexpr int64_t kLine = 16;
+  using Opened = WorkerNotes<AttentionHead>;
+  static constexpr int64_t kLine = 16, kBlockRows = 10 * kAttentionRows;
 
   struct Head {
     int64_t sequence, index;
@@ -68,14 +68,46 @@ class AttentionKernel final : public Kernel {
 
   Head head_at(int64_t index) const { return {index / layer_.heads, index % layer_.heads}; }
 
+  int64_t matrix_floats(int64_t size) const { return round_up(size, kChannelGroup) * score_pitch_; }
   int64_t scratch_floats() const {
-    return (layer_.head_size + 1 + kAttentionRows) * key_pitch_ +
-           (layer_.keys + 2 + kAttentionRows) * std::max(value_pitch_, staging_pitch_) + kChannelGroup;
+    return (kBlockRows + 2) * value_pitch_ + kAttentionRows * (query_pitch_ + score_pitch_) +
+           2 * (matrix_floats(layer_.head_size) + matrix_floats(layer_.value_size));
   }
 
-  const float* head_of(const Launch& launch, size_t input, const AttentionLayer::Operand& operand,
-                       Head head) const {
-    return launch.address<const float>(layer_.inputs[input]) + head.index * operand.head_stride;
+  AttentionHead open(const Launch& launch, Head head, float* scratch) const {
+    const auto take = [&](int64_t floats) { return std::exchange(scratch, scratch + floats); };
+    const auto room_to_pack = [&] {
+      return PackedHead{false, take(matrix_floats(layer_.head_size)), take(matrix_floats(layer_.value_size))};
+    };
+    return {.keys = keys_of(launch, head),
+            .values = values_of(launch, head),
+            .key_count = keys_in_use(launch, head),
+            .scale = layer_.scale,
+            .mask_count = static_cast<int32_t>(layer_.masks.size()),
+            .query_pitch = query_pitch_,
+            .value_pitch = value_pitch_,
+            .score_pitch = score_pitch_,
+            .queries = take(kAttentionRows * query_pitch_),
+            .scores = take(kAttentionRows * score_pitch_),
+            .floats = room_to_pack(),
+            .shorts = room_to_pack(),
+            .value_units = take(value_pitch_),
+            .value_means = take(value_pitch_)};
+  }
+
+  Tokens tokens_of(const Launch& launch, size_t input, const AttentionLayer::Operand& operand, Head head,
+                   int64_t count, int64_t size) const {
+    return {launch.address<const float>(layer_.inputs[input]) + head.index * operand.head_stride,
+            &operand.tokens[head.sequence * count], size};
+  }
+  Tokens queries_of(const Launch& launch, Head head) const {
+    return tokens_of(launch, 0, layer_.query, head, layer_.queries, layer_.head_size);
+  }
+  Tokens keys_of(const Launch& launch, Head head) const {
+    return tokens_of(launch, 1, layer_.key, head, layer_.keys, layer_.head_size);
+  }
+  Tokens values_of(const Launch& launch, Head head) const {
+    return tokens_of(launch, 2, layer_.value, head, layer_.keys, layer_.value_size);
   }
 
   const float* mask_row(const Launch& launch, size_t index, Head head, int64_t query) const {
@@ -102,117 +134,61 @@ class AttentionKernel final : public Kernel {
     return count;
   }
 
-  // In 16 bits a score's error grows with the lengths of its factors. Up to this it stays near a thousandth.
-  bool has_small_scores(const Launch& launch, Head head, int64_t keys) const {
-    constexpr float kLargestScore = 64;
-    const auto longest = [&](size_t input, const AttentionLayer::Operand& operand, int64_t all,
-                             int64_t count) {
-      return shorts_->longest_row(head_of(launch, input, operand, head), &operand.tokens[head.sequence * all],
-                                  count, layer_.head_size);
-    };
-    return longest(0, layer_.query, layer_.queries, layer_.queries) *
-               longest(1, layer_.key, layer_.keys, keys) * std::abs(layer_.scale) <=
-           kLargestScore;
-  }
-
-  // A head's tokens are too far apart for the hardware to foresee.
-  void fetch_ahead(const Launch& launch, Head head, int64_t first) const {
-    const auto fetch = [&](size_t input, const AttentionLayer::Operand& operand, int64_t count) {
-      for (int64_t token = first; token < std::min(first + kAttentionRows, count); ++token) {
-        const float* row =
-            head_of(launch, input, operand, head) + operand.tokens[head.sequence * count + token];
-        for (int64_t i = 0; i < (input < 2 ? layer_.head_size : layer_.value_size); i += kLine)
-          fetch_to_l2(row + i);
+  // A head's tokens are too far apart for the hardware to foresee. Each tile fetches the queries of the next,
+  // and a head's last tiles fetch the keys and values of the next head.
+  void fetch_ahead(const Launch& launch, Head head, Head next, int64_t first) const {
+    const auto fetch = [](const Tokens& tokens, int64_t from, int64_t count) {
+      for (int64_t token = from; token < std::min(from + kAttentionRows, count); ++token) {
+        for (int64_t i = 0; i < tokens.size; i += kLine) fetch_to_l2(tokens.base + tokens.offsets[token] + i);
       }
     };
-    fetch(0, layer_.query, layer_.queries);
-    fetch(1, layer_.key, layer_.keys);
-    fetch(2, layer_.value, layer_.keys);
-  }
-
-  static void copy_tokens(const float* from, std::span<const int64_t> tokens, int64_t size, float* to) {
-    for (const int64_t token : tokens)
-      to = std::fill_n(std::copy_n(from + token, size, to), round_up(size, kLine) - size, 0.0f);
-  }
-
-  AttentionTile pack(const Launch& launch, Head head, int64_t count, bool narrows, float* scratch) const {
-    constexpr int64_t kSide = Transposer<float>::kSide;
-    const int64_t size = layer_.head_size;
-    float *keys = scratch, *key_units = keys + size * key_pitch_, *values = key_units + key_pitch_;
-    float *value_units = values + count * value_pitch_, *value_means = value_units + value_pitch_;
-    float* scores = value_means + value_pitch_;
-    const auto tokens = [&](const AttentionLayer::Operand& operand) {
-      return std::span(operand.tokens).subspan(head.sequence * layer_.keys, count);
-    };
-    // The keys wait in the values' place to be transposed.
-    copy_tokens(head_of(launch, 1, layer_.key, head), tokens(layer_.key), size, values);
-    const int64_t squares_end = size / kSide * kSide;
-    for (int64_t i = 0; i < squares_end; i += kSide) {
-      for (int64_t token = 0; token < count; token += kSide)
-        Transposer<float>::transpose(values + token * staging_pitch_ + i, staging_pitch_, count - token,
-                                     keys + i * key_pitch_ + token, key_pitch_);
+    const bool is_last = first + kAttentionRows >= layer_.queries;
+    fetch(queries_of(launch, is_last ? next : head), is_last ? 0 : first + kAttentionRows, layer_.queries);
+    if (const int64_t key = first - std::max<int64_t>(layer_.queries - layer_.keys, 0); key >= 0) {
+      fetch(keys_of(launch, next), key, layer_.keys);
+      fetch(values_of(launch, next), key, layer_.keys);
     }
-    for (int64_t i = squares_end; i < size; ++i) {
-      for (int64_t token = 0; token < count; ++token)
-        keys[i * key_pitch_ + token] = values[token * staging_pitch_ + i];
-    }
-    for (int64_t i = 0; i < size; ++i) std::fill_n(keys + i * key_pitch_ + count, key_pitch_ - count, 0.0f);
-    copy_tokens(head_of(launch, 2, layer_.value, head), tokens(layer_.value), layer_.value_size, values);
-    if (narrows) {
-      shorts_->narrow_columns(keys, size, key_pitch_, key_units, nullptr);
-      shorts_->narrow_columns(values, count, value_pitch_, value_units, value_means);
-    }
-    return {.mask_count = static_cast<int32_t>(layer_.masks.size()),
-            .scale = layer_.scale,
-            .key_count = count,
-            .head_size = size,
-            .query_pitch = staging_pitch_,
-            .keys = keys,
-            .key_pitch = key_pitch_,
-            .values = values,
-            .value_pitch = value_pitch_,
-            .scores = scores,
-            .results = scores + kAttentionRows * key_pitch_,
-            .key_units = key_units,
-            .value_units = value_units,
-            .value_means = value_means};
   }
 
   // A tile that overhangs repeats the last query.
-  void aim(AttentionTile& tile, const Launch& launch, Head head, int64_t first) const {
-    static_assert(std::extent_v<decltype(tile.masks)> == AttentionLayer::kMostMasks);
-    for (int r = 0; r < kAttentionRows; ++r) {
-      const int64_t query = std::min(first + r, layer_.queries - 1);
-      tile.queries[r] = head_of(launch, 0, layer_.query, head) +
-                        layer_.query.tokens[head.sequence * layer_.queries + query];
-      for (size_t m = 0; m < layer_.masks.size(); ++m) tile.masks[m][r] = mask_row(launch, m, head, query);
+  AttentionTile tile_at(const Launch& launch, Head head, int64_t first, float* results) const {
+    static_assert(std::extent_v<decltype(AttentionTile::masks)> == AttentionLayer::kMostMasks);
+    const auto query = [&](int r) { return std::min(first + r, layer_.queries - 1); };
+    const Tokens queries = queries_of(launch, head);
+    AttentionTile tile;
+    tile.results = results;
+    for (int r = 0; r < kAttentionRows; ++r) tile.queries[r] = queries.base + queries.offsets[query(r)];
+    for (size_t m = 0; m < layer_.masks.size(); ++m) {
+      const float* rows = mask_row(launch, m, head, 0);
+      const int64_t step = layer_.masks[m].query_stride;
+      for (int r = 0; r < kAttentionRows; ++r) tile.masks[m][r] = rows + query(r) * step;
     }
+    return tile;
   }
 
   const Routines& routines_;
-  // Null for products in FP32.
-  const ShortAttention* shorts_;
+  Attend* attend_;
   const AttentionLayer& layer_;
   LoadedEpilogue epilogue_;
   int workers_ = thread_count();
-  int64_t key_pitch_, value_pitch_, staging_pitch_, task_queries_;
+  int64_t score_pitch_, value_pitch_, query_pitch_;
 };
 
 }  // namespace
 
 KernelPointer make_attention(const Setting& setting, const AttentionLayer& layer) {
-  return std::make_unique<AttentionKernel>(setting, layer, nullptr);
+  return std::make_unique<AttentionKernel>(setting, layer, setting.routines.attend);
 }
 
 // Only the rounding of a result to 8 bits hides that of its factors.
 bool suits_short_attention(const Routines& routines, const Program& program, const AttentionLayer& layer) {
-  return routines.short_attention && layer.allows_half &&
+  return routines.attend_in_shorts && layer.allows_half &&
          std::ranges::all_of(layer.epilogue.outputs,
                              [&](const auto& output) { return size_of(program[output.value].type) == 1; });
 }
 
 KernelPointer make_short_attention(const Setting& setting, const AttentionLayer& layer) {
-  return std::make_unique<AttentionKernel>(setting, layer, setting.routines.short_attention);
+  return std::make_unique<AttentionKernel>(setting, layer, setting.routines.attend_in_shorts);
 }
 
 }  // namespace octavo::cpu

@@ -37,8 +37,8 @@ size_t Bands::scratch_bytes(int64_t lines) const {
   const int64_t images = std::min(lines, ceil_div(lines - 1, height.stops) + 1);
   const int64_t copied = is_matrix_ ? lines : (lines - images) * height.step + images * height.reach;
   // The last tile may start on the last pixel, and its last step on the last element.
-  const int64_t slack =
-      form_.multiplier.tile_rows * form_.width.step * form_.staged_pixel_bytes() + 2 * kChannelGroup * form_.staged_size;
+  const int64_t slack = form_.multiplier.tile_rows * form_.width.step * form_.staged_pixel_bytes() +
+                        2 * kChannelGroup * form_.staged_size;
   return table_bytes(lines) +
          round_up(std::max(copied, height.extent(lines)) * line_bytes_ + slack, ir::kBufferAlignment);
 }
@@ -100,8 +100,7 @@ void Bands::copy_pixels(uint8_t* to, const uint8_t* from, int64_t from_step, int
   const int64_t step = form_.staged_pixel_bytes();
   if (const auto widen = form_.multiplier.widen_pixels)
     return widen(to, step, from, from_step, pixels, form_.staged_pitch, is_signed_);
-  routines_.copy_pixels(to, step, from, from_step, pixels, step,
-                        static_cast<uint8_t>(form_.lift));
+  routines_.copy_pixels(to, step, from, from_step, pixels, step, static_cast<uint8_t>(form_.lift));
 }
 
 void Bands::copy_line(const uint8_t* image, int64_t y, uint8_t* to) const {

@@ -24,7 +24,7 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
   std::vector<int64_t> widths;
   for (int64_t column = 0; column < columns; column += widths.back()) {
     widths.push_back(shares ? std::min(lanes / section * section, columns - column)
-                                     : std::min(widest, section - column % section));
+                            : std::min(widest, section - column % section));
   }
   return widths;
 }
@@ -32,7 +32,8 @@ std::vector<int64_t> panel_widths(const ConvForm& form) {
 Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offsets& columns,
                           int64_t channels) {
   const int64_t step_elements = form.multiplier.step_elements,
-                tap_elements = std::min(round_up(channels, form.multiplier.takes_floats ? 1 : 4), form.staged_pitch);
+                tap_elements =
+                    std::min(round_up(channels, form.multiplier.takes_floats ? 1 : 4), form.staged_pitch);
   Footprint footprint;
   for (const int64_t y : rows) {
     for (auto next = columns.begin(); next != columns.end();) {
@@ -52,22 +53,30 @@ Footprint dense_footprint(const ConvForm& form, const Offsets& rows, const Offse
   return footprint;
 }
 
-// Column by column. Each starts a lane of its own if that takes no more lanes, since windows can then share
-// it.
+// A lane holds the taps of one column, and the next lane those of the next, so that neighbouring windows can
+// share it. A last row on its own is taken along its length, which wastes less. A lane's spare places repeat
+// a tap, with a weight of 0.
 Footprint depthwise_footprint(const ConvForm& form) {
   const auto &rows = form.height.phases[0], &columns = form.width.phases[0];
-  const size_t lane = form.multiplier.step_elements, size = round_up(rows.size() * columns.size(), lane);
-  const bool aligned = round_up(rows.size(), lane) * columns.size() == size;
+  const size_t lane = form.multiplier.step_elements;
   Footprint footprint;
-  auto& steps = footprint.steps;
-  for (const SlidingWindow::Tap& x : columns) {
-    for (const SlidingWindow::Tap& y : rows) {
-      footprint.taps.push_back({y.offset, x.offset, std::ssize(steps)});
-      steps.push_back({y.offset, x.offset, 0});
+  const auto add = [&](size_t y, size_t x, bool is_new) {
+    if (is_new) footprint.taps.push_back({rows[y].offset, columns[x].offset, std::ssize(footprint.steps)});
+    footprint.steps.push_back({rows[y].offset, columns[x].offset, 0});
+  };
+  for (size_t y = 0; y < rows.size(); y += lane) {
+    if (y + 1 < rows.size()) {
+      for (size_t x = 0; x < columns.size(); ++x) {
+        for (size_t i = y; i < y + lane; ++i) add(std::min(i, rows.size() - 1), x, i < rows.size());
+      }
+      continue;
     }
-    if (aligned) steps.resize(round_up(steps.size(), lane), steps.back());
+    for (size_t x = 0; x < columns.size(); x += lane) {
+      const size_t first = std::min(x, std::max(columns.size(), lane) - lane);
+      for (size_t i = first; i < first + lane; ++i)
+        add(y, std::min(i, columns.size() - 1), i >= x && i < columns.size());
+    }
   }
-  steps.resize(size, steps.back());
   return footprint;
 }
 
@@ -104,7 +113,8 @@ void add_panels(ConvForm& form) {
 // With under four channels, neighbouring taps can share a step if the copy leaves no gaps between pixels.
 int64_t pitch_of_copy(const ir::ConvGeometry& g, const Multiplier& multiplier) {
   if (multiplier.takes_floats) return g.input_channels;
-  const bool is_dense = g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_elements <= 4;
+  const bool is_dense =
+      g.groups == 1 && !g.transposed && g.width.dilation == 1 && multiplier.step_elements <= 4;
   const bool saves_steps = ceil_div(g.width.kernel * g.input_channels, 4) < g.width.kernel;
   return is_dense && saves_steps ? g.input_channels : round_up(g.input_channels, 4);
 }
@@ -152,15 +162,18 @@ ConvForm::ConvForm(const ir::ConvGeometry& g, const ir::Value& input, const Mult
       lift(lift_for(input, multiplier)),
       highest_input(multiplier.sums_in_runs ? highest_lifted_input(input) : 0),
       staged_pitch(pitch_of_copy(g, multiplier)),
-      staged_size(multiplier.takes_floats ? 4 : multiplier.widen_pixels ? 2 : 1) {
+      staged_size(multiplier.takes_floats   ? 4
+                  : multiplier.widen_pixels ? 2
+                                            : 1) {
   add_panels(*this);
   add_strips(*this);
 }
 
 std::string ConvForm::format() const {
   const Multiplier& m = multiplier;
+  const char* kind = m.takes_floats ? "fp32" : is_depthwise(geometry) ? "depthwise" : "int8";
   std::string text =
-      fmt::format("cpu {} 3: {}x{}x{} {} {} {} {}", m.takes_floats ? "fp32" : "int8", m.lanes, m.panel_vectors, m.step_elements,
+      fmt::format("cpu {} 3: {}x{}x{} {} {} {} {}", kind, m.lanes, m.panel_vectors, m.step_elements,
                   m.takes_signed_input, static_cast<uint8_t>(lift), highest_input, geometry.transposed);
   for (const ir::Window* window : {&geometry.height, &geometry.width})
     text += fmt::format(", {} {} {}", window->stride, window->dilation,

@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/platform/caches.h"
 #include "backends/cpu/platform/itinerary.h"
+#include "backends/cpu/platform/worker_notes.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
@@ -21,7 +22,10 @@ using namespace ir;
 using namespace runtime;
 
 bool has_small_results(const Epilogue& epilogue) {
-  const auto under = [](float limit) { return [=](float value) { return std::abs(value) < limit; }; };
+  const float scale = std::max(std::abs(epilogue.outputs[0].scale), 1.0f);
+  const auto under = [=](float limit) {
+    return [=](float value) { return std::abs(value) * scale < limit; };
+  };
   return std::ranges::all_of(epilogue.multiplier, under(0x1p-2f)) &&
          std::ranges::all_of(epilogue.bias, under(0x1p28f)) && under(0x1p20f)(epilogue.operand_scale);
 }
@@ -36,23 +40,20 @@ class DirectConvKernel final : public Kernel, WeightReader {
         weights_(form_, layer.weights, setting.cache),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         workers_(thread_count()),
-        split_(split_work({bands_.line_count(), bands_.line_rows(), std::ssize(form_.strips),
-                           form_.staged_pixel_bytes() * form_.height.step * form_.width.step,
-                           static_cast<int64_t>(weights_.size()),
-                           !layer.geometry.is_matrix_product() || form_.converts_input()},
-                          workers_)),
+        split_(split_work(workload(), workers_)),
         band_lines_(ceil_div(bands_.line_count(), split_.bands)) {
     const bool is_small = has_small_results(layer.epilogue);
     for (size_t i = 0; i < form_.panels.size(); ++i)
       products_.emplace_back(outline_product(i)).has_small_results = is_small;
   }
 
-  size_t workspace_bytes() const override { return workers_ * worker_bytes(); }
+  size_t workspace_bytes() const override { return Staged::bytes(workers_) + workers_ * worker_bytes(); }
 
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
     const WeightReader* next_layer = announce(*this);
     const size_t bytes = worker_bytes();
+    const Staged staged(launch.workspace, workers_);
     const auto run_task = [&](int64_t task, int worker) {
       const int64_t lines = bands_.line_count(), band = task % split_.bands, slice = task / split_.bands;
       std::span<const int8_t> later_weights;
@@ -61,16 +62,21 @@ class DirectConvKernel final : public Kernel, WeightReader {
       } else if (task + 1 < task_count()) {
         later_weights = task_weights(task + 1);
       }
-      std::byte* scratch = launch.workspace + worker * bytes;
+      std::byte* scratch = launch.workspace + Staged::bytes(workers_) + worker * bytes;
+      const bool is_new = !staged.holds(worker, band);
+      const auto stage = [&] {
+        return bands_.stage(launch.address<uint8_t>(input_), lines * band / split_.bands,
+                            lines * (band + 1) / split_.bands, scratch + place_bytes());
+      };
       const Task work{epilogue,
                       first_strip(slice),
                       first_strip(slice + 1),
                       later_weights,
-                      bands_.stage(launch.address<uint8_t>(input_), lines * band / split_.bands,
-                                   lines * (band + 1) / split_.bands, scratch + place_bytes()),
+                      staged.get(worker, band, stage),
+                      is_new,
                       reinterpret_cast<int64_t*>(scratch),
                       reinterpret_cast<int32_t*>(scratch + bands_.most_rows(band_lines_) * sizeof(int64_t))};
-      if (work.band.stops && phase_count() == 1) place_rows(work, 0, 0, work.band.row_count);
+      if (is_new && work.band.stops && phase_count() == 1) place_rows(work, 0, 0, work.band.row_count);
       if (form_.multiplier.begin) form_.multiplier.begin();
       for (size_t strip = work.first_strip; strip < work.end_strip; ++strip) run_strip(work, strip);
       if (form_.multiplier.end) form_.multiplier.end();
@@ -79,6 +85,7 @@ class DirectConvKernel final : public Kernel, WeightReader {
   }
 
  private:
+  using Staged = WorkerNotes<Band>;
   static constexpr int64_t kMostBlockRows = 64;
 
   struct Task {
@@ -86,12 +93,26 @@ class DirectConvKernel final : public Kernel, WeightReader {
     size_t first_strip, end_strip;
     // What this worker will probably need after the last strip.
     std::span<const int8_t> later_weights;
-    Band band;
+    const Band& band;
+    // False if the worker's last task had this band too, and so has fetched the first weights.
+    bool is_new;
     // For each row of the band, as in Block.
     int64_t* rows;
     int32_t* borders;
   };
 
+  Workload workload() const {
+    // Neighbouring bands of windows both stage the lines between them, so each should have several.
+    const int64_t least_lines = form_.height.reach > 1 ? 8 : 0;
+    return {.lines = bands_.line_count(),
+            .line_rows = bands_.line_rows(),
+            .strips = std::ssize(form_.strips),
+            .row_bytes = form_.staged_pixel_bytes() * form_.height.step * form_.width.step,
+            .weight_bytes = static_cast<int64_t>(weights_.size()),
+            .stages = !form_.geometry.is_matrix_product() || form_.converts_input(),
+            .most_rows = std::max<int64_t>(512, least_lines * bands_.line_rows()),
+            .keeps_band = true};
+  }
   int64_t task_count() const { return split_.bands * split_.slices; }
   size_t first_strip(int64_t slice) const { return form_.strips.size() * slice / split_.slices; }
   std::span<const int8_t> task_weights(int64_t task) const {
@@ -126,7 +147,8 @@ class DirectConvKernel final : public Kernel, WeightReader {
     const PackedWeights::PanelData data = weights_.panel(index);
     std::vector<int32_t>& extra_offsets = tables_.emplace_back();
     for (const int32_t step : data.extra_steps) extra_offsets.push_back(offsets[step]);
-    return {.offsets = offsets,
+    return {.pixel_step = form_.staged_pixel_bytes(),
+            .offsets = offsets,
             .steps = std::ssize(steps),
             .vectors = panel.vectors,
             .weights = data.weights,
@@ -166,15 +188,15 @@ class DirectConvKernel final : public Kernel, WeightReader {
     const Strip& strip = form_.strips[index];
     const Multiplier& multiplier = form_.multiplier;
     fetch_constants(task.epilogue, strip);
-    const bool in_registers =
-        !task.band.stops && multiplier.can_finish && multiplier.can_finish(task.epilogue);
+    const bool in_registers = !task.band.stops && multiplier.can_finish &&
+                              multiplier.can_finish(task.epilogue, products_[strip.first_panel]);
     const bool needs_sums = !in_registers || std::ssize(weights_.bytes(strip)) > kLeastChunkBytes;
     const int64_t block_rows = multiplier.block_rows * (needs_sums ? 1 : 4);
     const FetchPlan fetches{
         task.band,
         strip,
         block_rows,
-        index == task.first_strip,
+        task.is_new && index == task.first_strip,
         weights_.bytes(strip),
         index + 1 < task.end_strip ? weights_.bytes(form_.strips[index + 1]) : task.later_weights};
 
@@ -203,7 +225,10 @@ class DirectConvKernel final : public Kernel, WeightReader {
   void finish_block(const Task& task, const Strip& strip, int64_t first, int64_t count,
                     const int32_t* sums) const {
     const int64_t channels = form_.geometry.output_channels;
-    Block block{.pitch = kSumPitch, .are_integers = !form_.multiplier.takes_floats, .element = Element::Float32, .row_count = count};
+    Block block{.pitch = kSumPitch,
+                .are_integers = !form_.multiplier.takes_floats,
+                .element = Element::Float32,
+                .row_count = count};
     if (task.band.stops) {
       block.rows = task.rows + first;
       block.borders = task.borders + first;
@@ -243,8 +268,8 @@ KernelPointer make_float_conv(const Setting& setting, const ConvLayer& layer) {
 
 KernelPointer make_int8_conv(const Setting& setting, const ConvLayer& layer) {
   const Routines& routines = setting.routines;
-  return std::make_unique<DirectConvKernel>(setting, layer,
-                                          is_depthwise(layer.geometry) ? routines.depthwise : routines.dense);
+  return std::make_unique<DirectConvKernel>(
+      setting, layer, is_depthwise(layer.geometry) ? routines.depthwise : routines.dense);
 }
 
 bool suits_widening(const Routines& routines, const Program& program, const ConvLayer& layer) {

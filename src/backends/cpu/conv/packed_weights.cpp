@@ -84,7 +84,8 @@ PackedPanel pack_floats(const ConvForm& form, const Panel& panel, const ir::Conv
   int8_t* stream = packed.parts.stream.data();
   for_each_filter_tap(form, panel, weights, [=](int64_t column, int64_t depth, int64_t index) {
     for (int64_t c = 0; c < channels; ++c)
-      std::memcpy(stream + ((depth + c) * width + column) * sizeof(float), model + index + c * stride, sizeof(float));
+      std::memcpy(stream + ((depth + c) * width + column) * sizeof(float), model + index + c * stride,
+                  sizeof(float));
   });
   return packed;
 }
@@ -149,7 +150,9 @@ PackedPanel pack_depthwise(const ConvForm& form, const Panel& panel, const ir::C
 runtime::Buffer pack_panels(const ConvForm& form, const ir::ConvWeights& weights,
                             const runtime::Backend& backend) {
   std::vector<PackedPanel> panels(form.panels.size());
-  const auto pack = form.multiplier.takes_floats ? pack_floats : is_depthwise(form.geometry) ? pack_depthwise : pack_dense;
+  const auto pack = form.multiplier.takes_floats  ? pack_floats
+                    : is_depthwise(form.geometry) ? pack_depthwise
+                                                  : pack_dense;
   parallel_for(std::ssize(panels), [&](int64_t i) { panels[i] = pack(form, form.panels[i], weights); });
 
   std::vector<PanelEntry> entries(panels.size());

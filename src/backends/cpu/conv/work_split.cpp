@@ -23,8 +23,9 @@ double estimated_time(const Workload& load, WorkSplit split, int workers) {
   const auto fetches =
       static_cast<double>(2 * weights > l2_cache_bytes() ? tasks : ceil_div(tasks, split.bands));
   // A worker that is held up leaves the others waiting for part of its last task.
-  const double straggle = workers > 1 ? rows * weights / 16 : 0;
-  const double reads = load.stages ? tasks * (kFetch + kStage) : std::min(tasks, split.bands) * kFetch;
+  const double straggle = workers > 1 ? rows * weights / 4 : 0;
+  const int64_t stagings = load.keeps_band && split.bands == 1 ? 1 : tasks;
+  const double reads = load.stages ? stagings * (kFetch + kStage) : std::min(tasks, split.bands) * kFetch;
   return rows * weights + (tasks - 1) * mean + straggle + fetches * weights * kFetch + reads * input +
          tasks * kTask;
 }

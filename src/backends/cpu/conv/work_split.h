@@ -14,7 +14,9 @@ struct Workload {
   /// Whether each task copies its band, or else reads it in place.
   bool stages = true;
   /// In a band. It is read again for each strip, and its outputs are written a strip at a time.
-  int64_t most_rows = 512;
+  int64_t most_rows;
+  /// Whether a worker keeps what it has staged for its next task.
+  bool keeps_band = false;
 };
 
 /// A task is one band of lines times one slice of strips. Tasks are numbered slice by slice, so that a

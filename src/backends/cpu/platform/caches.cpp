@@ -17,12 +17,15 @@ int64_t l2_cache_bytes() {
   return 2 * kLeast;
 }
 
-int64_t weight_chunk_bytes() {
+bool is_amd() {
 #if defined(__x86_64__)
-  // There L2 keeps up with the multipliers, so short chunks would only cost the storing of their sums.
-  if (__builtin_cpu_is("amd")) return l2_cache_bytes() / 2;
+  return __builtin_cpu_is("amd");
+#else
+  return false;
 #endif
-  return kLeastChunkBytes;
 }
+
+// AMD's L2 keeps up with the multipliers, so short chunks would only cost the storing of their sums.
+int64_t weight_chunk_bytes() { return is_amd() ? l2_cache_bytes() / 2 : kLeastChunkBytes; }
 
 }  // namespace octavo::cpu

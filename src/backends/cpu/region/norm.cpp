@@ -19,7 +19,7 @@ class NormKernel final : public Kernel {
         input_(setting.program[layer.input]),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         pitch_(round_up(input_.channels(), kChannelGroup)),
-        task_rows_(ceil_div(kTaskElements, pitch_)) {}
+        task_rows_(round_up(ceil_div(kTaskElements, pitch_), kNormRows)) {}
 
   size_t workspace_bytes() const override { return workers_ * task_rows_ * pitch_ * sizeof(float); }
 
@@ -30,9 +30,8 @@ class NormKernel final : public Kernel {
     const auto task = [&](int64_t index, int worker) {
       float* scratch = reinterpret_cast<float*>(launch.workspace) + worker * task_rows_ * pitch_;
       const int64_t first = index * task_rows_, count = std::min(task_rows_, rows - first);
-      for (int64_t r = 0; r < count; ++r)
-        routines_.normalise(input + (first + r) * input_.pitch, channels, layer_.centred, layer_.epsilon,
-                            scratch + r * pitch_);
+      routines_.normalise({input + first * input_.pitch, input_.pitch, count, channels, layer_.centred,
+                           layer_.epsilon, scratch, pitch_});
       routines_.finish(epilogue, {.sums = scratch,
                                   .pitch = pitch_,
                                   .element = Element::Float32,

@@ -26,7 +26,7 @@ class RegionKernel final : public runtime::Kernel {
       const auto task = [&](int64_t index, int worker) {
         if (const char* failure = program.run(
                 index * share, std::min(tiles, (index + 1) * share), {launch.addresses, launch.workspace},
-                launch.workspace + plan_.scratch_bytes + worker * thread_bytes_, routines_.compute_floats))
+                launch.workspace + plan_.scratch_bytes + worker * thread_bytes_, routines_.tile_loops))
           complaint = failure;
       };
       parallel_for(ceil_div(tiles, share), task, workers_);

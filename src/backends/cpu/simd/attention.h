@@ -1,123 +1,146 @@
 #pragma once
 
+// Attention on floats, and what it shares with that on 16-bit integers. An element of a factor is a float, or
+// a pair of such integers in its place. A right factor is packed in panels, each of which a tile reads from
+// start to end.
+
 #include "backends/cpu/simd/multiply_floats.h"
 #include "backends/cpu/simd/rows.h"
 
 namespace octavo::cpu {
 namespace {
 
-/// The sums of a tile and one row of its right factor fill the registers.
-constexpr int kFloatTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
 
-/// An element is a float, or a pair of 16-bit integers in its place.
-struct PaddedProduct {
-  /// kAttentionRows rows.
-  const float* const* left;
-  const float* right;
+/// A right factor, as [panel][depth][column].
+struct Panels {
+  float* data;
   /// At least 1.
   int64_t depth;
-  /// The columns to compute, and the pitch of `right` and of `result`, which is a whole number of vectors.
-  int64_t width, pitch;
-  float* result;
-  /// How far ahead in `right` to fetch. Its rows are too far apart for the hardware to foresee.
-  int64_t lookahead;
+
+  OCTAVO_INLINE float* at(int64_t k, int64_t column) const {
+    return data + (column / kPanelColumns * depth + k) * kPanelColumns + column % kPanelColumns;
+  }
+};
+
+/// A tile's rows of a left factor or a result.
+struct TileRows {
+  float* first;
+  int64_t pitch;
+
+  OCTAVO_INLINE float* operator[](int row) const { return first + row * pitch; }
 };
 
 template <class Factors, int N>
-OCTAVO_INLINE void multiply_padded_tile(const PaddedProduct& product, int64_t column) {
+OCTAVO_INLINE void multiply_panel(TileRows left, const float* right, int64_t depth, TileRows result) {
   Ints sums[kAttentionRows][N]{};
-  const float* right = product.right + column;
   int64_t k = 0;
   do {
     Ints row[N];
     OCTAVO_UNROLL
     for (int i = 0; i < N; ++i) row[i] = load<Ints>(right + i * kLanes);
     OCTAVO_UNROLL
-    for (int at = 0; at < N * kLanes; at += kCacheLine / 4)
-      __builtin_prefetch(right + product.lookahead + at);
-    OCTAVO_UNROLL
     for (int r = 0; r < kAttentionRows; ++r)
-      Factors::add(sums[r], splat<Ints>(load<int32_t>(product.left[r] + k)), row);
-    right += product.pitch;
-  } while (++k < product.depth);
+      Factors::add(sums[r], splat<Ints>(load<int32_t>(left[r] + k)), row);
+    right += kPanelColumns;
+  } while (++k < depth);
   OCTAVO_UNROLL
   for (int r = 0; r < kAttentionRows; ++r) {
     OCTAVO_UNROLL
-    for (int i = 0; i < N; ++i) {
-      settle(sums[r][i]);
-      store(product.result + r * product.pitch + column + i * kLanes, sums[r][i]);
-    }
+    for (int i = 0; i < N; ++i) settle(sums[r][i]), store(result[r] + i * kLanes, sums[r][i]);
   }
 }
 
 template <class Factors>
-__attribute__((noinline)) void multiply_padded(const PaddedProduct& product) {
-  const int64_t width = round_up(product.width, int64_t{kLanes});
-  int64_t column = 0;
-  for (; column + kFloatTileVectors * kLanes <= width; column += kFloatTileVectors * kLanes)
-    multiply_padded_tile<Factors, kFloatTileVectors>(product, column);
-  for (; column + 2 * kLanes <= width; column += 2 * kLanes)
-    multiply_padded_tile<Factors, 2>(product, column);
-  if (column < width) multiply_padded_tile<Factors, 1>(product, column);
+__attribute__((noinline)) void multiply_panels(TileRows left, Panels right, int64_t columns,
+                                               TileRows result) {
+  for (int64_t column = 0; column < columns; column += kPanelColumns) {
+    const auto vectors = static_cast<int>(min<int64_t>(ceil_div(columns - column, kLanes), kPanelVectors));
+    with_constant_width<kPanelVectors>(vectors, [&]<int N>() __attribute__((always_inline)) {
+      multiply_panel<Factors, N>(left, right.at(0, column), right.depth,
+                                 {result.first + column, result.pitch});
+    });
+  }
 }
 
-OCTAVO_INLINE PaddedProduct times_keys(const AttentionTile& tile, const float* const* queries,
-                                       int64_t depth) {
-  return {queries, tile.keys, depth, tile.key_count, tile.key_pitch, tile.scores, kFloatTileVectors * kLanes};
+/// A vector of a token's elements from `at` on, with zeros after its last.
+OCTAVO_INLINE Floats load_part(const float* token, int64_t at, int64_t size) {
+  return at + kLanes <= size ? load<Floats>(token + at) : keep_first(load<Floats>(token + at), size - at, 0);
 }
 
-OCTAVO_INLINE PaddedProduct times_values(const AttentionTile& tile, const float* const* weights,
-                                         int64_t depth) {
-  return {weights,      tile.values,         depth, tile.value_pitch, tile.value_pitch,
-          tile.results, 8 * tile.value_pitch};
+/// Makes each key a column. elements(key, k) is a vector of its elements from the k-th on. The last key also
+/// fills the rest of its vector of columns.
+template <class Elements>
+OCTAVO_INLINE void transpose_keys(const AttentionHead& head, Panels to, Elements elements) {
+  const Tokens keys = head.keys;
+  for (int64_t first = 0, count = head.key_count; first < count; first += kLanes) {
+    for (int64_t k = 0; k < to.depth; k += kLanes) {
+      Floats square[kLanes];
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = elements(keys.base + keys.offsets[min(first + i, count - 1)], k);
+      transpose(square);
+      float* rows = to.at(k, first);
+      OCTAVO_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        if (k + i < to.depth) store(rows + i * kPanelColumns, square[i]);
+      }
+    }
+  }
 }
 
-/// The total of a query whose every key is masked. Its result is zeros.
-constexpr float kNoKeys = -1;
-
-/// Turns the scaled products into weights that are not yet normalised, and gives each query's total. Each
-/// pass takes all the queries, so that one's reduction overlaps the next one's work.
+/// Stores each score, which is its scaled product plus its masks, and gives the largest of each query's.
 template <class ScaledProduct>
-OCTAVO_INLINE void weigh_keys(const AttentionTile& shared, ScaledProduct scaled_product, float* totals) {
-  constexpr float kNothing = -__builtin_inff();
-  const AttentionTile tile = shared;  // A copy, which the stores cannot change.
-  float tops[kAttentionRows];
-  for (int r = 0; r < kAttentionRows; ++r) {
-    float* scores = tile.scores + r * tile.key_pitch;
-    const auto score = [&](int64_t at) {
-      Floats sum = scaled_product(scores + at, r, at);
-      for (int m = 0; m < tile.mask_count; ++m) sum += load<Floats>(tile.masks[m][r] + at);
-      store(scores + at, sum);
-      return sum;
-    };
-    tops[r] = reduce_row(tile.key_count, kNothing, score, [](auto a, auto b) { return max(a, b); });
-  }
-  for (int r = 0; r < kAttentionRows; ++r) {
-    const double total =
-        sum_row(tile.key_count, [scores = tile.scores + r * tile.key_pitch, top = tops[r]](int64_t at) {
-          // Weights too small to matter become 0, as their products could be denormal, and slow.
-          const Floats gap = load<Floats>(scores + at) - top,
-                       weight = gap > -60.0f ? PowerOfTwo(gap, kLog2E).value() : Floats{};
-          store(scores + at, weight);
-          return weight;
-        });
-    totals[r] = tops[r] == kNothing ? kNoKeys : static_cast<float>(total);
+OCTAVO_INLINE RowNumbers apply_masks(const AttentionHead& head, const AttentionTile& tile,
+                                     ScaledProduct scaled_product) {
+  const TileRows scores{head.scores, head.score_pitch};
+  return largest_in_rows<kAttentionRows>(
+      head.key_count, [&, masks = head.mask_count](int r, int64_t at) __attribute__((always_inline)) {
+        Floats score = scaled_product(scores[r] + at, r);
+        if (masks > 0) score += load<Floats>(tile.masks[0][r] + at);
+        if (masks > 1) score += load<Floats>(tile.masks[1][r] + at);
+        store(scores[r] + at, score);
+        return score;
+      });
+}
+
+/// The largest score of a query whose every key is masked. Its result is zeros.
+constexpr float kNoKeys = -__builtin_inff();
+
+inline void pack_floats(const AttentionHead& head, Panels keys, Panels values) {
+  transpose_keys(head, keys, [](const float* key, int64_t k) { return load<Floats>(key + k); });
+  const Tokens tokens = head.values;
+  for (int64_t key = 0; key < values.depth; ++key) {
+    for (int64_t column = 0; column < tokens.size; column += kLanes)
+      store(values.at(key, column), load_part(tokens.base + tokens.offsets[key], column, tokens.size));
   }
 }
 
-inline void attend(const AttentionTile& tile) {
-  multiply_padded<FloatFactors>(times_keys(tile, tile.queries, tile.head_size));
-  float totals[kAttentionRows];
-  weigh_keys(
-      tile, [scale = tile.scale](const float* sums, int, int64_t) { return load<Floats>(sums) * scale; },
-      totals);
-  const float* weights[kAttentionRows];
-  for (int r = 0; r < kAttentionRows; ++r) weights[r] = tile.scores + r * tile.key_pitch;
-  multiply_padded<FloatFactors>(times_values(tile, weights, tile.key_count));
+inline void attend(AttentionHead& head, const AttentionTile& tile) {
+  const Panels keys{head.floats.keys, head.keys.size}, values{head.floats.values, head.key_count};
+  if (!head.floats.is_ready) pack_floats(head, keys, values);
+  head.floats.is_ready = true;
+  const TileRows queries{head.queries, head.query_pitch}, scores{head.scores, head.score_pitch},
+      results{tile.results, head.value_pitch};
+  for (int64_t at = 0; at < keys.depth; at += kLanes) {
+    OCTAVO_UNROLL
+    for (int r = 0; r < kAttentionRows; ++r) store(queries[r] + at, load<Floats>(tile.queries[r] + at));
+  }
+  multiply_panels<FloatFactors>(queries, keys, head.key_count, scores);
+  const RowNumbers tops = apply_masks(
+      head, tile, [scale = head.scale](const float* sums, int) { return load<Floats>(sums) * scale; });
+  const RowNumbers totals =
+      sum_rows<kAttentionRows>(head.key_count, [&](int r, int64_t at) __attribute__((always_inline)) {
+        // Weights too small to matter become 0, as their products could be denormal, and slow.
+        const Floats gap = load<Floats>(scores[r] + at) - tops[r],
+                     weight = gap > -60.0f ? PowerOfTwo(gap, kLog2E).value() : Floats{};
+        store(scores[r] + at, weight);
+        return weight;
+      });
+  multiply_panels<FloatFactors>(scores, values, head.values.size, results);
   for (int r = 0; r < kAttentionRows; ++r) {
-    float* result = tile.results + r * tile.value_pitch;
-    for (int64_t i = 0; i < tile.value_pitch; i += kLanes)
-      store(result + i, load<Floats>(result + i) * (totals[r] == kNoKeys ? 0 : 1 / totals[r]));
+    const float share = tops[r] == kNoKeys ? 0 : 1 / totals[r];
+    for (int64_t at = 0; at < head.values.size; at += kLanes)
+      store(results[r] + at, load<Floats>(results[r] + at) * share);
   }
 }
 

@@ -1,13 +1,11 @@
 #pragma once
 
-// Attention whose factors are 16-bit integers, which multiply twice as fast as floats. Each row of a left
-// factor and each column of a right one is scaled to the same length, so by Cauchy and Schwarz no sum can
-// overflow. That leaves a typical element about 12 bits, where FP16 has 11.
+// Attention whose factors are 16-bit integers, which multiply twice as fast as floats. The rows of a left
+// factor and the columns of a right one are scaled to lengths whose product is under 2^31, so by Cauchy and
+// Schwarz no sum can overflow. That leaves a typical element about 12 bits, where FP16 has 11.
 //
 // The values are taken about their means. What tokens share then costs no bits, and the roundings of many
 // equal weights cannot add up.
-//
-// A lane holds elements i and i + kLanes of the depth, so that pairing them takes no shuffle.
 
 #include "backends/cpu/simd/attention.h"
 
@@ -16,102 +14,166 @@ namespace {
 
 constexpr float kShortLength = 32000, kLeastSquares = 1e-30f;
 
-OCTAVO_INLINE int64_t paired_depth(int64_t depth) {
-  return depth / (2 * kLanes) * kLanes + min<int64_t>(depth % (2 * kLanes), kLanes);
+/// In 16 bits a score's error grows with the lengths of its factors. Up to this it stays near a thousandth.
+constexpr float kLargestScore = 64;
+
+/// Two vectors of a row, from `at` on, as one. Elements after the row's last are 0.
+OCTAVO_INLINE Floats narrow_part(const float* row, int64_t at, int64_t size, float factor) {
+  return Floats(narrow_to_shorts(round_to_ints(load_part(row, at, size) * factor),
+                                 round_to_ints(load_part(row, at + kLanes, size) * factor)));
 }
 
-OCTAVO_INLINE Words pair_up(Floats low, Floats high) {
-  return (Words(round_to_ints(low)) & 0xffff) | Words(round_to_ints(high)) << 16;
-}
-
-OCTAVO_INLINE float squares_of(const float* row, int64_t length) {
-  const auto square = [row](int64_t at) { return load<Floats>(row + at) * load<Floats>(row + at); };
-  return reduce_row(length, 0, square, [](auto a, auto b) { return a + b; });
-}
-
-inline float longest_row(const float* matrix, const int64_t* offsets, int64_t count, int64_t length) {
-  float most = 0;
-  for (int64_t i = 0; i < count; ++i) most = max(most, squares_of(matrix + offsets[i], length));
-  return __builtin_sqrtf(most);
-}
-
-/// `squares` is at least the sum of the row's squares. Returns what a unit of the result stands for.
-OCTAVO_INLINE float narrow_row(const float* from, int64_t depth, float squares, float* to) {
-  const float length = __builtin_sqrtf(max(squares, kLeastSquares)), factor = kShortLength / length;
-  const auto whole = [&](int64_t at) { return load<Floats>(from + at) * factor; };
-  const auto part = [&](int64_t at) { return at < depth ? keep_first(whole(at), depth - at, 0) : Floats{}; };
+/// Scales rows of the given lengths to kShortLength. A row may be rewritten in its place.
+template <class Rows>
+OCTAVO_INLINE void narrow_rows(const Rows& from, int64_t size, const float* lengths, TileRows to) {
+  float factors[kAttentionRows];
+  OCTAVO_UNROLL
+  for (int r = 0; r < kAttentionRows; ++r) factors[r] = kShortLength / lengths[r];
+  const auto narrow = [&](int64_t at, int64_t end) __attribute__((always_inline)) {
+    OCTAVO_UNROLL
+    for (int r = 0; r < kAttentionRows; ++r)
+      store(to[r] + at / 2, narrow_part(from[r] + at, 0, end, factors[r]));
+  };
   int64_t at = 0;
-  for (; at + 2 * kLanes <= depth; at += 2 * kLanes, to += kLanes)
-    store(to, pair_up(whole(at), whole(at + kLanes)));
-  if (at < depth) store(to, pair_up(part(at), part(at + kLanes)));
-  return length * (1 / kShortLength);
+  for (; at + 2 * kLanes <= size; at += 2 * kLanes) narrow(at, 2 * kLanes);
+  if (at < size) narrow(at, size - at);
 }
 
-inline void narrow_columns(float* matrix, int64_t depth, int64_t pitch, float* units, float* means) {
-  for (int64_t column = 0; column < pitch; column += kLanes) {
+/// The keys share one unit. They can be twice as long as the queries, if no element then overflows.
+inline void measure_keys(AttentionHead& head) {
+  constexpr int kRows = 4;
+  const Tokens keys = head.keys;
+  Floats largest{};
+  float most = kLeastSquares, total = 0;
+  for (int64_t first = 0; first < head.key_count; first += kRows) {
+    const float* rows[kRows];
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; ++r) rows[r] = keys.base + keys.offsets[min(first + r, head.key_count - 1)];
+    Floats sums[kRows]{};
+    for (int64_t at = 0; at < keys.size; at += kLanes) {
+      OCTAVO_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const Floats part = load_part(rows[r], at, keys.size), squares = part * part;
+        sums[r] += squares, largest = max(largest, squares);
+      }
+    }
+    const RowNumbers squares = join_lanes(sums, [](Floats a, Floats b) { return a + b; });
+    OCTAVO_UNROLL
+    for (int r = 0; r < kRows; ++r) most = max(most, squares[r]), total += squares[r];
+  }
+  const float element = largest_in_rows<1>(kLanes, [&](int, int64_t) { return largest; })[0];
+  // Only the total has kept any NaN.
+  head.longest_key = total >= 0 ? __builtin_sqrtf(most) : total;
+  head.key_unit = __builtin_sqrtf(max(most / 4, element)) / kShortLength;
+  head.is_measured = true;
+}
+
+/// A lane holds the elements of two neighbouring keys.
+inline void narrow_values(const AttentionHead& head, Panels to) {
+  const Tokens values = head.values;
+  const int64_t count = head.key_count;
+  for (int64_t column = 0; column < values.size; column += kLanes) {
+    const Ints wanted = Ints(keep_first(Floats(splat<Ints>(-1)), values.size - column, 0));
     Floats mean{};
-    if (means) {
-      for (int64_t k = 0; k < depth; ++k) mean += load<Floats>(matrix + k * pitch + column);
-      mean /= static_cast<float>(depth);
-      store(means + column, mean);
-    }
-    const auto row = [&](int64_t k) {
-      return k < depth ? load<Floats>(matrix + k * pitch + column) - mean : Floats{};
+    const auto for_pairs = [&](auto use) __attribute__((always_inline)) {
+      const auto row = [&](int64_t key) {
+        return Floats(load<Ints>(values.base + column + values.offsets[key]) & wanted) - mean;
+      };
+      for (int64_t key = 0; key + 1 < count; key += 2) use(row(key), row(key + 1));
+      if (count % 2 != 0) use(row(count - 1), Floats{});
     };
-    Floats even = floats(kLeastSquares), odd{};
-    for (int64_t k = 0; k < depth; k += 2)
-      even = fma(row(k), row(k), even), odd = fma(row(k + 1), row(k + 1), odd);
-    Floats length = even + odd;
-    for (int i = 0; i < kLanes; ++i) length[i] = __builtin_sqrtf(length[i]);
+    Floats sum{}, squares = floats(kLeastSquares), length;
+    for_pairs([&](Floats a, Floats b) { sum += a + b; });
+    mean = sum / static_cast<float>(count);
+    for_pairs([&](Floats a, Floats b) { squares += fma(a, a, b * b); });
+    for (int i = 0; i < kLanes; ++i) length[i] = __builtin_sqrtf(squares[i]);
     const Floats factor = kShortLength / length;
-    store(units + column, length * (1 / kShortLength));
-    for (int64_t pair = 0; pair < paired_depth(depth); ++pair) {
-      const int64_t k = pair + pair / kLanes * kLanes;
-      store(matrix + pair * pitch + column, pair_up(row(k) * factor, row(k + kLanes) * factor));
-    }
+    store(head.value_means + column, mean);
+    store(head.value_units + column, length * (1 / kShortLength));
+    float* next = to.at(0, column);
+    for_pairs([&](Floats a, Floats b) {
+      store(next, (Words(round_to_ints(a * factor)) & 0xffff) | Words(round_to_ints(b * factor)) << 16);
+      next += kPanelColumns;
+    });
   }
 }
 
-inline void attend_in_shorts(const AttentionTile& tile) {
+inline void pack_shorts(const AttentionHead& head, Panels keys, Panels values) {
+  transpose_keys(head, keys,
+                 [size = head.keys.size, factor = 1 / head.key_unit](const float* key, int64_t k) {
+                   return narrow_part(key, 2 * k, size, factor);
+                 });
+  narrow_values(head, values);
+}
+
+/// Turns the products, in the given units, into weights of at most 1. Gives each query's total, or 0 if it
+/// has no keys.
+OCTAVO_INLINE RowNumbers weigh_keys(const AttentionHead& head, const AttentionTile& tile,
+                                    const float* units) {
+  const TileRows scores{head.scores, head.score_pitch};
   const auto sums_at = [](const float* at) { return to_floats(load<Ints>(at)); };
-  const float* rows[kAttentionRows];
-  float units[kAttentionRows];
-  // The results' memory is free until the second product.
-  for (int r = 0; r < kAttentionRows; ++r) {
-    float* narrow = tile.results + r * tile.query_pitch;
-    const float* query = tile.queries[r];
-    units[r] = tile.scale * narrow_row(query, tile.head_size, squares_of(query, tile.head_size), narrow);
-    rows[r] = narrow;
+  const auto weigh = [&](auto exponent) __attribute__((always_inline)) {
+    return sum_rows<kAttentionRows>(head.key_count, [&](int r, int64_t at) __attribute__((always_inline)) {
+      // The floor is a weight that rounds to 0, and is not denormal.
+      const Floats weight = rough_power_of_two(max(exponent(scores[r] + at, r), floats(-64)));
+      store(scores[r] + at, weight);
+      return weight;
+    });
+  };
+  if (head.mask_count > 0) {
+    const RowNumbers tops =
+        apply_masks(head, tile, [&](const float* at, int r) { return sums_at(at) * units[r]; });
+    RowNumbers totals = weigh([&](const float* at, int r) { return (load<Floats>(at) - tops[r]) * kLog2E; });
+    for (int r = 0; r < kAttentionRows; ++r) totals.numbers[r] = tops[r] == kNoKeys ? 0 : totals[r];
+    return totals;
   }
-  multiply_padded<ShortFactors>(times_keys(tile, rows, paired_depth(tile.head_size)));
+  const RowNumbers tops = largest_in_rows<kAttentionRows>(
+      head.key_count, [&](int r, int64_t at) { return sums_at(scores[r] + at); });
+  float factors[kAttentionRows], offsets[kAttentionRows];
+  OCTAVO_UNROLL
+  for (int r = 0; r < kAttentionRows; ++r) factors[r] = units[r] * kLog2E, offsets[r] = -tops[r] * factors[r];
+  return weigh(
+      [&](const float* at, int r) { return fma(sums_at(at), floats(factors[r]), floats(offsets[r])); });
+}
 
-  float totals[kAttentionRows];
-  weigh_keys(
-      tile,
-      [&, key_units = tile.key_units](const float* sums, int r, int64_t at) {
-        return sums_at(sums) * (load<Floats>(key_units + at) * units[r]);
-      },
-      totals);
+/// A tile whose scores could be too large is left to the floats.
+inline void attend_in_shorts(AttentionHead& head, const AttentionTile& tile) {
+  if (!head.is_measured) measure_keys(head);
+  const RowNumbers squares = sum_rows<kAttentionRows>(head.keys.size, [&](int r, int64_t at) {
+    return load<Floats>(tile.queries[r] + at) * load<Floats>(tile.queries[r] + at);
+  });
+  float lengths[kAttentionRows], units[kAttentionRows];
   for (int r = 0; r < kAttentionRows; ++r) {
-    float* weights = tile.scores + r * tile.key_pitch;
-    // No weight is above 1, so their total bounds their squares.
-    units[r] = narrow_row(weights, tile.key_count, totals[r], weights) / totals[r];
-    rows[r] = weights;
+    lengths[r] = __builtin_sqrtf(squares[r] + kLeastSquares);
+    const bool is_small = head.scale > 0 && lengths[r] * head.longest_key * head.scale <= kLargestScore;
+    if (!is_small) return attend(head, tile);
+    units[r] = lengths[r] * (head.scale * head.key_unit / kShortLength);
   }
-  multiply_padded<ShortFactors>(times_values(tile, rows, paired_depth(tile.key_count)));
+  const Panels keys{head.shorts.keys, ceil_div(head.keys.size, 2)},
+      values{head.shorts.values, ceil_div(head.key_count, 2)};
+  if (!head.shorts.is_ready) pack_shorts(head, keys, values);
+  head.shorts.is_ready = true;
+
+  const TileRows queries{head.queries, head.query_pitch}, scores{head.scores, head.score_pitch},
+      results{tile.results, head.value_pitch};
+  narrow_rows(tile.queries, head.keys.size, lengths, queries);
+  multiply_panels<ShortFactors>(queries, keys, head.key_count, scores);
+  const RowNumbers totals = weigh_keys(head, tile, units);
+  // No weight is above 1, so their total bounds their squares.
+  for (int r = 0; r < kAttentionRows; ++r) lengths[r] = __builtin_sqrtf(max(totals[r], 1.0f));
+  narrow_rows(scores, head.key_count, lengths, scores);
+  multiply_panels<ShortFactors>(scores, values, head.values.size, results);
 
   for (int r = 0; r < kAttentionRows; ++r) {
-    float* result = tile.results + r * tile.value_pitch;
-    for (int64_t i = 0; i < tile.value_pitch; i += kLanes) {
-      const Floats unit = load<Floats>(tile.value_units + i) * units[r];
-      store(result + i, totals[r] == kNoKeys
-                            ? Floats{}
-                            : fma(sums_at(result + i), unit, load<Floats>(tile.value_means + i)));
+    const float unit = lengths[r] / (kShortLength * totals[r]);
+    for (int64_t at = 0; at < head.values.size; at += kLanes) {
+      const Floats result =
+          fma(to_floats(load<Ints>(results[r] + at)), load<Floats>(head.value_units + at) * unit,
+              load<Floats>(head.value_means + at));
+      store(results[r] + at, totals[r] == 0 ? Floats{} : result);
     }
   }
 }
-
-constexpr ShortAttention kShortAttention{longest_row, narrow_columns, attend_in_shorts};
 
 }  // namespace
 }  // namespace octavo::cpu

@@ -51,10 +51,21 @@ struct Chunk {
   const int32_t* start;
   int64_t start_pitch;
   PacedFetch fetch_weights, fetch_input;
+  /// Whether the tallest tiles take four steps at a time.
+  bool unrolls;
+  /// If not 0, those tiles fetch for the epilogue themselves: a row each time that they have taken so many
+  /// steps, `lead` rows ahead. All the lines of a tile of floats at once would fill the queue of misses.
+  int64_t steps_per_fetch, lead;
+  const Product* product;
 };
 
+/// Where two threads share a core's decoder, the time of an AVX-512 tile is its count of instructions.
+constexpr bool kUnrollsTiles = kLanes == 16;
+
+constexpr int tallest_tile(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
+
 /// A tile of sums that stays in registers.
-template <class Factors, int kRows, int kVectors, class Sink>
+template <class Factors, int kRows, int kVectors, bool kIsUnrolled, class Sink>
 __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk& chunk, const Sink& sink,
                                         int64_t first_row) {
   const uint8_t* sources[kRows];
@@ -72,19 +83,34 @@ __attribute__((noinline)) void dot_tile(const uint8_t* const* all_sources, Chunk
   const int8_t* packed = chunk.weights;
   const int32_t *next = chunk.offsets, *const end = chunk.end;
   PacedFetch fetch_weights = chunk.fetch_weights, fetch_input = chunk.fetch_input;
-  // Given a loop that might not run, GCC keeps a second copy of the sums on the stack.
-  do {
-    const int64_t offset = *next;
+  const auto take_step = [&](int64_t offset) __attribute__((always_inline)) {
     Ints weights[kVectors];
     OCTAVO_UNROLL
     for (int v = 0; v < kVectors; ++v, packed += Factors::kWeightBytes)
       weights[v] = Factors::load_weights(packed);
-    if constexpr (kVectors == 4 || Factors::kWeightBytes < kVectorBytes) fetch_weights();
-    if constexpr (kVectors == 4) fetch_input();
     OCTAVO_UNROLL
     for (int r = 0; r < kRows; ++r)
       Factors::add(sums[r], splat<Ints>(load<int32_t>(sources[r] + offset)), weights);
-  } while (++next != end);
+  };
+  // Given a loop that might not run, GCC keeps a second copy of the sums on the stack.
+  if constexpr (kIsUnrolled) {
+    int64_t rows_left = chunk.steps_per_fetch > 0 ? kRows : 0;
+    do {
+      if (rows_left > 0) fetch_for_epilogue(*chunk.product, first_row + chunk.lead + kRows - rows_left--, 1);
+      const int32_t* const stop = rows_left > 0 ? next + chunk.steps_per_fetch : end;
+      do {
+        take_step(next[0]), take_step(next[1]), take_step(next[2]), take_step(next[3]);
+        fetch_weights.four_times(), fetch_input.four_times();
+      } while ((next += 4) != stop);
+    } while (rows_left > 0);
+  } else {
+    do {
+      take_step(*next);
+      if constexpr (kVectors == 4 || (kVectors > 1 && kUnrollsTiles) || Factors::kWeightBytes < kVectorBytes)
+        fetch_weights();
+      if constexpr (kVectors == 4) fetch_input();
+    } while (++next != end);
+  }
 
   OCTAVO_UNROLL
   for (int r = 0; r < kRows; ++r) {
@@ -105,26 +131,39 @@ struct DotTiles {
   template <int kRows, int kVectors, class Sink>
   OCTAVO_INLINE static void run(const uint8_t* const* sources, Chunk& chunk, const Sink& sink,
                                 int64_t first_row) {
-    dot_tile<Factors, kRows, kVectors>(sources, chunk, sink, first_row);
+    if constexpr (kUnrollsTiles && kRows == tallest_tile(kVectors)) {
+      if (chunk.unrolls) return dot_tile<Factors, kRows, kVectors, true>(sources, chunk, sink, first_row);
+    }
+    dot_tile<Factors, kRows, kVectors, false>(sources, chunk, sink, first_row);
   }
 };
 
 template <class Tiles, bool kMayFinish>
 void multiply_dot(const Product& product) {
   with_constant_width<kPanelVectors>(product.vectors, [&]<int kVectors>() {
-    constexpr int kTallest = kVectors == kPanelVectors ? 6 : 8;
+    constexpr int kTallest = tallest_tile(kVectors);
     const int64_t steps = product.steps, most = product.chunk_bytes / (kVectors * Tiles::kWeightBytes);
-    const int64_t length = steps <= most ? steps : ceil_div(steps, ceil_div(steps, most));
+    // A multiple of four, for the unrolled tiles.
+    const int64_t length =
+        steps <= most ? steps : round_up(ceil_div(steps, ceil_div(steps, most)), int64_t{4});
     Chunk chunk{.start = product.initial,
                 .fetch_weights = PacedFetch(product.later_weights, kTallest, steps),
                 .fetch_input = PacedFetch(product.later_input, kTallest, steps)};
+    chunk.unrolls =
+        kUnrollsTiles && steps % 4 == 0 && chunk.fetch_weights.is_slow() && chunk.fetch_input.is_slow();
+    // A short tile would end before its residual came.
+    chunk.lead = kUnrollsTiles && product.epilogue && steps <= 64 ? 2 * kTallest : 0;
+    chunk.product = &product;
     int64_t first = 0;
     const auto take_chunk = [&](const auto& sink) {
       const int64_t end = min(first + length, steps);
       chunk.offsets = product.offsets + first, chunk.end = product.offsets + end;
       chunk.weights = product.weights + first * kVectors * Tiles::kWeightBytes;
+      if (end == steps && chunk.unrolls && product.output.bytes + product.operand.bytes > kCacheLine)
+        chunk.steps_per_fetch = (end - first) / (4 * kTallest) * 4;
       for_each_tile<kTallest>(product.row_count, [&]<int kRows>(int64_t row) {
-        if (end == steps) fetch_for_epilogue(product, row, kRows);
+        if (end == steps && (kRows < kTallest || chunk.steps_per_fetch == 0))
+          fetch_for_epilogue(product, row + chunk.lead, kRows);
         Tiles::template run<kRows, kVectors>(product.sources, chunk, sink, row);
       });
       chunk.start = product.sums, chunk.start_pitch = kSumPitch;

@@ -59,7 +59,8 @@ consteval Multiplier float_multiplier(int32_t panel_vectors, void (*multiply)(co
           .multiply = multiply};
 }
 
-constexpr Multiplier kFloatDense = float_multiplier(kPanelVectors, multiply_dot<DotTiles<FloatFactors>, false>),
+constexpr Multiplier kFloatDense =
+                         float_multiplier(kPanelVectors, multiply_dot<DotTiles<FloatFactors>, false>),
                      kFloatDepthwise = float_multiplier(4, multiply_depthwise_floats);
 
 }  // namespace

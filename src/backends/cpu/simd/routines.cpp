@@ -13,6 +13,7 @@
 #include "backends/cpu/simd/multiply_floats.h"
 #include "backends/cpu/simd/pool.h"
 #include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/tile_moves.h"
 
 #if defined(__AVX2__)
 #include "backends/cpu/simd/attention_shorts.h"
@@ -43,7 +44,7 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
           .float_depthwise = kFloatDepthwise,
           .winograd = winograd,
 #if defined(__AVX2__)
-          .short_attention = &kShortAttention,
+          .attend_in_shorts = attend_in_shorts,
 #endif
           .copy_pixels = copy_pixels,
           .finish = finish,
@@ -53,7 +54,7 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
           .window_blend = window_blend,
           .normalise = normalise,
           .attend = attend,
-          .compute_floats = compute_floats};
+          .tile_loops = {compute_floats, move_floats, load_bytes, store_bytes, reduce_floats}};
 }
 
 }  // namespace

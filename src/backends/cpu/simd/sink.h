@@ -18,7 +18,20 @@ inline bool is_float_sum(const EpilogueArgs& args) {
            args.rows_per_operand_row == 1));
 }
 
-inline bool sink_can_finish(const EpilogueArgs& args) { return is_common(args) || is_float_sum(args); }
+/// With fewer registers a curve would spill the sums.
+constexpr bool kSinksCurves = kLanes == 16;
+
+/// Whether it is only a curve, into one output of plain bytes.
+inline bool is_plain_curve(const EpilogueArgs& args) {
+  const ir::OutputArgs& output = args.outputs[0];
+  return has_curve(args) && args.combine == Combine::None && args.output_count == 1 &&
+         !output.channel_scale && output.element == Element::Int8 && output.zero_point == 0;
+}
+
+inline bool sink_can_finish(const EpilogueArgs& args, const Product& product) {
+  return is_common(args) || is_float_sum(args) ||
+         (kSinksCurves && is_plain_curve(args) && product.has_small_results);
+}
 
 struct SumSink {
   int32_t* sums;
@@ -45,11 +58,12 @@ struct ProductRows {
   int64_t step;
 };
 
-template <class AddResidual, class Write>
+/// `adjust` adds a residual, or applies a curve.
+template <class Adjust, class Write>
 struct OutputSink {
   const float *multiplier, *bias;
   ProductRows<uint8_t> output;
-  AddResidual add_residual;
+  Adjust adjust;
   Write write;
 
   template <int N>
@@ -58,8 +72,7 @@ struct OutputSink {
     OCTAVO_UNROLL
     for (int v = 0; v < N; ++v) {
       const int at = v * kLanes;
-      y[v] = add_residual(fma(to_floats(sums[v]), load<Floats>(multiplier + at), load<Floats>(bias + at)),
-                          row, at);
+      y[v] = adjust(fma(to_floats(sums[v]), load<Floats>(multiplier + at), load<Floats>(bias + at)), row, at);
     }
     write(output[row], y);
   }
@@ -72,12 +85,12 @@ OCTAVO_INLINE void with_sink(const Product& product, const Body& body) {
   if (!product.epilogue) return body(SumSink{product.sums});
   const EpilogueArgs& args = *product.epilogue;
   const ir::OperandArgs& operand = args.operand;
-  const auto finish = [&]<class AddResidual, class Write>(AddResidual add_residual, Write write) {
-    body(OutputSink<AddResidual, Write>{args.multiplier + product.first_channel,
-                                        args.bias + product.first_channel,
-                                        {product, args.outputs[0]},
-                                        add_residual,
-                                        write});
+  const auto finish = [&]<class Adjust, class Write>(Adjust adjust, Write write) {
+    body(OutputSink<Adjust, Write>{args.multiplier + product.first_channel,
+                                   args.bias + product.first_channel,
+                                   {product, args.outputs[0]},
+                                   adjust,
+                                   write});
   };
   const auto alone = [](Floats y, int64_t, int) { return y; };
   const auto plus = [&](auto read) {
@@ -92,6 +105,14 @@ OCTAVO_INLINE void with_sink(const Product& product, const Body& body) {
     return finish(plus([](const uint8_t* row, int at) { return load<Floats>(row + 4 * at); }), write);
   }
   const ByteWriter writer = clamping_writer(args);
+  if constexpr (kSinksCurves) {
+    if (has_curve(args)) {
+      return with_curve(args.activation, [&, scale = args.outputs[0].scale](auto curve) {
+        finish([=](Floats y, int64_t, int) { return curve(y) * scale; },
+               [=](uint8_t* to, const auto& y) { store_first(to, writer.convert_plain(y), count); });
+      });
+    }
+  }
   if (writer.is_plain() && product.has_small_results) {
     const auto write = [=](uint8_t* to, const auto& y) { store_first(to, writer.convert_plain(y), count); };
     if (args.combine == Combine::None) return finish(alone, write);

@@ -50,6 +50,13 @@ class PacedFetch {
   /// Into the L2 cache.
   OCTAVO_INLINE void operator()() { __builtin_prefetch(next_, 0, 2), next_ += step_; }
 
+  /// Four calls in two fetches, which skip no line if it is_slow().
+  OCTAVO_INLINE void four_times() {
+    __builtin_prefetch(next_, 0, 2), __builtin_prefetch(next_ + 2 * step_, 0, 2);
+    next_ += 4 * step_;
+  }
+  OCTAVO_INLINE bool is_slow() const { return 2 * step_ <= kCacheLine; }
+
  private:
   const char* next_;
   int64_t step_;
@@ -60,6 +67,12 @@ inline void copy_pixels(uint8_t* to, int64_t to_step, const uint8_t* from, int64
   if (to_step == bytes && from_step == bytes) bytes *= pixels, pixels = 1;
   if (bytes < 4) {
     using Quad = uint8_t __attribute__((vector_size(4)));
+    using Quads = uint8_t __attribute__((vector_size(16)));
+    for (; to_step == 3 && from_step == 4 && pixels >= 4; pixels -= 4, to += 12, from += 16) {
+      const auto four = load<Quads>(from);
+      store(to,
+            __builtin_shufflevector(four, four, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 3, 7, 11, 15) + lift);
+    }
     for (const uint8_t* end = from + pixels * from_step; from != end; to += to_step, from += from_step)
       store(to, load<Quad>(from) + lift);
     return;

@@ -11,6 +11,7 @@ OCTAVO_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 OCTAVO_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
+OCTAVO_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
 constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm256_cvtps_epi32(value)); }
 
@@ -51,6 +52,12 @@ OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {
   if (count & 1) *next = static_cast<uint8_t>(last);
 }
 
+OCTAVO_INLINE void store_even_lanes(float* to, Floats values) {
+  // A masked store is slow on AMD's cores.
+  OCTAVO_UNROLL
+  for (int i = 0; i < kLanes; i += 2) to[i] = values[i];
+}
+
 constexpr bool kDotIsSigned = false;
 
 #if defined(__AVXVNNI__)
@@ -85,6 +92,10 @@ template <bool kIsSigned>
 OCTAVO_INLINE Shorts load_shorts(const void* from) {
   return Shorts(kIsSigned ? _mm256_cvtepi8_epi16(load<__m128i>(from))
                           : _mm256_cvtepu8_epi16(load<__m128i>(from)));
+}
+
+OCTAVO_INLINE Shorts narrow_to_shorts(Ints low, Ints high) {
+  return Shorts(_mm256_permute4x64_epi64(_mm256_packs_epi32(__m256i(low), __m256i(high)), 0xd8));
 }
 
 OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {

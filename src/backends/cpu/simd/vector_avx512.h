@@ -23,6 +23,8 @@ OCTAVO_INLINE Floats quotient(Floats a, Floats b) {
   return a * fma(rough, fma(-b, rough, splat<Floats>(1.0f)), rough);
 }
 
+OCTAVO_INLINE Floats rough_quotient(Floats a, Floats b) { return a * _mm512_rcp14_ps(b); }
+
 OCTAVO_INLINE Ints load_signed(const void* from) { return Ints(_mm512_cvtepi8_epi32(load<__m128i>(from))); }
 OCTAVO_INLINE Ints load_unsigned(const void* from) { return Ints(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
 
@@ -44,6 +46,8 @@ OCTAVO_INLINE void store_first(void* to, Bytes value, int64_t count) {
   _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (kVectorBytes - count), __m512i(value));
 }
 
+OCTAVO_INLINE void store_even_lanes(float* to, Floats values) { _mm512_mask_storeu_ps(to, 0x5555, values); }
+
 constexpr int kDotBytes = 4;
 constexpr bool kDotIsSigned = false;
 
@@ -62,6 +66,11 @@ template <bool kIsSigned>
 OCTAVO_INLINE Shorts load_shorts(const void* from) {
   return Shorts(kIsSigned ? _mm512_cvtepi8_epi16(load<__m256i>(from))
                           : _mm512_cvtepu8_epi16(load<__m256i>(from)));
+}
+
+OCTAVO_INLINE Shorts narrow_to_shorts(Ints low, Ints high) {
+  return Shorts(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7),
+                                         _mm512_packs_epi32(__m512i(low), __m512i(high))));
 }
 
 OCTAVO_INLINE Zipped zip_bytes(Bytes a, Bytes b) {

@@ -22,6 +22,9 @@ OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) {
 /// To the last bit or two, for a normal divisor.
 OCTAVO_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
 
+/// To 14 bits.
+OCTAVO_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
+
 /// Whether round_to_ints() takes values up to 2^30.
 constexpr bool kRoundsAnySize = false;
 

@@ -38,8 +38,8 @@ class BatchProductKernel final : public Kernel {
       float* panel = reinterpret_cast<float*>(launch.workspace) + worker * panel_floats();
       pack(launch.address<float>(layer_.inputs[1]) + matrix * form_.depth * form_.columns, column, panel);
       for (int64_t row = first; row < std::min(first + band_rows_, form_.rows); row += kBlockRows) {
-        multiply(launch.address<float>(layer_.inputs[0]) + matrix * form_.rows * form_.depth, panel, row, column,
-                 launch.address<float>(layer_.outputs[0]) + matrix * form_.rows * form_.columns);
+        multiply(launch.address<float>(layer_.inputs[0]) + matrix * form_.rows * form_.depth, panel, row,
+                 column, launch.address<float>(layer_.outputs[0]) + matrix * form_.rows * form_.columns);
       }
     };
     parallel_for(form_.batch * bands * panels_, task, workers_);
@@ -66,7 +66,8 @@ class BatchProductKernel final : public Kernel {
     const int64_t count = std::min(kBlockRows, form_.rows - row), width = width_from(column);
     std::array<const uint8_t*, kBlockRows> sources;
     for (int64_t r = 0; r < count; ++r)
-      sources[r] = reinterpret_cast<const uint8_t*>(left + (row + r) * (form_.left_transposed ? 1 : form_.depth));
+      sources[r] =
+          reinterpret_cast<const uint8_t*>(left + (row + r) * (form_.left_transposed ? 1 : form_.depth));
     alignas(64) std::array<float, kBlockRows * kSumPitch> sums;
     float* to = result + row * form_.columns + column;
     multiplier_.multiply({.sources = sources.data(),

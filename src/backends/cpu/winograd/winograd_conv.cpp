@@ -113,12 +113,25 @@ class WinogradKernel final : public Kernel, WeightReader {
     return task < task_count() ? task_weights(task) : std::span<const int8_t>();
   }
 
-  // Of the window of a tile's first output.
-  const uint8_t* pixel(const Task& task, const TileBand::Tile& tile, int row, int column) const {
+  TilePixels pixels_of(const Task& task, const TileBand::Tile& tile) const {
     const Window &height = geometry_.height, &width = geometry_.width;
-    const int64_t y = tile.y + row - height.pad_begin, x = tile.x + column - width.pad_begin;
-    if (y < 0 || y >= height.input || x < 0 || x >= width.input) return padding_.data();
-    return task.input + ((tile.image * height.input + y) * width.input + x) * input_.pitch;
+    const int64_t top = tile.y - height.pad_begin, left = tile.x - width.pad_begin, pitch = input_.pitch;
+    const int64_t first = std::max<int64_t>(-left, 0),
+                  end = std::min<int64_t>(width.input - left, kTileInputs);
+    TilePixels result;
+    result.height = tile.height, result.width = tile.width;
+    for (int64_t y = top; y < top + kTileInputs; ++y) {
+      const uint8_t** line = result.pixels + (y - top) * kTileInputs;
+      const int64_t start = ((tile.image * height.input + y) * width.input + left) * pitch;
+      const bool has_line = y >= 0 && y < height.input;
+      if (has_line && first == 0 && end == kTileInputs) {
+        for (int x = 0; x < kTileInputs; ++x) line[x] = task.input + start + x * pitch;
+      } else {
+        for (int x = 0; x < kTileInputs; ++x)
+          line[x] = has_line && x >= first && x < end ? task.input + (start + x * pitch) : padding_.data();
+      }
+    }
+    return result;
   }
   int64_t output_row(const TileBand::Tile& tile, int y, int x) const {
     return (tile.image * geometry_.height.output + tile.y + y) * geometry_.width.output + tile.x + x;
@@ -128,12 +141,7 @@ class WinogradKernel final : public Kernel, WeightReader {
     const auto spread_tile = input_.type == DType::Int8 ? winograd_.spread_signed : winograd_.spread_unsigned;
     int16_t* points = task.points;
     for (const TileBand::Tile& tile : task.band.tiles()) {
-      TilePixels pixels;
-      pixels.height = tile.height, pixels.width = tile.width;
-      for (int y = 0; y < kTileInputs; ++y) {
-        for (int x = 0; x < kTileInputs; ++x) pixels.pixels[y * kTileInputs + x] = pixel(task, tile, y, x);
-      }
-      spread_tile(pixels, geometry_.input_channels, points, input_step_);
+      spread_tile(pixels_of(task, tile), geometry_.input_channels, points, input_step_);
       points += pitch_;
     }
   }
@@ -178,11 +186,23 @@ class WinogradKernel final : public Kernel, WeightReader {
     }
   }
 
+  void place_outputs(const Task& task, const TileBand::Tile tile, int64_t* rows, int32_t* borders) const {
+    const int64_t first = output_row(tile, 0, 0), width = geometry_.width.output;
+    for (int y = 0; y < kTileOutputs; ++y) {
+      for (int x = 0; x < kTileOutputs; ++x)
+        rows[y * kTileOutputs + x] = y < tile.height && x < tile.width ? first + y * width + x : -1;
+    }
+    for (int y = 0; task.epilogue.row_class && y < tile.height; ++y) {
+      for (int x = 0; x < tile.width; ++x)
+        borders[y * kTileOutputs + x] = border_class(task.epilogue, tile.y + y, tile.x + x);
+    }
+  }
+
   void gather(const Task& task, int64_t strip) const {
     constexpr int64_t kBlockRows = 3 * kTileOutputs * kTileOutputs;
     alignas(64) std::array<int32_t, kBlockRows * kSumPitch> sums;
     std::array<int64_t, kBlockRows> rows;
-    std::array<int32_t, kBlockRows> borders;
+    std::array<int32_t, kBlockRows> borders{};
     Block block{.sums = sums.data(),
                 .pitch = kSumPitch,
                 .are_integers = true,
@@ -195,13 +215,8 @@ class WinogradKernel final : public Kernel, WeightReader {
       const TileBand::Tile& tile = tiles[i];
       winograd_.gather(task.sums + i * kSumPitch, sum_step_, block.channel_count, tile.height, tile.width,
                        &sums[block.row_count * kSumPitch]);
-      for (int y = 0; y < kTileOutputs; ++y) {
-        for (int x = 0; x < kTileOutputs; ++x, ++block.row_count) {
-          const bool exists = y < tile.height && x < tile.width;
-          rows[block.row_count] = exists ? output_row(tile, y, x) : -1;
-          borders[block.row_count] = exists ? border_class(task.epilogue, tile.y + y, tile.x + x) : 0;
-        }
-      }
+      place_outputs(task, tile, &rows[block.row_count], &borders[block.row_count]);
+      block.row_count += kTileOutputs * kTileOutputs;
       if (block.row_count < kBlockRows && i + 1 < tiles.size()) continue;
       routines_.finish(task.epilogue, block);
       block.row_count = 0;
@@ -226,17 +241,21 @@ class WinogradKernel final : public Kernel, WeightReader {
   std::vector<int32_t> offsets_;
 };
 
-// Both times are in products of bytes, for one input and one output channel.
-bool saves_time(const Routines& routines, const ConvGeometry& g) {
-  // What it costs to bring a byte of weights from memory, and to spread or gather a byte of a tile.
-  constexpr double kFetch = 12, kSpread = 5, kGather = 10;
+// In products of bytes: one of Winograd's, bringing a byte of weights from memory, and spreading or gathering
+// a byte of a tile.
+struct Costs {
+  double product, fetch, spread, gather;
+};
+
+// Both times are for one input and one output channel.
+bool saves_time(const Routines& routines, const ConvGeometry& g, Costs costs) {
   constexpr double kRunsPenalty = 1.3, kPointBytes = 2 * kTilePoints;
   const auto tiles = static_cast<double>(tile_count(g));
   const double direct =
       static_cast<double>(g.taps() * g.output_rows()) * (routines.dense.sums_in_runs ? kRunsPenalty : 1);
-  const double transforms = tiles * (kSpread / static_cast<double>(g.output_channels) +
-                                     kGather / static_cast<double>(g.input_channels));
-  return kPointBytes * (std::max(tiles, kFetch) + transforms) < direct;
+  const double transforms = tiles * (costs.spread / static_cast<double>(g.output_channels) +
+                                     costs.gather / static_cast<double>(g.input_channels));
+  return kPointBytes * (std::max(costs.product * tiles, costs.fetch) + transforms) < direct;
 }
 
 }  // namespace
@@ -245,7 +264,13 @@ bool suits_winograd(const Routines& routines, const Program& program, const Conv
   const ConvGeometry& g = layer.geometry;
   const auto fits = [](const Window& w) { return w.kernel == 3 && w.stride == 1 && w.dilation == 1; };
   return routines.winograd && g.groups == 1 && !g.transposed && fits(g.height) && fits(g.width) &&
-         saves_time(routines, g) && has_small_sums(layer, program[layer.input]);
+         saves_time(routines, g, {1, 12, 5, 10}) && has_small_sums(layer, program[layer.input]);
+}
+
+// Intel's AVX-512 multiplies twice as much for each byte that its L2 cache moves. These costs fit the 3x3
+// layers of YOLOv8, DenseNet and RT-DETR on Ice Lake.
+bool favours_winograd(const Routines& routines, const ConvLayer& layer) {
+  return routines.dense.lanes < 16 || is_amd() || saves_time(routines, layer.geometry, {1.3, 24, 20, 14});
 }
 
 KernelPointer make_winograd_conv(const Setting& setting, const ConvLayer& layer) {

@@ -1,0 +1,124 @@
+#pragma once
+
+// A region's loads, stores and reductions along rows, on whole vectors. The last vector of a row overlaps the
+// one before it, so that nothing outside the row is touched.
+
+#include "backends/cpu/routines.h"
+#include "backends/cpu/simd/rows.h"
+
+namespace octavo::cpu {
+namespace {
+
+using expr::Grid;
+
+/// Calls move(from, to) for each vector of each row, whose columns are at least kLanes, and have these steps.
+template <int kFromStep, int kToStep, class From, class To, class Move>
+OCTAVO_INLINE bool move_vectors(Grid<const From> from, Grid<To> to, int64_t rows, int64_t columns,
+                                Move move) {
+  // The longer loop goes inside.
+  if (rows > columns / kLanes) {
+    for (int64_t next = 0; next < columns; next += kLanes) {
+      const int64_t at = min(next, columns - kLanes);
+      const From* source = from.first + at * kFromStep;
+      To* target = to.first + at * kToStep;
+      for (int64_t row = 0; row < rows; ++row, source += from.row_step, target += to.row_step)
+        move(source, target);
+    }
+    return true;
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const From* source = from.first + row * from.row_step;
+    To* target = to.first + row * to.row_step;
+    for (int64_t at = 0; at + kLanes < columns; at += kLanes)
+      move(source + at * kFromStep, target + at * kToStep);
+    move(source + (columns - kLanes) * kFromStep, target + (columns - kLanes) * kToStep);
+  }
+  return true;
+}
+
+template <size_t... kLane>
+OCTAVO_INLINE Floats load_every_other(const float* from, std::index_sequence<kLane...>) {
+  return __builtin_shufflevector(load<Floats>(from), load<Floats>(from + kLanes - 1),
+                                 (2 * kLane + (2 * kLane >= kLanes))...);
+}
+
+inline bool move_floats(Grid<const float> from, Grid<float> to, int64_t rows, int64_t columns) {
+  constexpr auto kAll = std::make_index_sequence<kLanes>();
+  if (columns < kLanes) return false;
+#if defined(__AVX2__)
+  if (from.column_step == 1 && to.column_step == 2) {
+    return move_vectors<1, 2>(from, to, rows, columns, [&](const float* source, float* target) {
+      const auto values = load<Floats>(source);
+      store_even_lanes(target, zip_lanes<0>(values, values, kAll));
+      store_even_lanes(target + kLanes, zip_lanes<kLanes / 2>(values, values, kAll));
+    });
+  }
+#endif
+  if (to.column_step != 1) return false;
+  if (from.column_step == 0)
+    return move_vectors<0, 1>(from, to, rows, columns,
+                              [](const float* source, float* target) { store(target, floats(*source)); });
+  if (from.column_step == 1)
+    return move_vectors<1, 1>(from, to, rows, columns, [](const float* source, float* target) {
+      store(target, load<Floats>(source));
+    });
+  if (from.column_step == 2)
+    return move_vectors<2, 1>(from, to, rows, columns, [&](const float* source, float* target) {
+      store(target, load_every_other(source, kAll));
+    });
+  if (from.row_step != 1 || rows < kLanes) return false;
+  for (int64_t next_column = 0; next_column < columns; next_column += kLanes) {
+    for (int64_t next_row = 0; next_row < rows; next_row += kLanes) {
+      const int64_t row = min(next_row, rows - kLanes), column = min(next_column, columns - kLanes);
+      Floats square[kLanes];
+      OCTAVO_UNROLL
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = load<Floats>(from.first + (column + i) * from.column_step + row);
+      transpose(square);
+      OCTAVO_UNROLL
+      for (int i = 0; i < kLanes; ++i) store(to.first + (row + i) * to.row_step + column, square[i]);
+    }
+  }
+  return true;
+}
+
+inline bool load_bytes(Grid<const uint8_t> from, Grid<float> to, int64_t rows, int64_t columns,
+                       bool is_signed) {
+  if (columns < kLanes || from.column_step != 1 || to.column_step != 1) return false;
+  return move_vectors<1, 1>(from, to, rows, columns, [is_signed](const uint8_t* source, float* target) {
+    store(target, to_floats(is_signed ? load_signed(source) : load_unsigned(source)));
+  });
+}
+
+inline bool store_bytes(Grid<const float> from, Grid<uint8_t> to, int64_t rows, int64_t columns) {
+  if (columns < kLanes || from.column_step != 1 || to.column_step != 1) return false;
+  return move_vectors<1, 1>(from, to, rows, columns, [](const float* source, uint8_t* target) {
+    // The low byte, as a signed one, which narrowing then leaves as it is.
+    const Ints low = Ints(Words(__builtin_convertvector(load<Floats>(source), Ints)) << 24) >> 24;
+    const SignedBytes bytes = order_blocks(narrow_blocks<false>({low, low, low, low}, Shorts{}));
+    __builtin_memcpy(target, &bytes, kLanes);
+  });
+}
+
+inline bool reduce_floats(expr::Opcode op, const float* terms, int64_t rows, int64_t columns, float* totals) {
+  constexpr int kRows = 4;
+  const auto reduce = [&](float neutral, auto join) __attribute__((always_inline)) {
+    for (int64_t first = 0; first < rows; first += kRows) {
+      const auto term = [&](int r, int64_t at) {
+        return load<Floats>(terms + min(first + r, rows - 1) * columns + at);
+      };
+      const RowNumbers found = reduce_rows<kRows>(0, columns, neutral, term, join);
+      for (int r = 0; r < min<int64_t>(kRows, rows - first); ++r)
+        totals[first + r] = join(totals[first + r], found[r]);
+    }
+    return true;
+  };
+  if (op == expr::Opcode::Add) return reduce(-0.0f, [](auto a, auto b) { return a + b; });
+  // Only NaN fails the test, and max() already keeps a NaN in `b`.
+  if (op == expr::Opcode::Max)
+    return reduce(-__builtin_inff(), [](auto a, auto b) { return a >= -__builtin_inff() ? max(a, b) : a; });
+  return false;
+}
+
+}  // namespace
+}  // namespace octavo::cpu
