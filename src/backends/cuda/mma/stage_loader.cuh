@@ -94,7 +94,7 @@ class StageLoader {
 #pragma unroll
       for (int i = 0; i < kColumnCopies; ++i)
         copy<uint4>(stage, kRowCopies + t * kColumnCopies + i, 0, weights + i * kStride * kPanelDepth,
-                    i * kStride < static_cast<int>(columns - column_));
+                    has_column(i, columns));
     }
     commit_copies();
   }
@@ -143,6 +143,12 @@ class StageLoader {
       reinterpret_cast<Unit*>(held_ + i)[word] =
           valid ? __ldcg(reinterpret_cast<const Unit*>(source)) : Unit{};
     }
+  }
+
+  // The first form takes fewer instructions, and the second fewer of the registers that Turing is short of.
+  OCTAVO_DEVICE bool has_column(int i, uint32_t columns) const {
+    return kHasAsyncCopies ? i * kStride < static_cast<int>(columns - column_)
+                           : column_ + i * kStride < columns;
   }
 
   // What gather() does for a matrix, in half the instructions. Each of those delays a product.
