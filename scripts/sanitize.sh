@@ -28,7 +28,7 @@ if [[ ${1:-} == --threads ]]; then
   ninja -C build-threads -j "$jobs" test_base test_engine
   export TSAN_OPTIONS=halt_on_error=1
   build-threads/test_base --gtest_filter='*Threads*'
-  # ThreadSanitizer cannot see into OpenMP, on which float products run, so each call has one thread.
+  # ThreadSanitizer cannot see into OpenMP, on which oneDNN runs, so each call has one thread.
   OMP_NUM_THREADS=1 exec build-threads/test_engine --gtest_filter='*Threads*'
 fi
 
