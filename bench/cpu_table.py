@@ -17,7 +17,7 @@ from cpu_peers import PEERS, open_octavo
 from field_models import FIELD
 from peer_files import QUANTIZERS
 from subject import Subject, Workspace, print_header, print_row
-from turns import add_options, processor_name, take_turn, take_turns
+from turns import Call, Feed, add_options, processor_name, take_turn, take_turns
 
 
 def peer_file(subject: Subject, peer: str) -> Path:
@@ -27,20 +27,28 @@ def peer_file(subject: Subject, peer: str) -> Path:
     return path
 
 
+def open_peer(subject: Subject, peer: str, feed: Feed, threads: int) -> Call | None:
+    try:
+        return PEERS[peer](peer_file(subject, peer), feed, threads)
+    except Exception as error:  # A peer that cannot take a model leaves the race to the others.
+        print(f"{peer} fails on {subject.name}: {error}", file=sys.stderr)
+        return None
+
+
 def race(subject: Subject, batch: int, args: argparse.Namespace) -> float | None:
     """Prints its row, and returns the faster peer's time over Octavo's."""
     feed = {"input": subject.port.random(batch).numpy()}
     ours = open_octavo(subject.quantized, feed, args.threads)
     if take_turn(ours, args.turn) > args.limit:
         return None
-    try:
-        theirs = [PEERS[peer](peer_file(subject, peer), feed, args.threads) for peer in args.peers]
-    except Exception as error:  # One model's failure should not cost the others' rows.
-        print(f"{subject.name} is left out, because a peer failed: {error}", file=sys.stderr)
+    theirs = {peer: call for peer in args.peers if (call := open_peer(subject, peer, feed, args.threads))}
+    if not theirs:
         return None
-    medians, ratios = take_turns([ours, *theirs], args.rounds, args.turn)
+    medians, ratios = take_turns([ours, *theirs.values()], args.rounds, args.turn)
+    times = {name: f"{ms:.3g}" if ms < 100 else f"{ms:.0f}" for name, ms in zip(["", *theirs], medians, strict=True)}
     ratio, low, high = min(map(tuple, ratios[1:]))
-    print_row(subject.name, str(batch), *(f"{ms:.1f}" for ms in medians), f"{ratio:.2f}", f"{low:.2f} to {high:.2f}")
+    cells = (times.get(name, "fails") for name in ["", *args.peers])
+    print_row(subject.name, str(batch), *cells, f"{ratio:.2f}", f"{low:.2f} to {high:.2f}")
     return float(ratio)
 
 
