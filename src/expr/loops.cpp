@@ -123,7 +123,10 @@ std::set<int64_t> seams_of(const Region& region, int id) {
 
 class ReductionSplitter {
  public:
-  ReductionSplitter(Region region, int64_t pieces) : rest_(std::move(region)) {
+  ReductionSplitter(Region region, int64_t pieces, bool is_for_tiles)
+      : rest_(std::move(region)),
+        is_for_tiles_(is_for_tiles),
+        run_(is_for_tiles && has_interleaved_rows(rest_) ? rest_.inner.back() : 1) {
     // An exact share keeps the loads of a piece in whole vectors.
     const int64_t extent = rest_.inner[0], wanted = std::min(pieces, extent);
     pieces_ = wanted;
@@ -138,7 +141,7 @@ class ReductionSplitter {
       const ExprMap<Expr> totals = add_partial_reductions(passes[0]);
       if (passes.size() == 1 && std::ranges::none_of(rest_.stores, is_per_element)) {
         replace(totals);
-        add({rest_.outer, {pieces_}, rest_.stores});
+        add({rest_.outer, {pieces_, run_}, rest_.stores});
         return std::move(phases_);
       }
       replace(add_totals(passes[0], totals));
@@ -154,6 +157,7 @@ class ReductionSplitter {
       (is_per_element(store) ? per_element : per_row).stores.push_back(store);
     per_element.rewrite(Rewriter::substituting(std::move(made_outer)));
     add(std::move(per_row));
+    tabulate_invariants(per_element);
     add(std::move(per_element));
     return std::move(phases_);
   }
@@ -169,24 +173,52 @@ class ReductionSplitter {
     Region partial{rest_.outer, rest_.inner};
     partial.outer.push_back(pieces_);
     partial.inner[0] = share_;
-    Rewriter in_piece = Rewriter::substituting({{kFirstInnerAxis, min(position, extent - 1)}});
+    std::unordered_map<int, Expr> moved{{kFirstInnerAxis, min(position, extent - 1)}};
+    const Expr place = axis(static_cast<int>(partial.outer.size()), run_);
+    if (run_ > 1) {
+      partial.outer.push_back(run_), partial.inner.pop_back();
+      moved.emplace(kFirstInnerAxis + partial.inner.size(), place);
+    }
+    Rewriter in_piece = Rewriter::substituting(std::move(moved));
+    const auto offset = [&](const Expr& of_piece, const Expr& in_run) {
+      return (of_piece * rows + row()) * run_ + in_run;
+    };
     ExprMap<Expr> totals;
     for (const Expr& reduction : reductions) {
-      const Memory partials = scratch(reduction->type, pieces_ * rows);
+      const Memory partials = scratch(reduction->type, pieces_ * rows * run_);
       const Expr body =
           select(position < extent, in_piece(reduction[0]), identity_of(reduction->reducer, reduction->type));
-      partial.stores.push_back({partials, piece * rows + row(), with_operands(reduction, {body})});
-      totals.emplace(
-          reduction,
-          with_operands(reduction, {load(partials, axis(kFirstInnerAxis, pieces_) * rows + row())}));
+      partial.stores.push_back({partials, offset(piece, place), with_operands(reduction, {body})});
+      const Expr part =
+          load(partials, offset(axis(kFirstInnerAxis, pieces_), axis(kFirstInnerAxis + 1, run_)));
+      totals.emplace(reduction, with_operands(reduction, {part}));
     }
+    tabulate_invariants(partial);
     add(std::move(partial));
     return totals;
   }
 
+  // A phase has the rows' axes first, and that of a run last. A term of the row alone would keep the two from
+  // being joined, so the tables have an entry for each position of both.
+  void tabulate_invariants(Region& phase) {
+    if (!is_for_tiles_) return;
+    const Expr place = axis(static_cast<int>(phase.outer.size()) - 1, run_), offset = row() * run_ + place;
+    const Axes kept = offset->axes;
+    Region tables{rest_.outer};
+    tables.outer.resize(phase.outer.size(), 1);
+    tables.outer.back() = run_;
+    phase.rewrite(Rewriter([&](const Expr& term, Rewriter&) -> std::optional<Expr> {
+      if (term->type != Type::Float || term->has_reductions || term->axes == 0 || (term->axes & ~kept))
+        return std::nullopt;
+      tables.stores.push_back({scratch(Type::Float, rest_.rows() * run_), offset, term});
+      return load(tables.stores.back().memory, offset);
+    }));
+    add(std::move(tables));
+  }
+
   // Returns, for each reduction, a load of its total.
   ExprMap<Expr> add_totals(const std::vector<Expr>& reductions, const ExprMap<Expr>& totals) {
-    Region region{rest_.outer, {pieces_}};
+    Region region{rest_.outer, {pieces_, run_}};
     ExprMap<Expr> loads;
     for (const Expr& reduction : reductions) {
       region.stores.push_back({scratch(reduction->type, rest_.rows()), row(), totals.at(reduction)});
@@ -215,6 +247,9 @@ class ReductionSplitter {
   }
 
   Region rest_;
+  bool is_for_tiles_;
+  // Above 1, the positions along the last inner axis, which are then pieces too.
+  int64_t run_;
   int64_t pieces_ = 1, share_ = 1;
   Phases phases_;
 };
@@ -283,7 +318,22 @@ std::vector<Region> split_at_seams(const Region& region, size_t most_pieces) {
 
 Phases split_reductions(const Region& region, int64_t pieces) {
   if (region.inner.empty() || pieces < 2) return {{region}};
-  return ReductionSplitter(region, pieces).split();
+  return ReductionSplitter(region, pieces, false).split();
+}
+
+bool has_interleaved_rows(const Region& region) {
+  // A longer run is a good loop as it is, and few runs would leave as many partial results as elements.
+  constexpr int64_t kLongestRun = 64, kLeastRuns = 8;
+  if (region.outer.empty() || region.inner.size() < 2 || region.inner.back() > kLongestRun ||
+      region.row_length() < kLeastRuns * region.inner.back())
+    return false;
+  const auto load = heaviest_load(region, kInnerAxes);
+  return load && exact_stride_along((*load)[0], region.axes().back()) == 1 &&
+         exact_stride_along((*load)[0], static_cast<int>(region.outer.size()) - 1) == region.inner.back();
+}
+
+Phases split_reductions_for_tiles(const Region& region, int64_t pieces) {
+  return ReductionSplitter(region, pieces, true).split();
 }
 
 }  // namespace octavo::expr

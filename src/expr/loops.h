@@ -31,4 +31,13 @@ struct Phases {
 /// by side and then with each other. It takes simple loops, and gives them.
 Phases split_reductions(const Region& region, int64_t pieces);
 
+/// Whether each row is short runs that lie between those of the other rows, as the groups of a
+/// GroupNormalization do when channels are last. It takes simple loops.
+bool has_interleaved_rows(const Region& region);
+
+/// split_reductions for the tile interpreter. What is the same all along a row is computed once, into
+/// scratch. Interleaved rows are first reduced for each position of a run, so that every phase goes along
+/// memory.
+Phases split_reductions_for_tiles(const Region& region, int64_t pieces);
+
 }  // namespace octavo::expr

@@ -118,19 +118,28 @@ std::optional<Region> make_region(const Shape& shape, std::vector<Store> stores)
   if (length == 0 || !std::ranges::all_of(reductions, has_length)) return std::nullopt;
   region.inner = {length};
 
+  // A store that only follows the row-major position, to tell afterwards which of the split axes go first.
+  region.stores.push_back({{}, flatten(every_position(shape), shape), 0});
   split_divided_axes(region, kOuterAxes);
+  const Expr position = region.stores.back().offset;
+  region.stores.pop_back();
+
   Axes per_row = 0;
   for (const Expr& reduction : region.terms(Opcode::Reduce)) per_row |= reduction->axes;
-  Shape along;
-  for (int id = 0; id < std::ssize(region.outer); ++id)
-    along.push_back(per_row & only_axis(id) ? 1 : region.outer[id]);
-  if (element_count(along) != length) return region;
-  const Index positions = unflatten(axis(kFirstInnerAxis, length), along);
+  std::vector<int> along;
+  for (int id = 0; id < std::ssize(region.outer); ++id) {
+    if (!(per_row & only_axis(id)) && region.outer[id] != 1) along.push_back(id);
+  }
+  // In the order in which reductions take their elements, so that one cut makes the maps of both linear.
+  std::ranges::stable_sort(along, std::greater(), [&](int id) { return stride_along(position, id); });
+  Shape extents;
+  for (const int id : along) extents.push_back(region.outer[id]);
+  if (element_count(extents) != length) return region;
+  const Index positions = unflatten(axis(kFirstInnerAxis, length), extents);
   std::unordered_map<int, Expr> moved;
-  for (int id = 0; id < std::ssize(along); ++id) {
-    if (along[id] == 1) continue;
-    moved.emplace(id, positions[id]);
-    region.outer[id] = 1;
+  for (size_t i = 0; i < along.size(); ++i) {
+    moved.emplace(along[i], positions[i]);
+    region.outer[along[i]] = 1;
   }
   region.rewrite(Rewriter::substituting(std::move(moved)));
   return region;

@@ -9,18 +9,6 @@ namespace octavo::expr {
 /// The floats in the widest vector.
 inline constexpr int kMostLanes = 16;
 
-struct FloatOperand {
-  const float* data;
-  /// Whether it is one number, stored kMostLanes times.
-  bool is_scalar;
-};
-
-/// Computes one opcode of three readable operands. It may read and write whole vectors past `count`.
-using FloatStep = void(Opcode op, const FloatOperand* operands, float* result, int64_t count);
-
-/// By the opcodes' own definitions. It touches nothing past `count`.
-FloatStep compute_floats_plainly;
-
 /// Evenly spaced elements.
 template <class T>
 struct Grid {
@@ -32,18 +20,32 @@ struct Grid {
   }
 };
 
+/// One opcode on a tile, whose result is dense. An operand's column step is 0 or 1, and it may repeat along
+/// either axis. All three are readable.
+struct FloatStep {
+  Opcode op;
+  Grid<const float> operands[3];
+  float* result;
+  int64_t rows, columns;
+};
+
+/// By the opcodes' own definitions. It touches nothing past the last element.
+void compute_floats_plainly(const FloatStep& step);
+
 /// All but the first may be null, or may return false for work that they leave to the interpreter's own
 /// loops.
 struct TileLoops {
-  FloatStep* compute_floats;
+  /// It may read and write a whole vector past the last element.
+  void (*compute_floats)(const FloatStep& step);
   /// These touch nothing outside their grids.
   bool (*move_floats)(Grid<const float> from, Grid<float> to, int64_t rows, int64_t columns) = nullptr;
   bool (*load_bytes)(Grid<const uint8_t> from, Grid<float> to, int64_t rows, int64_t columns,
                      bool is_signed) = nullptr;
   bool (*store_bytes)(Grid<const float> from, Grid<uint8_t> to, int64_t rows, int64_t columns) = nullptr;
-  /// Combines each of some dense rows with its total. It may read a whole vector past the last.
-  bool (*reduce_floats)(Opcode op, const float* terms, int64_t rows, int64_t columns,
-                        float* totals) = nullptr;
+  /// These combine each of some dense rows, or each of their columns, with its total. They may read, and the
+  /// second may write, a whole vector past the last.
+  using Reduce = bool(Opcode op, const float* terms, int64_t rows, int64_t columns, float* totals);
+  Reduce *reduce_rows = nullptr, *reduce_columns = nullptr;
 };
 
 }  // namespace octavo::expr

@@ -139,7 +139,7 @@ class TileRunner {
     const bool is_float = step.type == Type::Float;
     switch (step.kind) {
       case Step::Kind::Constant:
-        values_[step.result.slot] = is_float ? static_cast<const void*>(step.numbers.data()) : &step.integer;
+        values_[step.result.slot] = is_float ? static_cast<const void*>(&step.number) : &step.integer;
         return;
       case Step::Kind::Axis: {
         auto* result = write<int64_t>(step.result);
@@ -161,22 +161,19 @@ class TileRunner {
       case Step::Kind::Copy:
         return dispatch_any(step.to.memory.type, [&]<class T>(T) { copy<T>(step); });
       case Step::Kind::Load:
-        dispatch_any(step.from.memory.type, [&]<class T>(T) { load<T>(step); });
-        break;
+        return dispatch_any(step.from.memory.type, [&]<class T>(T) { load<T>(step); });
       case Step::Kind::Spread:
-        is_float ? spread<float>(step) : spread<int64_t>(step);
-        break;
+        return is_float ? spread<float>(step) : spread<int64_t>(step);
       case Step::Kind::Compute:
-        is_float ? compute_float(step) : compute_integer(step);
-        break;
+        return is_float ? compute_float(step) : compute_integer(step);
       case Step::Kind::Accumulate:
-        is_float ? accumulate<float>(step) : accumulate<int64_t>(step);
-        break;
+        return is_float ? accumulate<float>(step) : accumulate<int64_t>(step);
     }
-    if (is_float && step.result.span == Span::Scalar) {
-      auto* lanes = write<float>(step.result);
-      std::fill_n(lanes + 1, kMostLanes - 1, lanes[0]);
-    }
+  }
+
+  Grid<const float> grid_of(Operand operand) const {
+    return {read<float>(operand), operand.span & Span::Rows ? columns(operand.span) : 0,
+            operand.span & Span::Columns ? 1 : 0};
   }
 
   template <class T>
@@ -185,9 +182,7 @@ class TileRunner {
     const int64_t width = columns(step.result.span);
     T* to = write<T>(step.result);
     if constexpr (std::is_same_v<T, float>) {
-      const Grid<const float> from{read<T>(source), source.span & Span::Rows ? columns(source.span) : 0,
-                                   source.span & Span::Columns ? 1 : 0};
-      if (move_on_vectors(from, Grid<float>{to, width}, rows(step.result.span), width)) return;
+      if (move_on_vectors(grid_of(source), Grid<float>{to, width}, rows(step.result.span), width)) return;
     }
     for (int64_t row = 0; row < rows(step.result.span); ++row, to += width) {
       const T* from = read_row<T>(source, row);
@@ -225,10 +220,17 @@ class TileRunner {
     if (step.op == Opcode::ToFloat)
       return gather_rows<1, float, int64_t>({read<int64_t>(step.operands[0])}, {write<float>(step.result)}, 1,
                                             count);
-    std::array<FloatOperand, 3> operands;
-    for (size_t i = 0; i < operands.size(); ++i)
-      operands[i] = {read<float>(step.operands[i]), step.operands[i].span == Span::Scalar};
-    loops_.compute_floats(step.op, operands.data(), write<float>(step.result), count);
+    const auto& [a, b, c] = step.operands;
+    const auto repeats = [&](Operand x) { return x.span != step.result.span && x.span != Span::Scalar; };
+    const bool is_one_line = !(repeats(a) || repeats(b) || repeats(c));
+    const auto grid = [&](Operand x) {
+      return is_one_line ? Grid<const float>{read<float>(x), 0, x.span != Span::Scalar} : grid_of(x);
+    };
+    loops_.compute_floats({step.op,
+                           {grid(a), grid(b), grid(c)},
+                           write<float>(step.result),
+                           is_one_line ? 1 : rows_,
+                           is_one_line ? count : columns_});
   }
 
   template <Opcode kOp, class T>
@@ -242,9 +244,8 @@ class TileRunner {
       return;
     }
     if constexpr (std::is_same_v<T, float>) {
-      if (kept == Span::Rows && loops_.reduce_floats &&
-          loops_.reduce_floats(kOp, terms, rows(span), width, totals))
-        return;
+      const auto on_vectors = kept == Span::Rows ? loops_.reduce_rows : loops_.reduce_columns;
+      if (kept != Span::Whole && on_vectors && on_vectors(kOp, terms, rows(span), width, totals)) return;
     }
     for (int64_t row = 0; row < rows(span);
          ++row, terms += width, totals += kept & Span::Rows ? columns(kept) : 0) {
@@ -287,8 +288,10 @@ class TileRunner {
     return line;
   }
 
-  static bool is_regular(const TileProgram::Access& access) {
-    return !access.row_offsets && !access.element_offsets && !access.wanted;
+  // Whether its elements in this tile are evenly spaced, and all wanted.
+  bool is_regular(const TileProgram::Access& access) const {
+    return !access.row_offsets && !access.element_offsets &&
+           (!access.wanted || (access.wanted.span == Span::Scalar && *read<int64_t>(access.wanted) != 0));
   }
 
   template <class T>
@@ -320,6 +323,11 @@ class TileRunner {
 
   template <class To, class From>
   void move(Grid<const From> from, Grid<To> to, int64_t height, int64_t width) const {
+    // The loops go along the target's contiguous axis.
+    if (to.column_step != 1 && to.row_step == 1 && height > 1) {
+      std::swap(from.row_step, from.column_step), std::swap(to.row_step, to.column_step);
+      std::swap(height, width);
+    }
     if (!move_on_vectors(from, to, height, width)) move_grid(from, to, height, width);
   }
 
@@ -408,14 +416,18 @@ class TileRunner {
 
 }  // namespace
 
-void compute_floats_plainly(Opcode op, const FloatOperand* operands, float* result, int64_t count) {
-  const auto each = [=](auto function) {
-    const auto at = [&](int operand, int64_t i) {
-      return operands[operand].data[operands[operand].is_scalar ? 0 : i];
-    };
-    for (int64_t i = 0; i < count; ++i) result[i] = function(at(0, i), at(1, i), at(2, i));
+void compute_floats_plainly(const FloatStep& step) {
+  const auto each = [&](auto function) {
+    for (int64_t row = 0; row < step.rows; ++row) {
+      const auto at = [&](int operand, int64_t i) {
+        const Grid<const float>& grid = step.operands[operand];
+        return grid.first[row * grid.row_step + i * grid.column_step];
+      };
+      float* result = step.result + row * step.columns;
+      for (int64_t i = 0; i < step.columns; ++i) result[i] = function(at(0, i), at(1, i), at(2, i));
+    }
   };
-  switch (op) {
+  switch (step.op) {
 #define OCTAVO_CASE(name, meaning) \
   case Opcode::name:               \
     return each([](float a, float b, float c) { return compute(Opcode::name, a, b, c); });

@@ -138,16 +138,15 @@ class StepWriter {
     return span_of(term->axes) == Span::Scalar ? value(term) : spread(term, axes);
   }
 
-  static Step constant_step(const Expr& term) {
-    Step step{.kind = Kind::Constant, .type = term->type, .integer = term->integer};
-    step.numbers.fill(term->number);
-    return step;
+  // Loops on floats can repeat a row or a column as they go, which pays unless a row is only a few lanes.
+  bool repeats_operands(const Expr& term) const {
+    return term->type == Type::Float && term->op != Opcode::ToFloat && tile_.columns >= kMostLanes / 2;
   }
 
   Step step_for(const Expr& term) {
     switch (term->op) {
       case Opcode::Constant:
-        return constant_step(term);
+        return {.kind = Kind::Constant, .type = term->type, .integer = term->integer, .number = term->number};
       case Opcode::Axis:
         return {.kind = Kind::Axis, .integer = std::ranges::find(axes_, term->integer) - axes_.begin()};
       case Opcode::Sum:
@@ -160,8 +159,10 @@ class StepWriter {
                               std::ranges::count(region_.stores, term, &Store::value) == 0};
       default:
         Step step{term->op == Opcode::Check ? Kind::Check : Kind::Compute, term->op, term->type};
-        for (size_t i = 0; i < step.operands.size(); ++i)
-          step.operands[i] = operand(term[std::min(i, term->operands.size() - 1)], term->axes);
+        for (size_t i = 0; i < step.operands.size(); ++i) {
+          const Expr& source = term[std::min(i, term->operands.size() - 1)];
+          step.operands[i] = repeats_operands(term) ? value(source) : operand(source, term->axes);
+        }
         step.complaint = term->text;
         return step;
     }
@@ -279,6 +280,16 @@ void reuse_slots(TileProgram& program) {
   }
 }
 
+// Such a program holds no tile in its slots, and so can take this many at once.
+constexpr int64_t kCopyTiles = 16;
+
+bool is_straight_copy(const TileProgram& program) {
+  return program.segments.size() == 1 && std::ranges::all_of(program.segments[0].steps, [](const Step& step) {
+           return step.kind == Kind::Copy ? step.from.column_stride == 1 && step.to.column_stride == 1
+                                          : step.result.span == Span::Scalar;
+         });
+}
+
 }  // namespace
 
 TileProgram::TileProgram(const Region& region, Tiles tiles) : outer_loops(region.outer.size()) {
@@ -294,6 +305,8 @@ TileProgram::TileProgram(const Region& region, Tiles tiles) : outer_loops(region
   loops.emplace_back();
   StepWriter(region, tile, *this).write();
   reuse_slots(*this);
+  if (tile.row_axis != kNoAxis && is_straight_copy(*this))
+    loops[row_loop].step = even_share(loops[row_loop].extent, kCopyTiles * tile.rows, 1);
 }
 
 int64_t TileProgram::tile_count() const {
@@ -311,17 +324,19 @@ int64_t TileProgram::tile_elements() const {
 TilePlan::TilePlan(const Region& region) {
   // Enough for the parts of a dense block's Concat, and to keep the threads of a large machine busy.
   constexpr size_t kMostPieces = 64;
-  constexpr int64_t kWantedTiles = 32, kLeastPiece = 1 << 16;
+  constexpr int64_t kWantedTiles = 32, kLeastPiece = 1 << 14;
   if (region.stores.empty()) return;
   for (Region& piece : split_at_seams(region, kMostPieces)) {
     piece = with_choices_unrolled(with_simple_loops(std::move(piece)));
     TileProgram whole(piece);
-    const int64_t pieces = std::min(kWantedTiles / whole.tile_count(), whole.tile_elements() / kLeastPiece);
-    if (piece.inner.empty() || pieces < 4) {
+    const bool is_interleaved = has_interleaved_rows(piece);
+    const int64_t tiles = is_interleaved ? 1 : whole.tile_count(),
+                  pieces = std::min(kWantedTiles, piece.rows() * piece.row_length() / kLeastPiece) / tiles;
+    if (!is_interleaved && (piece.inner.empty() || pieces < 4)) {
       programs.push_back(std::move(whole));
       continue;
     }
-    const Phases phases = split_reductions(piece, pieces);
+    const Phases phases = split_reductions_for_tiles(piece, std::max<int64_t>(pieces, 1));
     for (const Region& phase : phases.regions) programs.emplace_back(phase);
     scratch_bytes = std::max(scratch_bytes, phases.scratch_bytes);
   }

@@ -61,7 +61,7 @@ struct TileProgram {
     std::array<Operand, 3> operands;
     /// A constant, a factor, or the place of an axis in `loops`.
     int64_t integer = 0;
-    std::array<float, kMostLanes> numbers{};
+    float number = 0;
     std::string complaint;
     /// A Copy has both.
     Access from, to;

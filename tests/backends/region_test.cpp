@@ -5,9 +5,12 @@
 #include "backends/operator_cases.h"
 #include "backends/random_graph.h"
 #include "backends/under_test.h"
+#include "expr/loops.h"
+#include "ir/region_form.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "support/named_gpus.h"
+#include "tensor/shape.h"
 
 namespace octavo::test {
 
@@ -47,6 +50,79 @@ TEST_P(EachBackend, LongRowsAreReducedAlongEitherAxis) {
     EXPECT_TRUE(matches_plain(backend, g.finish_case({g.op("LogSoftmax", {x}, {{"axis", axis}}),
                                                       g.op("ReduceSumSquare", {x, g.integers({axis})}),
                                                       g.op("ArgMax", {x}, {{"axis", axis}})})));
+  }
+}
+
+namespace {
+
+// A convolution on each side keeps the channels last. PyTorch spells the norm with a Reshape on each side.
+GraphCase group_norm_between_convolutions(const Shape& shape, int64_t groups, bool is_spelled) {
+  CaseBuilder g;
+  const int64_t channels = shape[1];
+  const auto mixed = [&](const std::string& x) {
+    return g.op("Conv", {x, g.weights({channels, channels, 1, 1})});
+  };
+  std::string x = mixed(g.floats(shape));
+  if (is_spelled) {
+    x = g.op("Reshape", {x, g.integers({shape[0], groups, -1})});
+    x = g.op("InstanceNormalization", {x, g.weights({groups}), g.weights({groups})});
+    x = g.op("Mul", {g.op("Reshape", {x, g.integers(shape)}), g.weights({channels, 1, 1})});
+  } else {
+    x = g.op("GroupNormalization", {x, g.weights({channels}), g.weights({channels})},
+             {{"num_groups", groups}});
+  }
+  return g.finish_case({mixed(g.op("Relu", {x}))});
+}
+
+}  // namespace
+
+TEST_P(EachBackend, GroupNormsWithChannelsLast) {
+  for (const Shape& shape :
+       {Shape{1, 64, 7, 7}, Shape{2, 48, 14, 9}, Shape{1, 16, 1, 4099}, Shape{1, 32, 56, 56}}) {
+    for (const int64_t groups : {int64_t{1}, int64_t{2}, int64_t{8}, shape[1]}) {
+      for (const bool is_spelled : {false, true})
+        EXPECT_TRUE(matches_plain(backend, group_norm_between_convolutions(shape, groups, is_spelled), 1e-4))
+            << format_shape(shape) << " in " << groups;
+    }
+  }
+}
+
+TEST_P(EachBackend, AGroupNormDividesNoIndex) {
+  for (const bool is_spelled : {false, true}) {
+    const auto plan = plan_on(backend, group_norm_between_convolutions({2, 64, 7, 7}, 4, is_spelled).graph);
+    const auto norm = std::ranges::find_if(
+        plan->program.layers, [](const ir::Layer& layer) { return layer.as<ir::RegionLayer>(); });
+    ASSERT_NE(norm, plan->program.layers.end());
+    const expr::Region region = with_simple_loops(ir::region_form(plan->program, *norm));
+    EXPECT_EQ(region.inner, (Shape{49, 16}));
+    EXPECT_TRUE(region.terms(expr::Opcode::Mod).empty());
+  }
+}
+
+// Widths on either side of each vector's, and tiles that are taller or wider.
+TEST_P(EachBackend, OperandsThatRepeatAlongEitherAxis) {
+  for (const int64_t rows : {2, 3, 150}) {
+    for (const int64_t columns : {7, 8, 9, 17, 33, 1030}) {
+      CaseBuilder g;
+      const std::string down = g.floats({rows, 1}), across = g.floats({columns}),
+                        x = g.floats({rows, columns});
+      const std::string root = g.op("Sqrt", {g.op("Abs", {g.op("Sub", {down, across})})});
+      EXPECT_TRUE(
+          matches_plain(backend, g.finish_case({g.op("Where", {g.op("Less", {x, down}), across, root})}), 0))
+          << rows << " by " << columns;
+    }
+  }
+}
+
+// The reduction decides how the tiles lie, so their stores go across memory.
+TEST_P(EachBackend, NormalisedColumnsAreStoredAsRows) {
+  for (const Shape& shape : {Shape{70, 37}, Shape{19, 131}}) {
+    CaseBuilder g;
+    const auto turned = [&] {
+      return g.op("Transpose", {g.op("Softmax", {g.floats(shape, 30)}, {{"axis", int64_t{0}}})});
+    };
+    const std::string bytes = g.op("QuantizeLinear", {turned(), g.scalar(0.01f)});
+    EXPECT_TRUE(matches_plain(backend, g.finish_case({turned(), bytes})));
   }
 }
 

@@ -3,6 +3,8 @@
 // The opcodes of a region on vectors. Unlike an epilogue's activations, these hold over the whole range of
 // floats, infinities and NaN included.
 
+#include <utility>
+
 #include "backends/cpu/routines.h"
 #include "backends/cpu/simd/activation.h"
 
@@ -53,41 +55,88 @@ OCTAVO_INLINE Floats error_function(Floats y) {
   return magnitude(y) < 0.35f ? series : with_sign_of(1.0f - tail, y);
 }
 
-inline void compute_floats(expr::Opcode op, const expr::FloatOperand* operands, float* result,
-                           int64_t count) {
+/// An operand's vectors. One that repeats along a row is a number in every lane.
+template <bool kRepeats>
+struct OperandCursor {
+  OCTAVO_INLINE Floats take() {
+    const Floats vector = kRepeats ? floats(*next) : load<Floats>(next);
+    next += step;
+    return vector;
+  }
+
+  const float* next;
+  int64_t step;
+};
+
+/// The longer loop goes inside. A row's last vector may spill into the next row, so it is written before
+/// that.
+template <bool... kRepeats, size_t... kOperand, class Function>
+__attribute__((noinline)) void sweep_tile(const expr::FloatStep& step, Function function,
+                                          std::index_sequence<kOperand...>) {
+  const int64_t rows = step.rows, columns = step.columns,
+                vectors = static_cast<uint64_t>(columns + kLanes - 1) / kLanes;
+  const expr::Grid<const float>* operands = step.operands;
+  const auto line = [&](float* to, int64_t to_step, int64_t count, auto... cursors)
+                        __attribute__((always_inline)) {
+                          for (; count > 0; --count, to += to_step) store(to, function(cursors.take()...));
+                        };
+  if (rows > vectors) {
+    for (int64_t at = (vectors - 1) * kLanes; at >= 0; at -= kLanes) {
+      line(step.result + at, columns, rows,
+           OperandCursor<kRepeats>{operands[kOperand].first + (kRepeats ? 0 : at),
+                                   operands[kOperand].row_step}...);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    line(step.result + row * columns, kLanes, vectors,
+         OperandCursor<kRepeats>{operands[kOperand].first + row * operands[kOperand].row_step,
+                                 kRepeats ? 0 : kLanes}...);
+  }
+}
+
+/// Each choice of the operands that repeat has a loop of its own, which decides nothing.
+template <size_t kOperands, bool... kRepeats, class Function>
+OCTAVO_INLINE void apply_to_tile(const expr::FloatStep& step, Function function) {
+  if constexpr (sizeof...(kRepeats) == kOperands) {
+    sweep_tile<kRepeats...>(step, function, std::make_index_sequence<kOperands>());
+  } else if (step.operands[sizeof...(kRepeats)].column_step == 0) {
+    apply_to_tile<kOperands, kRepeats..., true>(step, function);
+  } else {
+    apply_to_tile<kOperands, kRepeats..., false>(step, function);
+  }
+}
+
+inline void compute_floats(const expr::FloatStep& step) {
   using enum expr::Opcode;
-  const auto each = [=](auto function) __attribute__((always_inline)) {
-    const float *a = operands[0].data, *b = operands[1].data, *c = operands[2].data;
-    const int a_step = operands[0].is_scalar ? 0 : kLanes, b_step = operands[1].is_scalar ? 0 : kLanes,
-              c_step = operands[2].is_scalar ? 0 : kLanes;
-    for (int64_t i = 0; i < count; i += kLanes, a += a_step, b += b_step, c += c_step)
-      store(result + i, function(load<Floats>(a), load<Floats>(b), load<Floats>(c)));
-  };
-#define OCTAVO_CASE(name, meaning) \
-  case name:                       \
-    return each([](Floats a, [[maybe_unused]] Floats b, [[maybe_unused]] Floats c) { return meaning; });
-  switch (op) {
-    OCTAVO_CASE(Abs, magnitude(a))
-    OCTAVO_CASE(Erf, error_function(a))
-    OCTAVO_CASE(Exp, full_exponential(a))
-    OCTAVO_CASE(Floor, round_to_even(a) - (round_to_even(a) > a ? floats(1) : Floats{}))
-    OCTAVO_CASE(Log, logarithm(a))
-    OCTAVO_CASE(Round, round_to_even(a))
-    OCTAVO_CASE(Sigmoid, 1.0f / (1.0f + full_exponential(-a)))
-    OCTAVO_CASE(Tanh, tanh(a))
-    OCTAVO_CASE(Add, a + b)
-    OCTAVO_CASE(Sub, a - b)
-    OCTAVO_CASE(Mul, a * b)
-    OCTAVO_CASE(Div, a / b)
-    OCTAVO_CASE(Min, a == a ? min(a, b) : a)
-    OCTAVO_CASE(Max, a == a ? max(a, b) : a)
-    OCTAVO_CASE(Less, a < b ? floats(1) : Floats{})
-    OCTAVO_CASE(Equal, a == b ? floats(1) : Floats{})
-    OCTAVO_CASE(Select, a != 0 ? b : c)
-    OCTAVO_CASE(Fma, fma(a, b, c))
-    OCTAVO_CASE(Saturate, a == a ? to_floats(round_to_ints(clamp(a, b, c))) : Floats{})
+#define OCTAVO_CASE(name, operands, meaning)                                                           \
+  case name:                                                                                           \
+    return apply_to_tile<operands>(                                                                    \
+        step, [](Floats a, [[maybe_unused]] Floats b = Floats{}, [[maybe_unused]] Floats c = Floats{}) \
+                  __attribute__((always_inline)) { return meaning; });
+  switch (step.op) {
+    OCTAVO_CASE(Abs, 1, magnitude(a))
+    OCTAVO_CASE(Erf, 1, error_function(a))
+    OCTAVO_CASE(Exp, 1, full_exponential(a))
+    OCTAVO_CASE(Floor, 1, round_to_even(a) - (round_to_even(a) > a ? floats(1) : Floats{}))
+    OCTAVO_CASE(Log, 1, logarithm(a))
+    OCTAVO_CASE(Round, 1, round_to_even(a))
+    OCTAVO_CASE(Sigmoid, 1, 1.0f / (1.0f + full_exponential(-a)))
+    OCTAVO_CASE(Sqrt, 1, square_root(a))
+    OCTAVO_CASE(Tanh, 1, tanh(a))
+    OCTAVO_CASE(Add, 2, a + b)
+    OCTAVO_CASE(Sub, 2, a - b)
+    OCTAVO_CASE(Mul, 2, a * b)
+    OCTAVO_CASE(Div, 2, a / b)
+    OCTAVO_CASE(Min, 2, a == a ? min(a, b) : a)
+    OCTAVO_CASE(Max, 2, a == a ? max(a, b) : a)
+    OCTAVO_CASE(Less, 2, a < b ? floats(1) : Floats{})
+    OCTAVO_CASE(Equal, 2, a == b ? floats(1) : Floats{})
+    OCTAVO_CASE(Select, 3, a != 0 ? b : c)
+    OCTAVO_CASE(Fma, 3, fma(a, b, c))
+    OCTAVO_CASE(Saturate, 3, a == a ? to_floats(round_to_ints(clamp(a, b, c))) : Floats{})
     default:
-      return expr::compute_floats_plainly(op, operands, result, count);
+      return expr::compute_floats_plainly(step);
   }
 #undef OCTAVO_CASE
 }

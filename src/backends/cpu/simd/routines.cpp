@@ -54,7 +54,8 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
           .window_blend = window_blend,
           .normalise = normalise,
           .attend = attend,
-          .tile_loops = {compute_floats, move_floats, load_bytes, store_bytes, reduce_floats}};
+          .tile_loops = {compute_floats, move_floats, load_bytes, store_bytes, reduce_each_row,
+                         reduce_each_column}};
 }
 
 }  // namespace

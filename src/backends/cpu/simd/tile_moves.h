@@ -36,6 +36,30 @@ OCTAVO_INLINE bool move_vectors(Grid<const From> from, Grid<To> to, int64_t rows
   return true;
 }
 
+/// To contiguous rows, from contiguous rows or columns. False for any other grids.
+template <class From, class To, class Read, class Write>
+OCTAVO_INLINE bool move_converting(Grid<const From> from, Grid<To> to, int64_t rows, int64_t columns,
+                                   Read read, Write write) {
+  if (columns < kLanes || to.column_step != 1) return false;
+  if (from.column_step == 1) {
+    return move_vectors<1, 1>(from, to, rows, columns,
+                              [=](const From* source, To* target) { write(target, read(source)); });
+  }
+  if (from.row_step != 1 || rows < kLanes) return false;
+  for (int64_t next_column = 0; next_column < columns; next_column += kLanes) {
+    for (int64_t next_row = 0; next_row < rows; next_row += kLanes) {
+      const int64_t row = min(next_row, rows - kLanes), column = min(next_column, columns - kLanes);
+      Floats square[kLanes];
+      OCTAVO_UNROLL
+      for (int i = 0; i < kLanes; ++i) square[i] = read(from.first + (column + i) * from.column_step + row);
+      transpose(square);
+      OCTAVO_UNROLL
+      for (int i = 0; i < kLanes; ++i) write(to.first + (row + i) * to.row_step + column, square[i]);
+    }
+  }
+  return true;
+}
+
 template <size_t... kLane>
 OCTAVO_INLINE Floats load_every_other(const float* from, std::index_sequence<kLane...>) {
   return __builtin_shufflevector(load<Floats>(from), load<Floats>(from + kLanes - 1),
@@ -58,51 +82,49 @@ inline bool move_floats(Grid<const float> from, Grid<float> to, int64_t rows, in
   if (from.column_step == 0)
     return move_vectors<0, 1>(from, to, rows, columns,
                               [](const float* source, float* target) { store(target, floats(*source)); });
-  if (from.column_step == 1)
-    return move_vectors<1, 1>(from, to, rows, columns, [](const float* source, float* target) {
-      store(target, load<Floats>(source));
-    });
   if (from.column_step == 2)
     return move_vectors<2, 1>(from, to, rows, columns, [&](const float* source, float* target) {
       store(target, load_every_other(source, kAll));
     });
-  if (from.row_step != 1 || rows < kLanes) return false;
-  for (int64_t next_column = 0; next_column < columns; next_column += kLanes) {
-    for (int64_t next_row = 0; next_row < rows; next_row += kLanes) {
-      const int64_t row = min(next_row, rows - kLanes), column = min(next_column, columns - kLanes);
-      Floats square[kLanes];
-      OCTAVO_UNROLL
-      for (int i = 0; i < kLanes; ++i)
-        square[i] = load<Floats>(from.first + (column + i) * from.column_step + row);
-      transpose(square);
-      OCTAVO_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(to.first + (row + i) * to.row_step + column, square[i]);
-    }
-  }
-  return true;
+  return move_converting(
+      from, to, rows, columns, [](const float* source) { return load<Floats>(source); },
+      [](float* target, Floats values) { store(target, values); });
 }
 
 inline bool load_bytes(Grid<const uint8_t> from, Grid<float> to, int64_t rows, int64_t columns,
                        bool is_signed) {
-  if (columns < kLanes || from.column_step != 1 || to.column_step != 1) return false;
-  return move_vectors<1, 1>(from, to, rows, columns, [is_signed](const uint8_t* source, float* target) {
-    store(target, to_floats(is_signed ? load_signed(source) : load_unsigned(source)));
-  });
+  const auto read = [is_signed](const uint8_t* source) {
+    return to_floats(is_signed ? load_signed(source) : load_unsigned(source));
+  };
+  return move_converting(from, to, rows, columns, read,
+                         [](float* target, Floats values) { store(target, values); });
 }
 
 inline bool store_bytes(Grid<const float> from, Grid<uint8_t> to, int64_t rows, int64_t columns) {
-  if (columns < kLanes || from.column_step != 1 || to.column_step != 1) return false;
-  return move_vectors<1, 1>(from, to, rows, columns, [](const float* source, uint8_t* target) {
+  const auto write = [](uint8_t* target, Floats values) {
     // The low byte, as a signed one, which narrowing then leaves as it is.
-    const Ints low = Ints(Words(__builtin_convertvector(load<Floats>(source), Ints)) << 24) >> 24;
+    const Ints low = Ints(Words(__builtin_convertvector(values, Ints)) << 24) >> 24;
     const SignedBytes bytes = order_blocks(narrow_blocks<false>({low, low, low, low}, Shorts{}));
     __builtin_memcpy(target, &bytes, kLanes);
-  });
+  };
+  return move_converting(
+      from, to, rows, columns, [](const float* source) { return load<Floats>(source); }, write);
 }
 
-inline bool reduce_floats(expr::Opcode op, const float* terms, int64_t rows, int64_t columns, float* totals) {
+/// Calls reduce(neutral, join) for a sum or a maximum, and says whether it was either.
+template <class Reduce>
+OCTAVO_INLINE bool with_reducer(expr::Opcode op, Reduce reduce) {
+  if (op == expr::Opcode::Add) reduce(-0.0f, [](auto a, auto b) { return a + b; });
+  // Only NaN fails the test, and max() already keeps a NaN in `b`.
+  if (op == expr::Opcode::Max)
+    reduce(-__builtin_inff(), [](auto a, auto b) { return a >= -__builtin_inff() ? max(a, b) : a; });
+  return op == expr::Opcode::Add || op == expr::Opcode::Max;
+}
+
+inline bool reduce_each_row(expr::Opcode op, const float* terms, int64_t rows, int64_t columns,
+                            float* totals) {
   constexpr int kRows = 4;
-  const auto reduce = [&](float neutral, auto join) __attribute__((always_inline)) {
+  return with_reducer(op, [&](float neutral, auto join) __attribute__((always_inline)) {
     for (int64_t first = 0; first < rows; first += kRows) {
       const auto term = [&](int r, int64_t at) {
         return load<Floats>(terms + min(first + r, rows - 1) * columns + at);
@@ -111,13 +133,19 @@ inline bool reduce_floats(expr::Opcode op, const float* terms, int64_t rows, int
       for (int r = 0; r < min<int64_t>(kRows, rows - first); ++r)
         totals[first + r] = join(totals[first + r], found[r]);
     }
-    return true;
-  };
-  if (op == expr::Opcode::Add) return reduce(-0.0f, [](auto a, auto b) { return a + b; });
-  // Only NaN fails the test, and max() already keeps a NaN in `b`.
-  if (op == expr::Opcode::Max)
-    return reduce(-__builtin_inff(), [](auto a, auto b) { return a >= -__builtin_inff() ? max(a, b) : a; });
-  return false;
+  });
+}
+
+inline bool reduce_each_column(expr::Opcode op, const float* terms, int64_t rows, int64_t columns,
+                               float* totals) {
+  return with_reducer(op, [&](float, auto join) __attribute__((always_inline)) {
+    for (int64_t at = 0; at < columns; at += kLanes) {
+      // A tile's terms are joined before the total, which keeps the rounding of a long sum small.
+      auto found = load<Floats>(terms + at);
+      for (int64_t row = 1; row < rows; ++row) found = join(found, load<Floats>(terms + row * columns + at));
+      store(totals + at, join(load<Floats>(totals + at), found));
+    }
+  });
 }
 
 }  // namespace

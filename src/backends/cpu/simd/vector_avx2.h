@@ -12,6 +12,7 @@ OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 OCTAVO_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
 OCTAVO_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
+OCTAVO_INLINE Floats square_root(Floats a) { return _mm256_sqrt_ps(a); }
 constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm256_cvtps_epi32(value)); }
 

@@ -14,6 +14,7 @@ namespace {
 OCTAVO_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 OCTAVO_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 OCTAVO_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+OCTAVO_INLINE Floats square_root(Floats a) { return _mm512_sqrt_ps(a); }
 constexpr bool kRoundsAnySize = true;
 OCTAVO_INLINE Ints round_to_ints(Floats value) { return Ints(_mm512_cvtps_epi32(value)); }
 

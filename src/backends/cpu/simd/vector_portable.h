@@ -25,6 +25,11 @@ OCTAVO_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
 /// To 14 bits.
 OCTAVO_INLINE Floats rough_quotient(Floats a, Floats b) { return a / b; }
 
+OCTAVO_INLINE Floats square_root(Floats a) {
+  for (int i = 0; i < kLanes; ++i) a[i] = __builtin_sqrtf(a[i]);
+  return a;
+}
+
 /// Whether round_to_ints() takes values up to 2^30.
 constexpr bool kRoundsAnySize = false;
 

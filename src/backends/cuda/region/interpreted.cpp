@@ -63,7 +63,7 @@ class StepEncoder {
     switch (step.kind) {
       case From::Constant:
         return add(Kind::Constant,
-                   step.type == expr::Type::Float ? std::bit_cast<uint32_t>(step.numbers[0]) : step.integer);
+                   step.type == expr::Type::Float ? std::bit_cast<uint32_t>(step.number) : step.integer);
       case From::Axis: {
         const auto axis = static_cast<size_t>(step.integer);
         const bool is_outer = axis < program_.outer_loops;
