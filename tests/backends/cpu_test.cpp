@@ -120,6 +120,38 @@ TEST_P(EachInstructionSet, RandomThreeByThreeConvolutions) {
   }
 }
 
+// Neighbouring pixels share a vector, and the last ones of a line leave part of it empty.
+TEST_P(EachInstructionSet, ConvolutionsWithFewOutputChannels) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    ProgramMaker maker(seed);
+    const auto between = [&](int64_t low, int64_t high) { return maker.random.integer(low, high); };
+    const ValueId x =
+        maker.input(seed % 2 ? DType::Int8 : DType::UInt8,
+                    {between(1, 2), between(15, 40), between(9, 14), between(9, 37)}, seed % 4 < 2 ? 0 : 9);
+    const auto axis = [&] {
+      return AxisForm{between(3, 9), seed % 5 == 0 ? 2 : 1, between(0, 4), between(0, 4)};
+    };
+    maker.conv(x, {between(1, 5), axis(), axis()}, maker.random_epilogue());
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << "seed " << seed;
+  }
+}
+
+// A band's copy leaves out the lines between the taps.
+TEST_P(EachInstructionSet, DilationsAsLargeAsTheImage) {
+  for (const int64_t dilation : {5, 12, 36}) {
+    for (const DType type : {DType::Int8, DType::Float32}) {
+      ProgramMaker maker(dilation);
+      const ValueId x = maker.input(type, {2, 24, 31, 33});
+      const AxisForm axis{3, 1, dilation, dilation, dilation}, strided{3, 2, dilation, 1, dilation / 2};
+      for (const int64_t groups : {1, 24}) {
+        maker.conv(x, {24, axis, axis, groups}, maker.random_epilogue());
+        maker.conv(x, {24, strided, axis, groups}, maker.random_epilogue());
+      }
+      ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << dilation;
+    }
+  }
+}
+
 // With these operands, 114 and 227 channels are the most whose sums stay under 2^25.
 TEST_P(EachInstructionSet, WinogradIsOfferedAsFarAsItIsExact) {
   const bool has_winograd = GetParam().starts_with("avx");

@@ -9,7 +9,8 @@ Bands::Bands(const ConvForm& form, const ir::Value& input, const Routines& routi
     : form_(form),
       routines_(routines),
       is_matrix_(form.geometry.is_matrix_product()),
-      needs_stops_(has_borders || form.geometry.transposed || form.multiplier.tile_rows > 1),
+      needs_stops_(has_borders || form.geometry.transposed || form.width.phase_count() > 1 ||
+                   form.multiplier.tile_rows > 1),
       is_signed_(input.type == DType::Int8),
       input_pitch_(input.pitch * static_cast<int64_t>(size_of(input.type))) {
   const ir::ConvGeometry& g = form.geometry;
@@ -84,9 +85,11 @@ void Bands::stage_windows(const uint8_t* input, int64_t first_line, int64_t end_
     for (int64_t i = 0; i < count; ++i)
       add_line(copy + i * height.step * line_bytes_,
                {static_cast<int32_t>(image), static_cast<int32_t>(first + i), 0}, band);
-    for (int64_t i = 0; i < height.extent(count); ++i, copy += line_bytes_)
+    for (int64_t i = 0; i < height.extent(count); ++i, copy += line_bytes_) {
+      if (g.height.dilation > 1 && !height.reads(i, count)) continue;
       copy_line(input + image * g.height.input * g.width.input * input_pitch_,
                 height.source(first * height.step + i), copy);
+    }
     line += count;
     const int64_t next_y =
         std::min(height.source(first * height.step + height.extent(count)), g.height.input);

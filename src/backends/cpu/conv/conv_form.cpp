@@ -119,6 +119,23 @@ int64_t pitch_of_copy(const ir::ConvGeometry& g, const Multiplier& multiplier) {
   return is_dense && saves_steps ? g.input_channels : round_up(g.input_channels, 4);
 }
 
+// With few output channels, neighbouring pixels share a vector. Their windows overlap, so together they take
+// fewer steps. It depends on no size of the image, since the packed weights serve every shape.
+int64_t fold_for(const ir::ConvGeometry& g, const Multiplier& multiplier) {
+  // With less depth, or less gain, it is lost in the epilogue, which takes each pixel apart.
+  constexpr int64_t kLeastDepth = 128;
+  constexpr double kLeastGain = 1.75;
+  const ir::Window& window = g.width;
+  const int64_t fold = multiplier.lanes / g.output_channels;
+  const bool suits = fold > 1 && !g.transposed && g.groups == 1 && window.dilation == 1 &&
+                     !multiplier.takes_floats && multiplier.tile_rows == 1 &&
+                     g.taps() * g.input_channels >= kLeastDepth;
+  const int64_t shared_taps = window.kernel + (fold - 1) * window.stride;
+  return suits && static_cast<double>(fold * window.kernel) >= kLeastGain * static_cast<double>(shared_taps)
+             ? fold
+             : 1;
+}
+
 int32_t lift_for(const ir::Value& input, const Multiplier& multiplier) {
   if (multiplier.widen_pixels || multiplier.takes_floats) return 0;
   if (multiplier.takes_signed_input) return input.type == DType::Int8 ? 0 : -128;
@@ -158,7 +175,7 @@ ConvForm::ConvForm(const ir::ConvGeometry& g, const ir::Value& input, const Mult
     : geometry(g),
       multiplier(chosen),
       height(g.height, g.transposed),
-      width(g.width, g.transposed),
+      width(g.width, g.transposed, fold_for(g, multiplier)),
       lift(lift_for(input, multiplier)),
       highest_input(multiplier.sums_in_runs ? highest_lifted_input(input) : 0),
       staged_pitch(pitch_of_copy(g, multiplier)),
@@ -178,6 +195,7 @@ std::string ConvForm::format() const {
   for (const ir::Window* window : {&geometry.height, &geometry.width})
     text += fmt::format(", {} {} {}", window->stride, window->dilation,
                         geometry.transposed ? window->pad_begin : 0);
+  if (!geometry.transposed && width.phase_count() > 1) text += fmt::format(", fold {}", width.phase_count());
   return text;
 }
 

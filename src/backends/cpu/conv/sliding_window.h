@@ -17,12 +17,15 @@ struct SlidingWindow {
     int64_t index;
   };
 
-  SlidingWindow(const ir::Window& window, bool transposed);
+  /// A plain one can have phases too: it then gives `fold` neighbouring outputs at each stop.
+  SlidingWindow(const ir::Window& window, bool transposed, int64_t fold = 1);
 
   /// The extent of the copy that `count` neighbouring stops read.
   int64_t extent(int64_t count) const { return (count - 1) * step + reach; }
   /// The input position at a position of the copy; outside the input for padding.
   int64_t source(int64_t position) const { return first + position * pick; }
+  /// Whether any of them reads that position, which a dilated window may leave out.
+  bool reads(int64_t position, int64_t count) const;
   int64_t phase_count() const { return std::ssize(phases); }
 
   /// Stop s gives output s * phase_count() + phase, if there is one.
