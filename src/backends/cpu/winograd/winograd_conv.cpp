@@ -267,10 +267,13 @@ bool suits_winograd(const Routines& routines, const Program& program, const Conv
          saves_time(routines, g, {1, 12, 5, 10}) && has_small_sums(layer, program[layer.input]);
 }
 
-// Intel's AVX-512 multiplies twice as much for each byte that its L2 cache moves. These costs fit the 3x3
-// layers of YOLOv8, DenseNet and RT-DETR on Ice Lake.
+// With VNNI the transforms of a narrow layer cost more than its products save. Intel's AVX-512 also
+// multiplies twice as much for each byte that its L2 cache moves. The costs fit the 3x3 layers of YOLOs and
+// DenseNet, on Ice Lake and on Zen 5.
 bool favours_winograd(const Routines& routines, const ConvLayer& layer) {
-  return routines.dense.lanes < 16 || is_amd() || saves_time(routines, layer.geometry, {1.3, 24, 20, 14});
+  constexpr Costs kIntel512{1.3, 24, 20, 14}, kOthers{1.2, 12, 16, 24};
+  return routines.dense.sums_in_runs ||
+         saves_time(routines, layer.geometry, routines.dense.lanes == 16 && !is_amd() ? kIntel512 : kOthers);
 }
 
 KernelPointer make_winograd_conv(const Setting& setting, const ConvLayer& layer) {
