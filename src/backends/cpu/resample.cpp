@@ -44,9 +44,11 @@ class ResampleKernel final : public Kernel {
       const ResampleTap* rows = height.taps_of(line % height.output).data();
       window.first =
           input + line / height.output * height.input * window.row_step + block.first_channel * size;
-      for (int64_t x = (block.first_row + i) % width.output; x < width.output && i < block.row_count;
-           ++x, ++i)
-        routines_.window_blend(window, rows, width.taps_of(x).data(), &sums[i * kBlockChannels]);
+      const int64_t x = (block.first_row + i) % width.output,
+                    pixels = std::min(width.output - x, block.row_count - i);
+      routines_.window_blend(window, rows, width.taps_of(x).data(), pixels, &sums[i * kBlockChannels],
+                             kBlockChannels);
+      i += pixels;
     }
     block.sums = sums.data();
     block.element = Element::Float32;

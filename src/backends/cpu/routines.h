@@ -232,9 +232,10 @@ struct Routines {
   /// Both fill whole channel groups: with elements of the window's type, and with floats.
   void (*window_max)(const PoolWindow& window, void* largest);
   void (*window_average)(const PoolWindow& window, float divisor, float* average);
-  /// The window starts at the image, and its height and width count the taps.
+  /// For some pixels of a line, whose sums are `pitch` apart. The window starts at the image, and its height
+  /// and width count a pixel's taps.
   void (*window_blend)(const PoolWindow& window, const ir::ResampleTap* rows, const ir::ResampleTap* columns,
-                       float* sums);
+                       int64_t pixels, float* sums, int64_t pitch);
 
   /// The accumulators of a NormLayer for some rows, and of an AttentionLayer for one tile.
   void (*normalise)(const NormRows& rows);

@@ -17,6 +17,11 @@ constexpr float kShortLength = 32000, kLeastSquares = 1e-30f;
 /// In 16 bits a score's error grows with the lengths of its factors. Up to this it stays near a thousandth.
 constexpr float kLargestScore = 64;
 
+// A tile's rows fit one vector. Short sequences would otherwise wait for scalar roots and quotients.
+static_assert(kAttentionRows <= kLanes);
+OCTAVO_INLINE Floats lanes_of(const RowNumbers& numbers) { return load<Floats>(&numbers); }
+OCTAVO_INLINE RowNumbers numbers_of(Floats lanes) { return load<RowNumbers>(&lanes); }
+
 /// Two vectors of a row, from `at` on, as one. Elements after the row's last are 0.
 OCTAVO_INLINE Floats narrow_part(const float* row, int64_t at, int64_t size, float factor) {
   return Floats(narrow_to_shorts(round_to_ints(load_part(row, at, size) * factor),
@@ -25,10 +30,8 @@ OCTAVO_INLINE Floats narrow_part(const float* row, int64_t at, int64_t size, flo
 
 /// Scales rows of the given lengths to kShortLength. A row may be rewritten in its place.
 template <class Rows>
-OCTAVO_INLINE void narrow_rows(const Rows& from, int64_t size, const float* lengths, TileRows to) {
-  float factors[kAttentionRows];
-  OCTAVO_UNROLL
-  for (int r = 0; r < kAttentionRows; ++r) factors[r] = kShortLength / lengths[r];
+OCTAVO_INLINE void narrow_rows(const Rows& from, int64_t size, Floats lengths, TileRows to) {
+  const RowNumbers factors = numbers_of(kShortLength / lengths);
   const auto narrow = [&](int64_t at, int64_t end) __attribute__((always_inline)) {
     OCTAVO_UNROLL
     for (int r = 0; r < kAttentionRows; ++r)
@@ -82,12 +85,11 @@ inline void narrow_values(const AttentionHead& head, Panels to) {
       for (int64_t key = 0; key + 1 < count; key += 2) use(row(key), row(key + 1));
       if (count % 2 != 0) use(row(count - 1), Floats{});
     };
-    Floats sum{}, squares = floats(kLeastSquares), length;
+    Floats sum{}, squares = floats(kLeastSquares);
     for_pairs([&](Floats a, Floats b) { sum += a + b; });
     mean = sum / static_cast<float>(count);
     for_pairs([&](Floats a, Floats b) { squares += fma(a, a, b * b); });
-    for (int i = 0; i < kLanes; ++i) length[i] = __builtin_sqrtf(squares[i]);
-    const Floats factor = kShortLength / length;
+    const Floats length = square_root(squares), factor = kShortLength / length;
     store(head.value_means + column, mean);
     store(head.value_units + column, length * (1 / kShortLength));
     float* next = to.at(0, column);
@@ -108,30 +110,29 @@ inline void pack_shorts(const AttentionHead& head, Panels keys, Panels values) {
 
 /// Turns the products, in the given units, into weights of at most 1. Gives each query's total, or 0 if it
 /// has no keys.
-OCTAVO_INLINE RowNumbers weigh_keys(const AttentionHead& head, const AttentionTile& tile,
-                                    const float* units) {
+OCTAVO_INLINE Floats weigh_keys(const AttentionHead& head, const AttentionTile& tile, Floats units) {
   const TileRows scores{head.scores, head.score_pitch};
   const auto sums_at = [](const float* at) { return to_floats(load<Ints>(at)); };
   const auto weigh = [&](auto exponent) __attribute__((always_inline)) {
-    return sum_rows<kAttentionRows>(head.key_count, [&](int r, int64_t at) __attribute__((always_inline)) {
-      // The floor is a weight that rounds to 0, and is not denormal.
-      const Floats weight = rough_power_of_two(max(exponent(scores[r] + at, r), floats(-64)));
-      store(scores[r] + at, weight);
-      return weight;
-    });
+    return lanes_of(
+        sum_rows<kAttentionRows>(head.key_count, [&](int r, int64_t at) __attribute__((always_inline)) {
+          // The floor is a weight that rounds to 0, and is not denormal.
+          const Floats weight = rough_power_of_two(max(exponent(scores[r] + at, r), floats(-64)));
+          store(scores[r] + at, weight);
+          return weight;
+        }));
   };
   if (head.mask_count > 0) {
-    const RowNumbers tops =
-        apply_masks(head, tile, [&](const float* at, int r) { return sums_at(at) * units[r]; });
-    RowNumbers totals = weigh([&](const float* at, int r) { return (load<Floats>(at) - tops[r]) * kLog2E; });
-    for (int r = 0; r < kAttentionRows; ++r) totals.numbers[r] = tops[r] == kNoKeys ? 0 : totals[r];
-    return totals;
+    const RowNumbers tops = apply_masks(
+        head, tile, [&, unit = numbers_of(units)](const float* at, int r) { return sums_at(at) * unit[r]; });
+    const Floats totals =
+        weigh([&](const float* at, int r) { return (load<Floats>(at) - tops[r]) * kLog2E; });
+    return lanes_of(tops) == kNoKeys ? Floats{} : totals;
   }
   const RowNumbers tops = largest_in_rows<kAttentionRows>(
       head.key_count, [&](int r, int64_t at) { return sums_at(scores[r] + at); });
-  float factors[kAttentionRows], offsets[kAttentionRows];
-  OCTAVO_UNROLL
-  for (int r = 0; r < kAttentionRows; ++r) factors[r] = units[r] * kLog2E, offsets[r] = -tops[r] * factors[r];
+  const RowNumbers factors = numbers_of(units * kLog2E),
+                   offsets = numbers_of(-lanes_of(tops) * (units * kLog2E));
   return weigh(
       [&](const float* at, int r) { return fma(sums_at(at), floats(factors[r]), floats(offsets[r])); });
 }
@@ -142,12 +143,10 @@ inline void attend_in_shorts(AttentionHead& head, const AttentionTile& tile) {
   const RowNumbers squares = sum_rows<kAttentionRows>(head.keys.size, [&](int r, int64_t at) {
     return load<Floats>(tile.queries[r] + at) * load<Floats>(tile.queries[r] + at);
   });
-  float lengths[kAttentionRows], units[kAttentionRows];
+  const Floats lengths = square_root(lanes_of(squares) + kLeastSquares);
+  const RowNumbers bounds = numbers_of(lengths * head.longest_key * head.scale);
   for (int r = 0; r < kAttentionRows; ++r) {
-    lengths[r] = __builtin_sqrtf(squares[r] + kLeastSquares);
-    const bool is_small = head.scale > 0 && lengths[r] * head.longest_key * head.scale <= kLargestScore;
-    if (!is_small) return attend(head, tile);
-    units[r] = lengths[r] * (head.scale * head.key_unit / kShortLength);
+    if (!(head.scale > 0 && bounds[r] <= kLargestScore)) return attend(head, tile);
   }
   const Panels keys{head.shorts.keys, ceil_div(head.keys.size, 2)},
       values{head.shorts.values, ceil_div(head.key_count, 2)};
@@ -158,19 +157,19 @@ inline void attend_in_shorts(AttentionHead& head, const AttentionTile& tile) {
       results{tile.results, head.value_pitch};
   narrow_rows(tile.queries, head.keys.size, lengths, queries);
   multiply_panels<ShortFactors>(queries, keys, head.key_count, scores);
-  const RowNumbers totals = weigh_keys(head, tile, units);
+  const Floats totals = weigh_keys(head, tile, lengths * (head.scale * head.key_unit / kShortLength));
   // No weight is above 1, so their total bounds their squares.
-  for (int r = 0; r < kAttentionRows; ++r) lengths[r] = __builtin_sqrtf(max(totals[r], 1.0f));
-  narrow_rows(scores, head.key_count, lengths, scores);
+  const Floats weight_lengths = square_root(max(totals, floats(1)));
+  const RowNumbers units = numbers_of(weight_lengths / (kShortLength * totals)), sums = numbers_of(totals);
+  narrow_rows(scores, head.key_count, weight_lengths, scores);
   multiply_panels<ShortFactors>(scores, values, head.values.size, results);
 
-  for (int r = 0; r < kAttentionRows; ++r) {
-    const float unit = lengths[r] / (kShortLength * totals[r]);
-    for (int64_t at = 0; at < head.values.size; at += kLanes) {
-      const Floats result =
-          fma(to_floats(load<Ints>(results[r] + at)), load<Floats>(head.value_units + at) * unit,
-              load<Floats>(head.value_means + at));
-      store(results[r] + at, totals[r] == 0 ? Floats{} : result);
+  for (int64_t at = 0, size = head.values.size; at < size; at += kLanes) {
+    const auto unit = load<Floats>(head.value_units + at), mean = load<Floats>(head.value_means + at);
+    OCTAVO_UNROLL
+    for (int r = 0; r < kAttentionRows; ++r) {
+      const Floats result = fma(to_floats(load<Ints>(results[r] + at)), unit * units[r], mean);
+      store(results[r] + at, sums[r] == 0 ? Floats{} : result);
     }
   }
 }

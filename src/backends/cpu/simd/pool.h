@@ -101,26 +101,64 @@ inline void window_average(const PoolWindow& window, float divisor, float* avera
   });
 }
 
-inline void window_blend(const PoolWindow& window, const ir::ResampleTap* rows,
-                         const ir::ResampleTap* columns, float* sums) {
-  with_tap_loader(window, [&](int64_t element_bytes, auto load_tap) {
-    for_each_channel_run(window.channel_count, [&]<int N>(int64_t channel) {
+/// Two taps by two. When enlarging, neighbouring pixels have the same four, which then stay in registers.
+template <int N, class LoadVector>
+OCTAVO_INLINE void blend_linearly(const uint8_t* const (&lines)[2], int64_t column_step,
+                                  const ir::ResampleTap* rows, const ir::ResampleTap* columns, int64_t pixels,
+                                  float* sums, int64_t pitch, LoadVector load_vector) {
+  const float row_weights[]{rows[0].weight, rows[1].weight};
+  for (const ir::ResampleTap* const end = columns + 2 * pixels; columns != end;) {
+    const int32_t left = columns[0].source, right = columns[1].source;
+    Floats taps[4][N];
+    OCTAVO_UNROLL
+    for (int i = 0; i < 4 * N; ++i)
+      taps[i / N][i % N] = load_vector(lines[i / N / 2] + (i / N % 2 ? right : left) * column_step, i % N);
+    do {
       Floats sum[N]{};
-      for (int64_t y = 0; y < window.height; ++y) {
-        const uint8_t* line = static_cast<const uint8_t*>(window.first) + rows[y].source * window.row_step +
-                              channel * element_bytes;
-        for (int64_t x = 0; x < window.width; ++x) {
-          const uint8_t* tap = line + columns[x].source * window.column_step;
-          const auto weight = splat<Floats>(rows[y].weight * columns[x].weight);
-          OCTAVO_UNROLL
-          for (int i = 0; i < N; ++i)
-            sum[i] = fma(__builtin_convertvector(load_tap(tap + i * kLanes * element_bytes), Floats), weight,
-                         sum[i]);
-        }
+      OCTAVO_UNROLL
+      for (int tap = 0; tap < 4; ++tap) {
+        const auto weight = splat<Floats>(row_weights[tap / 2] * columns[tap % 2].weight);
+        OCTAVO_UNROLL
+        for (int i = 0; i < N; ++i) sum[i] = fma(taps[tap][i], weight, sum[i]);
       }
       OCTAVO_UNROLL
-      for (int i = 0; i < N; ++i) store(sums + channel + i * kLanes, sum[i]);
-    });
+      for (int i = 0; i < N; ++i) store(sums + i * kLanes, sum[i]);
+      sums += pitch, columns += 2;
+    } while (columns != end && columns[0].source == left && columns[1].source == right);
+  }
+}
+
+inline void window_blend(const PoolWindow& window, const ir::ResampleTap* rows,
+                         const ir::ResampleTap* columns, int64_t pixels, float* sums, int64_t pitch) {
+  with_tap_loader(window, [&](int64_t element_bytes, auto load_tap) {
+    const auto load_vector = [&](const uint8_t* tap, int i) __attribute__((always_inline)) {
+      return __builtin_convertvector(load_tap(tap + i * kLanes * element_bytes), Floats);
+    };
+    const auto line = [&](int64_t y, int64_t channel) {
+      return static_cast<const uint8_t*>(window.first) + rows[y].source * window.row_step +
+             channel * element_bytes;
+    };
+    if (window.height == 2 && window.width == 2) {
+      for (int64_t channel = 0; channel < window.channel_count; channel += 2 * kLanes)
+        blend_linearly<2>({line(0, channel), line(1, channel)}, window.column_step, rows, columns, pixels,
+                          sums + channel, pitch, load_vector);
+      return;
+    }
+    for (; pixels > 0; --pixels, columns += window.width, sums += pitch) {
+      for_each_channel_run(window.channel_count, [&]<int N>(int64_t channel) {
+        Floats sum[N]{};
+        for (int64_t y = 0; y < window.height; ++y) {
+          for (int64_t x = 0; x < window.width; ++x) {
+            const uint8_t* tap = line(y, channel) + columns[x].source * window.column_step;
+            const auto weight = splat<Floats>(rows[y].weight * columns[x].weight);
+            OCTAVO_UNROLL
+            for (int i = 0; i < N; ++i) sum[i] = fma(load_vector(tap, i), weight, sum[i]);
+          }
+        }
+        OCTAVO_UNROLL
+        for (int i = 0; i < N; ++i) store(sums + channel + i * kLanes, sum[i]);
+      });
+    }
   });
 }
 
