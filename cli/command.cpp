@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace octavo::cli {
@@ -17,7 +18,11 @@ Option planned_for_option(std::string& name) {
   return {"--for", "NAME",
           "Plan and price for cpu, or for a GPU that need not be here: t4, rtx2080ti, a100, a10, a6000, "
           "orin, l4, rtx4090, h100, b200 or rtx5090",
-          &name};
+          [&name](const std::string& text) {
+            // An unset variable in a script would otherwise price for this machine, unnoticed.
+            if (text.empty()) fail_input("the name is empty; give cpu or a GPU, such as h100");
+            name = text;
+          }};
 }
 
 Option metric_option(std::vector<std::string>& metrics) {

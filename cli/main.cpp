@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
+#include <span>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -106,6 +107,19 @@ int execute(const Command& command, const CommonOptions& common) {
   return outcome.passed ? kDone : kCheckFailed;
 }
 
+// The parser calls the second word of "--skip a b" unexpected, or takes it for the model and blames that.
+std::string advice_on_lists(const CLI::App& app, std::span<char*> words) {
+  for (const CLI::App* command : app.get_subcommands()) {
+    for (size_t i = 0; i + 2 < words.size(); ++i) {
+      const CLI::Option* option = command->get_option_no_throw(words[i]);
+      if (option != nullptr && option->get_type_name().ends_with(",...") && words[i + 2][0] != '-')
+        return fmt::format("separate the values of {0} with commas, as in {0} {1},{2}", words[i],
+                           words[i + 1], words[i + 2]);
+    }
+  }
+  return "see --help";
+}
+
 int parse_and_execute(int argc, char** argv) {
   CLI::App app("Octavo makes accurate INT8 vision models, runs them fast, and shows the evidence.", "octavo");
   app.set_version_flag("--version", fmt::format("octavo {}", version()));
@@ -131,6 +145,8 @@ int parse_and_execute(int argc, char** argv) {
   }
   try {
     app.parse(argc, argv);
+  } catch (const CLI::ExtrasError& error) {
+    fail_input("{}; {}", error.what(), advice_on_lists(app, std::span(argv, argc)));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     fail_input("{}; see --help", error.what());

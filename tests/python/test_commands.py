@@ -155,6 +155,13 @@ def test_bad_input_exits_2_names_the_file_and_spares_the_output(octavo, tmp_path
     onnx.checker.check_model(tmp_path / "float.onnx")
 
 
+def test_a_list_with_spaces_is_told_to_use_commas(octavo):
+    rest, steps = ("--data", "x.npy", "-o", "int8.onnx"), ("--skip", "centring", "smoothing")
+    for line in (("float.onnx", *steps, *rest), (*steps, "float.onnx", *rest)):
+        assert "as in --skip centring,smoothing" in octavo("quantize", *line, status=2).stderr
+    assert "commas" not in octavo("quantize", "float.onnx", "stray", *steps[:2], *rest, status=2).stderr
+
+
 def test_classes_are_written_as_a_mask(octavo, tmp_path):
     x = np.random.default_rng(0).standard_normal((1, 5, 6, 7), dtype=np.float32)
     np.save(tmp_path / "x.npy", x)
