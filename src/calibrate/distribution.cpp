@@ -26,6 +26,13 @@ std::vector<double> Distribution::folded() const {
   return sums;
 }
 
+double Distribution::count_beyond(double threshold) const {
+  double count = 0;
+  for (size_t bin = 0; bin < counts.size(); ++bin)
+    count += std::fabs(centre(bin)) > threshold ? counts[bin] : 0;
+  return count;
+}
+
 double Distribution::root_mean_square() const {
   double squares = 0, total = zeros;
   for (size_t bin = 0; bin < counts.size(); ++bin) {

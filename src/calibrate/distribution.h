@@ -23,6 +23,8 @@ struct Distribution {
   }
   /// The counts of |x|, from zero up to the bin that holds magnitude().
   std::vector<double> folded() const;
+  /// How many values have a greater magnitude, each bin taken at its centre.
+  double count_beyond(double threshold) const;
   double root_mean_square() const;
 };
 

@@ -37,7 +37,8 @@ Grid grid_for(const Distribution& distribution, double threshold, Symmetry symme
   return {static_cast<float>(scale), static_cast<int32_t>(std::rint(-low / scale)) - 128};
 }
 
-Grid choose_grid(const Distribution& distribution, const RangeMethod& method, Symmetry symmetry) {
+Grid choose_grid(const Distribution& distribution, const RangeMethod& method, Symmetry symmetry,
+                 uint64_t samples) {
   using Kind = RangeMethod::Kind;
   double threshold = distribution.magnitude();
   if (threshold > 0 && !distribution.counts.empty()) {
@@ -46,6 +47,8 @@ Grid choose_grid(const Distribution& distribution, const RangeMethod& method, Sy
     if (method.kind == Kind::Percentile) threshold = percentile_threshold(distribution, method.percentile);
     if (method.kind == Kind::Entropy) threshold = entropy_threshold(distribution, one_sided ? 256 : 128);
     if (method.kind == Kind::Mse) threshold = mse_threshold(distribution, symmetry);
+    if (method.spares_rare_values && distribution.count_beyond(threshold) < static_cast<double>(samples))
+      threshold = std::max(threshold, mse_threshold(distribution, symmetry));
   }
   return grid_for(distribution, std::min<double>(threshold, distribution.magnitude()), symmetry);
 }

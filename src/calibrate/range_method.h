@@ -14,6 +14,9 @@ struct RangeMethod {
 
   Kind kind = Kind::Max;
   double percentile = 99.99;
+  /// Whether a threshold that clips less than one value a sample is raised to that of mse. Its harm falls on
+  /// rare samples, which a search's trials on a few others miss.
+  bool spares_rare_values = false;
 
   /// "max", "entropy", "mse", "percentile" or "percentile:P".
   static RangeMethod parse(std::string_view text);
@@ -33,7 +36,9 @@ enum class Symmetry { Symmetric, Asymmetric };
 /// valid.
 Grid grid_for(const Distribution& distribution, double threshold, Symmetry symmetry);
 
-Grid choose_grid(const Distribution& distribution, const RangeMethod& method, Symmetry symmetry);
+/// The distribution is of that many `samples`.
+Grid choose_grid(const Distribution& distribution, const RangeMethod& method, Symmetry symmetry,
+                 uint64_t samples);
 
 /// The sum of the squared errors of rounding and clipping, each bin taken at its centre.
 double squared_error(const Distribution& distribution, const Grid& grid);

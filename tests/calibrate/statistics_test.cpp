@@ -80,10 +80,26 @@ TEST(RangeMethod, ZerosStillGetAValidScale) {
   for (const char* method : {"max", "mse", "entropy", "percentile"}) {
     for (const Symmetry symmetry : {Symmetry::Symmetric, Symmetry::Asymmetric}) {
       EXPECT_TRUE(
-          std::isnormal(choose_grid(distribution_of(tensor), RangeMethod::parse(method), symmetry).scale))
+          std::isnormal(choose_grid(distribution_of(tensor), RangeMethod::parse(method), symmetry, 1).scale))
           << method;
     }
   }
+}
+
+TEST(RangeMethod, SparesOnRequestTheValuesThatFewerThanOneASampleReach) {
+  // A hundred thousand values within 1, and ten near 8.
+  Distribution distribution{.min = 0, .max = 8, .bin_width = 1.0 / 64, .counts = std::vector<double>(1024)};
+  std::fill_n(distribution.counts.begin() + 512, 64, 1600);
+  distribution.counts.back() = 10;
+  const auto threshold = [&](const RangeMethod& method, uint64_t samples) {
+    return 127 * choose_grid(distribution, method, Symmetry::Symmetric, samples).scale;
+  };
+  RangeMethod method = RangeMethod::parse("percentile:99.9");
+  EXPECT_FLOAT_EQ(threshold(method, 100), 1);
+  method.spares_rare_values = true;
+  EXPECT_FLOAT_EQ(threshold(method, 10), 1);
+  EXPECT_EQ(threshold(method, 11), threshold(RangeMethod::parse("mse"), 11));
+  EXPECT_GT(threshold(method, 11), 7);
 }
 
 TEST(RangeMethod, AnAsymmetricGridSpansTheValuesAndHoldsZero) {

@@ -103,7 +103,7 @@ Encoding ByteEncoder::encode_alone(size_t id, const Recipe& recipe, std::vector<
     entry->second =
         choose_grid(encoding.scales() ? distribution_of(statistics, encoding.offset, encoding.factor)
                                       : distribution_of(statistics),
-                    method, calibrate::Symmetry::Asymmetric);
+                    method, calibrate::Symmetry::Asymmetric, statistics_.samples);
     if (encoding.scales()) entry->second.scale *= least_headroom(statistics);
   }
   encoding.grid = entry->second;

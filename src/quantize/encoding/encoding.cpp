@@ -27,6 +27,7 @@ class SiteEncoder {
         setting_(question.setting),
         statistics_(calibration.statistics.tensors.at(site_.tensor)),
         target_(target),
+        sample_count_(calibration.statistics.samples),
         is_undone_(site_.is_gated() && setting_.smoothing > 0) {
     if (const auto found = calibration.samples.find(site_.tensor); found != calibration.samples.end())
       sample_ = &found->second;
@@ -77,9 +78,7 @@ class SiteEncoder {
         setting_.centring != Centring::None && can_fold(!all_are(factor, 1), true, all_are(base, 0));
     const bool asymmetric = target_.allows_zero_points || (lopsided && (centres || shifts_freely));
     Encoding encoding{
-        factor,
-        {},
-        choose_grid(distribution, setting_.method, asymmetric ? Symmetry::Asymmetric : Symmetry::Symmetric)};
+        factor, {}, grid_of(distribution, asymmetric ? Symmetry::Asymmetric : Symmetry::Symmetric)};
     if (maps) {
       const float headroom = headroom_of(base, factor, distribution, asymmetric);
       encoding.grid.scale *= headroom;
@@ -103,11 +102,15 @@ class SiteEncoder {
          (!encoding.shifts() || (others_take_offset_ && padding_ == Product::Padding::None)));
     if (!has_others_ || others_follow) return {std::move(encoding)};
     const Symmetry symmetry = target_.allows_zero_points ? Symmetry::Asymmetric : Symmetry::Symmetric;
-    return {std::move(encoding), plain_encoding(site_, choose_grid(calibrate::distribution_of(statistics_),
-                                                                   setting_.method, symmetry))};
+    return {std::move(encoding),
+            plain_encoding(site_, grid_of(calibrate::distribution_of(statistics_), symmetry))};
   }
 
  private:
+  calibrate::Grid grid_of(const calibrate::Distribution& distribution, Symmetry symmetry) const {
+    return choose_grid(distribution, setting_.method, symmetry, sample_count_);
+  }
+
   // It is reckoned from the whole range, or it would undo the clipping that a method has chosen.
   float headroom_of(std::span<const float> base, std::span<const float> factor,
                     const calibrate::Distribution& mapped, bool asymmetric) const {
@@ -136,6 +139,7 @@ class SiteEncoder {
   const SiteSetting& setting_;
   const calibrate::TensorStatistics& statistics_;
   const Target& target_;
+  uint64_t sample_count_;
   // Whether nodes of its own undo the map, in place of the readers' weights.
   bool is_undone_;
   const calibrate::TensorSample* sample_ = nullptr;

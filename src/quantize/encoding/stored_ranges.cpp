@@ -118,7 +118,9 @@ calibrate::CacheScales cache_scales(const calibrate::Statistics& statistics,
                                     const calibrate::RangeMethod& method) {
   calibrate::CacheScales scales;
   for (const auto& [name, tensor] : statistics.tensors)
-    scales[name] = choose_grid(distribution_of(tensor), method, calibrate::Symmetry::Symmetric).scale;
+    scales[name] =
+        choose_grid(distribution_of(tensor), method, calibrate::Symmetry::Symmetric, statistics.samples)
+            .scale;
   return scales;
 }
 

@@ -90,8 +90,10 @@ void Refinement::refine(size_t site) {
   }
   // One method that clips less, and one that clips more.
   const Kind milder = current().method.kind == Kind::Max ? Kind::Mse : Kind::Max;
-  for (const Kind kind : {milder, Kind::Percentile})
-    try_setting(subject, {{kind}, current().smoothing, current().centring});
+  try_setting(subject, {{milder}, current().smoothing, current().centring});
+  try_setting(
+      subject,
+      {{.kind = Kind::Percentile, .spares_rare_values = true}, current().smoothing, current().centring});
 }
 
 // The few samples that a change was measured on may have lacked the peaks that its method clips.

@@ -13,11 +13,13 @@ using calibrate::RangeMethod;
 using Bar = Trials::Bar;
 using MethodKind = RangeMethod::Kind;
 
-constexpr std::array<RangeMethod, 5> kSearchedMethods{{{MethodKind::Max},
-                                                       {MethodKind::Mse},
-                                                       {MethodKind::Percentile, 99.999},
-                                                       {MethodKind::Percentile, 99.99},
-                                                       {MethodKind::Entropy}}};
+constexpr std::array<RangeMethod, 5> kSearchedMethods{{
+    {MethodKind::Max},
+    {MethodKind::Mse},
+    {.kind = MethodKind::Percentile, .percentile = 99.999, .spares_rare_values = true},
+    {.kind = MethodKind::Percentile, .percentile = 99.99, .spares_rare_values = true},
+    {.kind = MethodKind::Entropy, .spares_rare_values = true},
+}};
 
 void correct_bias(Recipe& recipe) { recipe.bias_correction = true; }
 
