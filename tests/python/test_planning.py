@@ -107,6 +107,16 @@ def test_estimates_follow_the_device_the_batch_and_the_type(octavo, tmp_path):
 
 
 @needs_cuda
+def test_a_float_convolution_of_unaligned_channels_is_priced_above_a_wider_one(octavo, tmp_path):
+    def estimate(channels):
+        net = Net()
+        net.save(tmp_path / "float.onnx", net.conv("x", channels, 256, 7), (32, channels, 32, 32))
+        return octavo.json("inspect", "float.onnx", "--for", "h100", "--float-type", "fp16")["estimated_ms"]
+
+    assert estimate(8) < estimate(16) < estimate(7)
+
+
+@needs_cuda
 def test_an_engine_and_python_plan_as_the_file_does(octavo, tmp_path):
     quantized(octavo, "residual")
     assert "warning" not in octavo("build", "int8.onnx", "-o", "int8.octavo").stderr
@@ -121,6 +131,7 @@ def test_what_cannot_be_planned_for_is_refused(octavo, tmp_path):
     NETS["residual"](tmp_path / "float.onnx")
     refusal = octavo("inspect", "float.onnx", "--for", "t5", status=2).stderr
     assert refusal.strip().endswith("use cpu, " + ", ".join(GPUS))
+    assert "--for: the name is empty" in octavo("inspect", "float.onnx", "--for", "", status=2).stderr
     assert set(GPUS) <= set(re.findall(r"\w+", octavo("inspect", "--help").stdout))
     assert "needs a model" in octavo("inspect", "--trt-layers", "layers.json", "--for", "t4", status=2).stderr
     alone = Octavo(shutil.copy(PROGRAM, tmp_path), tmp_path)

@@ -1,4 +1,5 @@
 #include "backends/cuda/libraries/shared_library.h"
+#include "backends/cuda/plan/effort.h"
 #include "backends/cuda/tactics.h"
 
 #ifdef OCTAVO_CUDNN
@@ -55,7 +56,9 @@ void offer_cudnn(const LayerCursor& cursor, [[maybe_unused]] Tactics& tactics) {
   const bool depthwise = conv->geometry.groups > 1 && conv->geometry.group_inputs() == 1;
   if (depthwise) return;
 #ifdef OCTAVO_CUDNN
-  tactics.push_back(make_library_tactic<CudnnConv, cudnn>("cudnn", cursor));
+  runtime::Tactic& tactic = tactics.emplace_back(make_library_tactic<CudnnConv, cudnn>("cudnn", cursor));
+  if (cursor.program[conv->input].type == DType::Float16)
+    tactic.effort.compute_ms = unaligned_library_ms(cursor.device, conv->geometry);
 #else
   warn_of_build_without_cudnn();
 #endif

@@ -17,6 +17,17 @@ runtime::Effort effort_on_lanes(const DeviceSpec& device, const ir::ConvGeometry
           results / device.rates().elements};
 }
 
+// Fast kernels load 16 bytes of a pixel at once. Without that, the time is as if each tap filled a whole tile
+// of channels. The tile is fitted to one layer on an H100: a 16x16 patch embedding of three channels.
+std::optional<double> unaligned_library_ms(const DeviceSpec& device, const ir::ConvGeometry& geometry) {
+  constexpr int64_t kChannelsALoad = 8, kTileChannels = 64;
+  const int64_t channels = geometry.input_channels;
+  if (geometry.groups > 1 || channels % kChannelsALoad == 0) return std::nullopt;
+  const double padding =
+      static_cast<double>(round_up(channels, kTileChannels)) / static_cast<double>(channels);
+  return padding * static_cast<double>(geometry.macs()) / device.rates().fp16_macs;
+}
+
 runtime::Effort effort_of_attention(const DeviceSpec& device, const ir::AttentionLayer& layer, int64_t tile,
                                     double macs_per_cycle) {
   // The softmax's instructions for each score, which the products hardly hide.

@@ -15,6 +15,10 @@ runtime::Effort effort_of_tiles(const DeviceSpec& device, int64_t tiles, double 
 runtime::Effort effort_on_lanes(const DeviceSpec& device, const ir::ConvGeometry& geometry,
                                 double macs_per_cycle);
 
+/// The milliseconds of arithmetic for a library's FP16 convolution, if its channels keep it from the usual
+/// rate.
+std::optional<double> unaligned_library_ms(const DeviceSpec& device, const ir::ConvGeometry& geometry);
+
 /// For attention in tiles of that many queries and keys, at `macs_per_cycle` for a multiprocessor.
 runtime::Effort effort_of_attention(const DeviceSpec& device, const ir::AttentionLayer& layer, int64_t tile,
                                     double macs_per_cycle);
