@@ -13,6 +13,7 @@
 #include "tasks/custom_metric.h"
 #include "tasks/kept_answers.h"
 #include "tasks/padded_tokens.h"
+#include "tasks/row_pairing.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
@@ -128,6 +129,7 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
                  scoring.real.empty() ? port_names(model.engine().graph().outputs) : scoring.real,
                  port_names(outputs), scoring.metrics, *dataset);
   EvaluationMeter meter(std::move(outputs), *dataset);
+  const std::vector<std::string> suppressed = outputs_after_suppression(model.engine().graph());
   // A GPU computes the next batch while this thread scores the last. The CPU has no cores to spare for that.
   const auto policy =
       model.engine().device()->backend().is_host() ? std::launch::deferred : std::launch::async;
@@ -148,7 +150,7 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
     for (std::future<EvaluatedBatch> next = start_next(); next.valid();) {
       const auto [batch, actual, expected] = next.get();
       next = start_next();
-      meter.add(batch, actual, expected);
+      meter.add(batch, reference ? with_rows_paired(actual, expected, suppressed) : actual, expected);
       tasks.add(batch, actual, expected);
       if (kept) kept->add(batch, actual, expected);
       if (visit) visit(batch, expected);

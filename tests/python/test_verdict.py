@@ -74,6 +74,26 @@ def test_few_samples_leave_the_verdict_unsure(octavo, tmp_path):
         assert ("4 samples are too few" in octavo(*line).stdout) == (count == 4)
 
 
+@pytest.mark.parametrize("shape", [[-1, 5], [1, -1, 5]])
+def test_rows_after_a_suppression_are_compared_with_the_nearest(octavo, tmp_path, shape):
+    """The other model's scores are a little higher or lower, which reorders the rows and changes nothing else."""
+    corners = np.float32(np.arange(8)[:, None] * 20 + [0, 0, 10, 10])
+    nudges = np.float32([0.004, -0.004] * 4)
+    for name, nudge in (("float", 0 * nudges), ("other", nudges)):
+        net = Net()
+        scores = net.op("Add", "x", nudge)
+        chosen = net.op("NonMaxSuppression", corners[None], scores, [8], [0.5])
+        rows = net.op("Concat", corners, net.op("Reshape", scores, [8, 1]), axis=1)
+        rows = net.op("Gather", rows, net.op("Gather", chosen, 2, axis=1))
+        net.save(tmp_path / f"{name}.onnx", net.op("Reshape", rows, shape), (1, 1, 8))
+    x = np.float32(np.random.default_rng(0).uniform(0.9, 0.91, (6, 1, 8)))
+    np.save(tmp_path / "x.npy", x)
+    assert sqnr(*(literal(tmp_path / f"{name}.onnx", x[:1]) for name in ("float", "other"))) < 20
+    truth = np.concatenate([np.tile(corners, (6, 1)), x.reshape(-1, 1)], axis=1)
+    wanted = 10 * np.log10(np.sum(truth**2) / (6 * np.sum(nudges**2)))
+    assert octavo.json(*EVAL)["sqnr_db"] == pytest.approx(wanted, abs=0.01)
+
+
 def test_a_choice_that_never_changes_proves_nothing(octavo, tmp_path):
     net = Net()
     rows = net.op("Gemm", net.op("Flatten", "x"), net.rng.normal(0, 0.04, (768, 4)), [0.0, 9, 0, 0])
