@@ -1,6 +1,7 @@
 #include "quantize/verdict.h"
 #include "tasks/custom_metric.h"
 #include "tasks/evaluation.h"
+#include "tasks/kept_answers.h"
 
 #include <fmt/core.h>
 
@@ -51,6 +52,10 @@ std::string loss_in_words(const KeptAnswers& kept, int64_t samples) {
                                                        : "choices of class";
   return fmt::format("{:.1f}% of the float model's {} are lost in '{}', and {:.1f}% kept {}",
                      100 - kept.value, lost, kept.output, kept.value, interval(1));
+}
+
+bool is_open_question(const KeptAnswers& kept) {
+  return kept.measure != "sqnr_db" && kept.low < kept.good && kept.value >= kept.good;
 }
 
 }  // namespace
@@ -117,14 +122,37 @@ std::vector<std::string> losses_of(const QuantizeResult& result) {
   return losses;
 }
 
-std::string verdict_on(const QuantizeResult& result) {
+// A detector's SQNR is mostly that of its boxes, and says little of its scores.
+bool may_hide_loss(const Evaluation& evaluation) {
+  const bool is_noisy = evaluation.overall.sqnr_db.value_or(INFINITY) < tasks::kGoodSqnrDb;
+  return std::ranges::any_of(evaluation.kept, [&](const KeptAnswers& kept) {
+    return is_open_question(kept) && (is_noisy || kept.measure == "detections_kept");
+  });
+}
+
+std::vector<std::string> losses_proved_by(const Evaluation& fitted, const Evaluation& verdict) {
+  std::vector<std::string> losses;
+  for (const KeptAnswers& kept : fitted.kept) {
+    const bool was_open = std::ranges::any_of(verdict.kept, [&](const KeptAnswers& first) {
+      return first.output == kept.output && first.measure == kept.measure && is_open_question(first);
+    });
+    if (was_open && kept.high < kept.good)
+      losses.push_back(
+          fmt::format("the verdict's {} samples hide a loss. Even on samples that were fitted on, {}",
+                      verdict.samples, loss_in_words(kept, fitted.samples)));
+  }
+  return losses;
+}
+
+std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss) {
   const auto falls_short = [&](double KeptAnswers::* figure) {
     return std::ranges::any_of(result.evaluation.kept,
                                [&](const KeptAnswers& kept) { return kept.*figure < kept.good; });
   };
   if (!result.passed()) return "rejected";
   if (!result.verified) return "unverified";
-  return falls_short(&KeptAnswers::value) ? "degraded" : falls_short(&KeptAnswers::low) ? "unsure" : "good";
+  if (has_hidden_loss || falls_short(&KeptAnswers::value)) return "degraded";
+  return falls_short(&KeptAnswers::low) ? "unsure" : "good";
 }
 
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes) {

@@ -28,8 +28,15 @@ struct Requirements {
 /// A sentence for each figure of `evaluation.kept` that is short of good, unless a failure says as much.
 std::vector<std::string> losses_of(const QuantizeResult& result);
 
+/// Whether the verdict's samples leave open a loss of answers that the SQNR does not rule out.
+bool may_hide_loss(const Evaluation& evaluation);
+
+/// A sentence for each kind of answer that samples which were fitted on show to be short of good, beyond
+/// chance. Those flatter a result, so they can prove a loss, though never its absence.
+std::vector<std::string> losses_proved_by(const Evaluation& fitted, const Evaluation& verdict);
+
 /// What QuantizeResult::verdict should be.
-std::string verdict_on(const QuantizeResult& result);
+std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss);
 
 /// Warnings about a verdict that may mislead. `classes` is 0 unless the model is a classifier.
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes);

@@ -1,5 +1,7 @@
 """The verdict in the task's terms, blame by harm at the outputs, and accuracy targets."""
 
+import json
+
 import numpy as np
 import pytest
 from detectors import CATEGORIES, IMAGES, LAYOUTS, encode, lookup_model, numbered_photos, scene
@@ -72,6 +74,29 @@ def test_few_samples_leave_the_verdict_unsure(octavo, tmp_path):
         record = octavo.json(*line)
         assert (record["verdict"], only_kept(record)["measure"]) == (verdict, "classes_kept")
         assert ("4 samples are too few" in octavo(*line).stdout) == (count == 4)
+
+
+@pytest.mark.parametrize(("spread", "verdict"), [(55, "degraded"), (20, "unsure")])
+def test_fitted_samples_show_a_loss_that_the_verdicts_few_hide(octavo, tmp_path, spread, verdict):
+    net = Net()
+    net.save(tmp_path / "float.onnx", detector(net, fragile_trunk(net, spread)))
+    samples(tmp_path / "x.npy")
+    # The samples of --val are those that keep all their detections.
+    octavo(*QUANTIZE, "--method", "max", "--val", "x.npy", "--force", status=None)
+    lucky = []
+    for sample in samples(tmp_path / "val.npy", 40, seed=2):
+        np.save(tmp_path / "val.npy", sample[None])
+        kept = only_kept(octavo.json("eval", "int8.onnx", "--reference", "float.onnx", "--data", "val.npy"))
+        if (kept["measure"], kept["value"]) == ("detections_kept", 100):
+            lucky.append(sample)
+    np.save(tmp_path / "val.npy", lucky[:3])
+
+    done = octavo(*QUANTIZE, "--method", "max", "--val", "val.npy", "--json", "-")
+    record = json.loads(done.stdout)
+    assert (record["verdict"], record["samples"], only_kept(record)["value"]) == (verdict, 3, 100)
+    assert "Looking for a loss on 48 more samples" in done.stderr
+    warned = any("3 samples hide a loss" in text and "detections are lost" in text for text in record["warnings"])
+    assert warned == (verdict == "degraded")
 
 
 @pytest.mark.parametrize("shape", [[-1, 5], [1, -1, 5]])

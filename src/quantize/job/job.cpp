@@ -160,12 +160,14 @@ class QuantizeJob {
       warn(result_.warnings, fmt::format("these tensors could overflow FP16, so their nodes stay FP32: {}",
                                          join_some(draft.overflowing)));
     verify(problem_, ranges_, seen_.value_or(DataSurvey()), result_);
+    std::vector<std::string> hidden = hidden_losses(problem_, draft.read_back, result_.evaluation);
+    result_.verdict = verdict_on(result_, !hidden.empty());
     explain(problem_, draft.read_back, result_);
-    result_.verdict = verdict_on(result_);
     // The warnings from here on are no cause of a failure, so they come after its advice.
     if (!problem_.is_random()) {
       for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
     }
+    for (std::string& loss : hidden) warn(result_.warnings, std::move(loss));
     warn_of_target_cost(problem_, ranges_, draft.recipe, result_);
     inspect_plan(draft.read_back);
     warn_of_unjudged(draft.recipe);

@@ -7,6 +7,7 @@
 #include "compare/blame.h"
 #include "graph/names.h"
 #include "quantize/phase.h"
+#include "tasks/custom_metric.h"
 #include "tasks/kept_answers.h"
 
 namespace octavo::quantization {
@@ -19,7 +20,8 @@ bool is_worth_blaming(const Problem& problem, const QuantizeResult& result) {
   if (!result.passed() || problem.placement.macs < kSmallModelMacs) return true;
   // With too few samples to hold any out, the file is for a quick trial.
   if (problem.verdict_samples() == problem.samples) return false;
-  return !losses_of(result).empty() || result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
+  return result.verdict == "degraded" || !losses_of(result).empty() ||
+         result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
 }
 
 void advise(const Problem& problem, QuantizeResult& result) {
@@ -41,10 +43,8 @@ void advise(const Problem& problem, QuantizeResult& result) {
   if (!problem.options.force) advice.emplace_back("--force, to write it all the same");
 }
 
-}  // namespace
-
-Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
-                                  DataSurvey* survey) {
+Evaluation evaluate_with(const std::vector<tasks::Metric>& metrics, const Problem& problem,
+                         const Graph& quantized, const Samples& samples, DataSurvey* survey) {
   const std::vector<std::string>& judged = problem.placement.judged;
   std::vector<std::string> tensors = port_names(problem.model.outputs);
   for (const std::string& tensor : judged) {
@@ -58,14 +58,20 @@ Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized
     std::erase_if(outputs, [&](const auto& output) { return std::ranges::count(judged, output.first) == 0; });
     if (survey) survey->add(batch, outputs);
   };
-  Evaluation evaluation =
-      tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
-                         {problem.settings.metrics, judged, port_names(problem.model.outputs)});
+  Evaluation evaluation = tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
+                                             {metrics, judged, port_names(problem.model.outputs)});
   for (KeptAnswers& kept : evaluation.kept) {
     if (kept.measure == "sqnr_db")
       kept.good = problem.settings.requirements.target_for(kept.output).value_or(kept.good);
   }
   return evaluation;
+}
+
+}  // namespace
+
+Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
+                                  DataSurvey* survey) {
+  return evaluate_with(problem.settings.metrics, problem, quantized, samples, survey);
 }
 
 void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result) {
@@ -101,6 +107,24 @@ void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen
     fail_input("{}: its labels fit no output of the model, so --max-drop cannot be measured",
                options.validation);
   for (std::string& warning : doubts_about(result, seen.classes())) warn(result.warnings, std::move(warning));
+}
+
+std::vector<std::string> hidden_losses(const Problem& problem, const Graph& quantized,
+                                       const Evaluation& verdict) {
+  constexpr int64_t kMostSamples = 48;
+  const Samples& fitting = problem.split.fitting;
+  if (!fitting || fitting->is_random() || problem.is_random() || !may_hide_loss(verdict)) return {};
+  const int64_t count = std::min(fitting->size(), kMostSamples);
+  if (count <= verdict.samples) return {};
+  // They are spread, since a data set is often sorted by class.
+  std::vector<int64_t> indices(count);
+  for (int64_t i = 0; i < count; ++i) indices[i] = i * fitting->size() / count;
+  begin_phase(Phase::Checking, fmt::format("Looking for a loss on {} more samples", count));
+  // A caller's own metric may need the labels that only --val has.
+  std::vector<tasks::Metric> metrics = problem.settings.metrics;
+  std::erase_if(metrics, [](const tasks::Metric& metric) { return tasks::is_custom_metric(metric.name); });
+  const Samples some = data::subset(fitting, std::move(indices));
+  return losses_proved_by(evaluate_with(metrics, problem, quantized, some, nullptr), verdict);
 }
 
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {

@@ -12,7 +12,12 @@ Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized
 /// there is one, and otherwise over held-out samples.
 void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result);
 
-/// Adds the most harmful layers; and after a failure, those to blame and what to try.
+/// Sentences for the losses that the verdict's samples were too few to show, if fitting samples show any.
+std::vector<std::string> hidden_losses(const Problem& problem, const Graph& quantized,
+                                       const Evaluation& verdict);
+
+/// Once the verdict is set, adds the most harmful layers; and after a failure, those to blame and what to
+/// try.
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result);
 
 }  // namespace octavo::quantization
