@@ -1,5 +1,7 @@
 """The verdict in the task's terms, blame by harm at the outputs, and accuracy targets."""
 
+import json
+
 import numpy as np
 import pytest
 from detectors import CATEGORIES, IMAGES, LAYOUTS, encode, lookup_model, numbered_photos, scene
@@ -72,6 +74,49 @@ def test_few_samples_leave_the_verdict_unsure(octavo, tmp_path):
         record = octavo.json(*line)
         assert (record["verdict"], only_kept(record)["measure"]) == (verdict, "classes_kept")
         assert ("4 samples are too few" in octavo(*line).stdout) == (count == 4)
+
+
+@pytest.mark.parametrize(("spread", "verdict"), [(55, "degraded"), (20, "unsure")])
+def test_fitted_samples_show_a_loss_that_the_verdicts_few_hide(octavo, tmp_path, spread, verdict):
+    net = Net()
+    net.save(tmp_path / "float.onnx", detector(net, fragile_trunk(net, spread)))
+    samples(tmp_path / "x.npy")
+    # The samples of --val are those that keep all their detections.
+    octavo(*QUANTIZE, "--method", "max", "--val", "x.npy", "--force", status=None)
+    lucky = []
+    for sample in samples(tmp_path / "val.npy", 40, seed=2):
+        np.save(tmp_path / "val.npy", sample[None])
+        kept = only_kept(octavo.json("eval", "int8.onnx", "--reference", "float.onnx", "--data", "val.npy"))
+        if (kept["measure"], kept["value"]) == ("detections_kept", 100):
+            lucky.append(sample)
+    np.save(tmp_path / "val.npy", lucky[:3])
+
+    done = octavo(*QUANTIZE, "--method", "max", "--val", "val.npy", "--json", "-")
+    record = json.loads(done.stdout)
+    assert (record["verdict"], record["samples"], only_kept(record)["value"]) == (verdict, 3, 100)
+    assert "Looking for a loss on 48 more samples" in done.stderr
+    warned = any("3 samples hide a loss" in text and "detections are lost" in text for text in record["warnings"])
+    assert warned == (verdict == "degraded")
+
+
+@pytest.mark.parametrize("shape", [[-1, 5], [1, -1, 5]])
+def test_rows_after_a_suppression_are_compared_with_the_nearest(octavo, tmp_path, shape):
+    """The other model's scores are a little higher or lower, which reorders the rows and changes nothing else."""
+    corners = np.float32(np.arange(8)[:, None] * 20 + [0, 0, 10, 10])
+    nudges = np.float32([0.004, -0.004] * 4)
+    for name, nudge in (("float", 0 * nudges), ("other", nudges)):
+        net = Net()
+        scores = net.op("Add", "x", nudge)
+        chosen = net.op("NonMaxSuppression", corners[None], scores, [8], [0.5])
+        rows = net.op("Concat", corners, net.op("Reshape", scores, [8, 1]), axis=1)
+        rows = net.op("Gather", rows, net.op("Gather", chosen, 2, axis=1))
+        net.save(tmp_path / f"{name}.onnx", net.op("Reshape", rows, shape), (1, 1, 8))
+    x = np.float32(np.random.default_rng(0).uniform(0.9, 0.91, (6, 1, 8)))
+    np.save(tmp_path / "x.npy", x)
+    assert sqnr(*(literal(tmp_path / f"{name}.onnx", x[:1]) for name in ("float", "other"))) < 20
+    truth = np.concatenate([np.tile(corners, (6, 1)), x.reshape(-1, 1)], axis=1)
+    wanted = 10 * np.log10(np.sum(truth**2) / (6 * np.sum(nudges**2)))
+    assert octavo.json(*EVAL)["sqnr_db"] == pytest.approx(wanted, abs=0.01)
 
 
 def test_a_choice_that_never_changes_proves_nothing(octavo, tmp_path):
