@@ -147,6 +147,10 @@ ValueId ProgramMaker::resample(ValueId input, int64_t height, int64_t width, int
     ResampleLayer::Axis result{from, to, taps};
     for (const float weight : uniform(to * taps, -0.2, 0.8))
       result.taps.push_back({static_cast<int32_t>(random.integer(0, from - 1)), weight});
+    // When enlarging, neighbouring outputs read the same inputs.
+    for (int64_t i = 0; to > from && i < to * taps; ++i) {
+      if (i / taps % 3 != 0) result.taps[i].source = result.taps[i - taps].source;
+    }
     return result;
   };
   ResampleLayer layer{
