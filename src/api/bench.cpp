@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "api/image_input.h"
+#include "api/kernel_profile.h"
 #include "api/model_settings.h"
 #include "base/error.h"
 #include "base/interrupt.h"
@@ -15,7 +16,6 @@
 #include "engine/context.h"
 #include "engine/engine_file.h"
 #include "engine/shape_draw.h"
-#include "inspect/layer_records.h"
 #include "runtime/rated_device.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
@@ -23,8 +23,6 @@
 
 namespace octavo {
 namespace {
-
-constexpr int kProfileRounds = 5;
 
 // Noise, because some hardware runs faster on zeros. Wider integers may be indices, so they stay 0.
 NamedTensors noise_for(const engine::Engine& model, const NamedShapes& shapes) {
@@ -72,57 +70,6 @@ double warm_up(engine::Context& context, const NamedTensors& inputs, std::option
   return last;
 }
 
-// What follows a data-dependent shape is timed by the host's clock, in whole runs.
-std::vector<KernelTime> profile_tail(engine::Context& context, std::span<const LayerRecord> records) {
-  std::map<std::string_view, const LayerRecord*> by_name;
-  for (const LayerRecord& record : records) by_name[record.name] = &record;
-  std::vector<KernelTime> profile;
-  std::vector<std::vector<double>> times;
-  NamedTensors outputs;
-  for (int round = 0; round < kProfileRounds; ++round) {
-    size_t position = 0;
-    context.executor().enqueue();
-    context.download(outputs, [&](std::span<const Node> nodes, double milliseconds) {
-      if (round == 0) {
-        times.emplace_back();
-        KernelTime& kernel = profile.emplace_back();
-        for (const Node& node : nodes) kernel.layers.push_back(*by_name.at(node.name));
-        // A kernel is known by its first layer.
-        std::ranges::stable_partition(kernel.layers, [](const LayerRecord& layer) { return layer.macs > 0; });
-      }
-      times[position++].push_back(milliseconds);
-    });
-  }
-  for (size_t i = 0; i < profile.size(); ++i) profile[i].milliseconds = summarise_latency(times[i]).p50;
-  return profile;
-}
-
-std::vector<KernelTime> profile_kernels(engine::Context& context) {
-  runtime::Executor& executor = context.executor();
-  std::vector<LayerRecord> records = inspection::layer_records(executor.plan());
-  const inspection::UserNodes user_nodes(context.engine().graph());
-  for (LayerRecord& layer : records) user_nodes.restate(layer);
-  std::vector<KernelTime> profile;
-  executor.run_observed([&](runtime::Executor& observed, const runtime::Step& step) {
-    runtime::Stream& stream = observed.stream();
-    const double rough = stream.time([&] { observed.enqueue(step); });
-    // Short kernels are timed in a run, so that the cost of a launch does not count as theirs.
-    const int repeats = static_cast<int>(std::clamp(0.5 / std::max(rough, 1e-4), 1.0, 20.0));
-    std::function<void()> replay = [&] {
-      for (int i = 0; i < repeats; ++i) observed.enqueue(step);
-    };
-    if (!step.is_fallback) replay = stream.record(replay);
-    std::vector<double> times(kProfileRounds);
-    for (double& time : times) time = stream.time(replay) / repeats;
-    const auto first = records.begin() + static_cast<int64_t>(step.first_layer);
-    profile.push_back({{first, first + static_cast<int64_t>(step.layer_count)},
-                       summarise_latency(times).p50,
-                       inspection::bytes_moved(observed.plan(), step)});
-  });
-  if (executor.plan().tail) std::ranges::move(profile_tail(context, records), std::back_inserter(profile));
-  return profile;
-}
-
 double rows_of(const engine::Engine& model, const NamedShapes& shapes) {
   const Shape& first = shapes.empty() ? Shape{} : shapes.at(model.graph().inputs[0].name);
   return static_cast<double>(first.empty() ? 1 : first[0]);
@@ -168,7 +115,7 @@ Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShape
     time = clock.milliseconds();
   }
   timing.host_latency_ms = summarise_latency(times);
-  if (options.profile) timing.profile = profile_kernels(contexts.front());
+  if (options.profile) timing.profile = api::profile_kernels(contexts.front());
   return timing;
 }
 

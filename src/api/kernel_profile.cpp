@@ -1,0 +1,99 @@
+#include "api/kernel_profile.h"
+
+#include <algorithm>
+
+#include "base/interrupt.h"
+#include "inspect/layer_records.h"
+
+namespace octavo::api {
+namespace {
+
+constexpr int kRounds = 5;
+
+double median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[(times.size() - 1) / 2];
+}
+
+// A CPU's kernel is timed in its place in whole runs. Alone, it would find its weights in the cache, and its
+// input in the cache of the core that reads it.
+std::vector<double> times_in_place(runtime::Executor& executor) {
+  const std::vector<runtime::Step>& steps = executor.plan().steps;
+  runtime::Stream& stream = executor.stream();
+  std::vector<std::vector<double>> times(steps.size());
+  const auto run = stream.record([&] {
+    for (size_t i = 0; i < steps.size(); ++i)
+      times[i].push_back(stream.time([&] { executor.enqueue(steps[i]); }));
+  });
+  for (int round = 0; round < kRounds; ++round) allow_interrupt(), run();
+  std::vector<double> medians(steps.size());
+  std::ranges::transform(times, medians.begin(), median);
+  return medians;
+}
+
+std::vector<double> times_alone(runtime::Executor& executor) {
+  std::vector<double> medians;
+  executor.run_observed([&](runtime::Executor& observed, const runtime::Step& step) {
+    runtime::Stream& stream = observed.stream();
+    const double rough = stream.time([&] { observed.enqueue(step); });
+    // Short kernels are timed in a run, so that the cost of a launch does not count as theirs.
+    const int repeats = static_cast<int>(std::clamp(0.5 / std::max(rough, 1e-4), 1.0, 20.0));
+    std::function<void()> replay = [&] {
+      for (int i = 0; i < repeats; ++i) observed.enqueue(step);
+    };
+    if (!step.is_fallback) replay = stream.record(replay);
+    std::vector<double> times(kRounds);
+    for (double& time : times) time = stream.time(replay) / repeats;
+    medians.push_back(median(times));
+  });
+  return medians;
+}
+
+// What follows a data-dependent shape is timed by the host's clock, in whole runs.
+std::vector<KernelTime> profile_tail(engine::Context& context, std::span<const LayerRecord> records) {
+  std::map<std::string_view, const LayerRecord*> by_name;
+  for (const LayerRecord& record : records) by_name[record.name] = &record;
+  std::vector<KernelTime> profile;
+  std::vector<std::vector<double>> times;
+  NamedTensors outputs;
+  for (int round = 0; round < kRounds; ++round) {
+    size_t position = 0;
+    context.executor().enqueue();
+    context.download(outputs, [&](std::span<const Node> nodes, double milliseconds) {
+      if (round == 0) {
+        times.emplace_back();
+        KernelTime& kernel = profile.emplace_back();
+        for (const Node& node : nodes) kernel.layers.push_back(*by_name.at(node.name));
+        // A kernel is known by its first layer.
+        std::ranges::stable_partition(kernel.layers, [](const LayerRecord& layer) { return layer.macs > 0; });
+      }
+      times[position++].push_back(milliseconds);
+    });
+  }
+  for (size_t i = 0; i < profile.size(); ++i) profile[i].milliseconds = median(times[i]);
+  return profile;
+}
+
+}  // namespace
+
+std::vector<KernelTime> profile_kernels(engine::Context& context) {
+  runtime::Executor& executor = context.executor();
+  const runtime::Plan& plan = executor.plan();
+  std::vector<LayerRecord> records = inspection::layer_records(plan);
+  const inspection::UserNodes user_nodes(context.engine().graph());
+  for (LayerRecord& layer : records) user_nodes.restate(layer);
+  const bool is_on_cpu = context.engine().device()->backend().is_host();
+  const std::vector<double> times = is_on_cpu ? times_in_place(executor) : times_alone(executor);
+  std::vector<KernelTime> profile;
+  for (size_t i = 0; i < times.size(); ++i) {
+    const runtime::Step& step = plan.steps[i];
+    const auto first = records.begin() + static_cast<int64_t>(step.first_layer);
+    profile.push_back({{first, first + static_cast<int64_t>(step.layer_count)},
+                       times[i],
+                       inspection::bytes_moved(plan, step)});
+  }
+  if (plan.tail) std::ranges::move(profile_tail(context, records), std::back_inserter(profile));
+  return profile;
+}
+
+}  // namespace octavo::api
