@@ -29,14 +29,42 @@ struct FloatStep {
   int64_t rows, columns;
 };
 
-/// By the opcodes' own definitions. It touches nothing past the last element.
-void compute_floats_plainly(const FloatStep& step);
+/// An opcode on dense integers, or a conversion to or from them. A Sum is a + b * factor.
+struct IntegerStep {
+  struct Run {
+    const void* first;
+    bool is_scalar;
+  };
 
-/// All but the first may be null, or may return false for work that they leave to the interpreter's own
+  Opcode op;
+  Run operands[3];
+  int64_t factor;
+  void* result;
+  int64_t count;
+};
+
+/// Rows that lie anywhere in memory, each times its weight, plus an optional dense tile: one tap of a
+/// sampler. A row starts at `start`, plus `row_step` for each row before it, plus its offset.
+struct RowBlend {
+  const float* source;
+  int64_t start, row_step;
+  const int64_t* offsets;
+  const float *weights, *addend;
+  float* result;
+  int64_t rows, columns;
+};
+
+/// By the opcodes' own definitions. They touch nothing past the last element.
+void compute_floats_plainly(const FloatStep& step);
+void blend_rows_plainly(const RowBlend& blend);
+
+/// All but the first two may be null, or may return false for work that they leave to the interpreter's own
 /// loops.
 struct TileLoops {
-  /// It may read and write a whole vector past the last element.
-  void (*compute_floats)(const FloatStep& step);
+  /// These may read and write a whole vector past the last element.
+  void (*compute_floats)(const FloatStep& step) = compute_floats_plainly;
+  void (*blend_rows)(const RowBlend& blend) = blend_rows_plainly;
+  bool (*compute_integers)(const IntegerStep& step) = nullptr;
   /// These touch nothing outside their grids.
   bool (*move_floats)(Grid<const float> from, Grid<float> to, int64_t rows, int64_t columns) = nullptr;
   bool (*load_bytes)(Grid<const uint8_t> from, Grid<float> to, int64_t rows, int64_t columns,

@@ -3,22 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <utility>
 
-#include "expr/tile_moves.h"
-#include "expr/tiles.h"
+#include "expr/tile_access.h"
 #include "tensor/dtype.h"
 
 namespace octavo::expr {
 namespace {
-
-using Operand = TileProgram::Operand;
-using Span = TileProgram::Span;
-using Step = TileProgram::Step;
-
-// How an element of type T is held while it is computed on.
-template <class T>
-using Held = std::conditional_t<std::is_integral_v<T> && (sizeof(T) > 2), int64_t, float>;
 
 template <Opcode kOp, class T>
 T combined(T a, T b) {
@@ -62,15 +52,11 @@ T reduce_run(const T* terms, int64_t count) {
   return total;
 }
 
-class TileRunner {
+class TileRunner : TileAccess {
  public:
   TileRunner(const TileProgram& program, const Addresses& addresses, std::byte* memory,
              const TileLoops& loops)
-      : program_(program),
-        addresses_(addresses),
-        loops_(loops),
-        buffers_(memory),
-        values_(reinterpret_cast<const void**>(memory + program.slots * TileProgram::kSlotBytes)) {}
+      : TileAccess(program, addresses, memory, loops) {}
 
   const char* run(int64_t first, int64_t end) {
     const size_t outer = program_.outer_loops;
@@ -92,17 +78,6 @@ class TileRunner {
   }
 
  private:
-  // Where the elements of one row of a tile lie.
-  struct Line {
-    int64_t start, step;
-    const int64_t *offsets = nullptr, *wanted = nullptr;
-    bool is_wanted = true;
-
-    bool is_regular() const { return !offsets && !wanted; }
-    bool has(int64_t i) const { return !wanted || wanted[i] != 0; }
-    int64_t at(int64_t i) const { return start + i * step + (offsets ? offsets[i] : 0); }
-  };
-
   // Returns false once the loops have come round to their start.
   bool advance(size_t first_loop, size_t end_loop) {
     for (size_t i = end_loop; i-- > first_loop;) {
@@ -116,25 +91,6 @@ class TileRunner {
   int64_t length(size_t loop) const {
     return std::min(program_.loops[loop].step, program_.loops[loop].extent - position_[loop]);
   }
-  int64_t rows(Span span) const { return span & Span::Rows ? rows_ : 1; }
-  int64_t columns(Span span) const { return span & Span::Columns ? columns_ : 1; }
-  int64_t size(Span span) const { return rows(span) * columns(span); }
-
-  template <class T>
-  const T* read(Operand operand) const {
-    return static_cast<const T*>(values_[operand.slot]);
-  }
-  template <class T>
-  const T* read_row(Operand operand, int64_t row) const {
-    return read<T>(operand) + (operand.span & Span::Rows ? row * columns(operand.span) : 0);
-  }
-  template <class T>
-  T* write(Operand result) {
-    T* buffer = reinterpret_cast<T*>(buffers_ + result.slot * TileProgram::kSlotBytes);
-    values_[result.slot] = buffer;
-    return buffer;
-  }
-
   void run(const Step& step) {
     const bool is_float = step.type == Type::Float;
     switch (step.kind) {
@@ -148,14 +104,14 @@ class TileRunner {
         return;
       }
       case Step::Kind::AddScaled:
+        if (compute_on_vectors(step, Opcode::Sum)) return;
         return map_integers(step, [factor = step.integer](int64_t a, int64_t b, int64_t) {
           return wrapping_sum(a, wrapping_product(b, factor));
         });
       case Step::Kind::Check:
-        return map_integers(step, [&](int64_t value, int64_t is_valid, int64_t) {
-          if (!is_valid) complaint_ = step.complaint.c_str();
-          return value;
-        });
+        return check(step);
+      case Step::Kind::Blend:
+        return blend(step);
       case Step::Kind::Store:
         return dispatch_any(step.to.memory.type, [&]<class T>(T) { store<T>(step); });
       case Step::Kind::Copy:
@@ -202,7 +158,34 @@ class TileRunner {
       result[i] = function(a[i * a_step], b[i * b_step], c[i * c_step]);
   }
 
+  bool compute_on_vectors(const Step& step, Opcode op) {
+    if (!loops_.compute_integers || step.result.span == Span::Scalar) return false;
+    const auto run_of = [&](Operand x) {
+      return IntegerStep::Run{values_[(x ? x : step.operands[0]).slot], x.span == Span::Scalar};
+    };
+    const auto& [a, b, c] = step.operands;
+    return loops_.compute_integers({op,
+                                    {run_of(a), run_of(b), run_of(c)},
+                                    step.integer,
+                                    write<std::byte>(step.result),
+                                    size(step.result.span)});
+  }
+
+  void check(const Step& step) {
+    const int64_t* is_valid = read<int64_t>(step.operands[1]);
+    // Only 0 is not negative with either sign. Every CPU has vectors for this, but not for comparing.
+    uint64_t signs = ~uint64_t{0};
+    for (int64_t i = 0, count = size(step.operands[1].span); i < count; ++i)
+      signs &= static_cast<uint64_t>(is_valid[i]) | -static_cast<uint64_t>(is_valid[i]);
+    if (signs >> 63 == 0) complaint_ = step.complaint.c_str();
+    const int64_t *values = read<int64_t>(step.operands[0]), count = size(step.result.span);
+    auto* result = write<int64_t>(step.result);
+    step.operands[0].span == Span::Scalar ? std::fill_n(result, count, *values)
+                                          : std::copy_n(values, count, result);
+  }
+
   void compute_integer(const Step& step) {
+    if (compute_on_vectors(step, step.op)) return;
     switch (step.op) {
 #define OCTAVO_CASE(name, meaning) \
   case Opcode::name:               \
@@ -217,20 +200,18 @@ class TileRunner {
 
   void compute_float(const Step& step) {
     const int64_t count = size(step.result.span);
-    if (step.op == Opcode::ToFloat)
+    if (step.op == Opcode::ToFloat) {
+      if (compute_on_vectors(step, step.op)) return;
       return gather_rows<1, float, int64_t>({read<int64_t>(step.operands[0])}, {write<float>(step.result)}, 1,
                                             count);
+    }
     const auto& [a, b, c] = step.operands;
     const auto repeats = [&](Operand x) { return x.span != step.result.span && x.span != Span::Scalar; };
-    const bool is_one_line = !(repeats(a) || repeats(b) || repeats(c));
-    const auto grid = [&](Operand x) {
-      return is_one_line ? Grid<const float>{read<float>(x), 0, x.span != Span::Scalar} : grid_of(x);
-    };
-    loops_.compute_floats({step.op,
-                           {grid(a), grid(b), grid(c)},
-                           write<float>(step.result),
-                           is_one_line ? 1 : rows_,
-                           is_one_line ? count : columns_});
+    if (repeats(a) || repeats(b) || repeats(c))
+      return loops_.compute_floats(
+          {step.op, {grid_of(a), grid_of(b), grid_of(c)}, write<float>(step.result), rows_, columns_});
+    const auto line = [&](Operand x) { return Grid<const float>{read<float>(x), 0, x.span != Span::Scalar}; };
+    loops_.compute_floats({step.op, {line(a), line(b), line(c)}, write<float>(step.result), 1, count});
   }
 
   template <Opcode kOp, class T>
@@ -264,153 +245,6 @@ class TileRunner {
     step.op == Opcode::Min ? accumulate_with<Opcode::Min, T>(step) : accumulate_with<Opcode::Max, T>(step);
   }
 
-  template <class T>
-  T* elements_of(const Memory& memory) const {
-    if (memory.kind == Memory::Kind::Table)
-      return const_cast<T*>(reinterpret_cast<const T*>(memory.table.bytes().data()));
-    return reinterpret_cast<T*>(memory.kind == Memory::Kind::Scratch ? addresses_.scratch + memory.id
-                                                                     : addresses_.tensors[memory.id]);
-  }
-
-  Line line_of(const TileProgram::Access& access, int64_t row) const {
-    Line line{*read<int64_t>(access.base) + (position_[program_.row_loop] + row) * access.row_stride +
-                  position_[program_.column_loop] * access.column_stride,
-              access.column_stride};
-    if (access.row_offsets) line.start += read<int64_t>(access.row_offsets)[row];
-    if (access.element_offsets) line.offsets = read_row<int64_t>(access.element_offsets, row);
-    if (!access.wanted) return line;
-    const int64_t* wanted = read_row<int64_t>(access.wanted, row);
-    if (access.wanted.span & Span::Columns) {
-      line.wanted = wanted;
-    } else {
-      line.is_wanted = *wanted != 0;
-    }
-    return line;
-  }
-
-  // Whether its elements in this tile are evenly spaced, and all wanted.
-  bool is_regular(const TileProgram::Access& access) const {
-    return !access.row_offsets && !access.element_offsets &&
-           (!access.wanted || (access.wanted.span == Span::Scalar && *read<int64_t>(access.wanted) != 0));
-  }
-
-  template <class T>
-  Grid<T> grid_of(const TileProgram::Access& access) const {
-    return {elements_of<T>(access.memory) + line_of(access, 0).start, access.row_stride,
-            access.column_stride};
-  }
-
-  template <class To, class From>
-  bool move_on_vectors(Grid<const From> from, Grid<To> to, int64_t height, int64_t width) const {
-    constexpr bool kFromFloats = std::is_same_v<From, float>, kToFloats = std::is_same_v<To, float>;
-    if (from.is_dense(height, width) && to.is_dense(height, width)) {
-      width *= std::exchange(height, 1);
-      from.column_step = to.column_step = 1;
-    }
-    if constexpr (kFromFloats && kToFloats) {
-      return loops_.move_floats && loops_.move_floats(from, to, height, width);
-    } else if constexpr (kToFloats && sizeof(From) == 1 && !std::is_same_v<From, bool>) {
-      return loops_.load_bytes && loops_.load_bytes({reinterpret_cast<const uint8_t*>(from.first),
-                                                     from.row_step, from.column_step},
-                                                    to, height, width, std::is_signed_v<From>);
-    } else if constexpr (kFromFloats && sizeof(To) == 1 && !std::is_same_v<To, bool>) {
-      return loops_.store_bytes &&
-             loops_.store_bytes(from, {reinterpret_cast<uint8_t*>(to.first), to.row_step, to.column_step},
-                                height, width);
-    }
-    return false;
-  }
-
-  template <class To, class From>
-  void move(Grid<const From> from, Grid<To> to, int64_t height, int64_t width) const {
-    // The loops go along the target's contiguous axis.
-    if (to.column_step != 1 && to.row_step == 1 && height > 1) {
-      std::swap(from.row_step, from.column_step), std::swap(to.row_step, to.column_step);
-      std::swap(height, width);
-    }
-    if (!move_on_vectors(from, to, height, width)) move_grid(from, to, height, width);
-  }
-
-  template <class To, class From>
-  void move_line(const From* from, const Line& source, To* to, const Line& target, int64_t count) const {
-    if (source.is_wanted && source.is_regular() && target.is_regular())
-      return move<To, From>({from + source.start, 0, source.step}, {to + target.start, 0, target.step}, 1,
-                            count);
-    for (int64_t i = 0; i < count; ++i)
-      to[target.at(i)] = source.is_wanted && source.has(i) ? convert<To>(from[source.at(i)]) : To{};
-  }
-
-  // Goes along whichever axis of the tile is evenly spaced.
-  template <class T>
-  void gather(const TileProgram::Access& access, Held<T>* to, int64_t height, int64_t width) const {
-    const T* from = elements_of<T>(access.memory);
-    const Line first = line_of(access, 0);
-    const bool rows_are_alike =
-        !access.row_offsets && !((access.element_offsets.span | access.wanted.span) & Span::Rows);
-    if (first.is_regular() && first.step == 1 && !access.wanted) {
-      const int64_t* offsets = read<int64_t>(access.row_offsets);
-      const auto start = [&](int64_t row) {
-        return from + (first.start + row * access.row_stride + (offsets[row] - offsets[0]));
-      };
-      // The rows may be anywhere, and their misses should overlap.
-      for (int64_t row = 0; row < height; ++row)
-        __builtin_prefetch(start(row)), __builtin_prefetch(start(row) + width - 1);
-      for (int64_t row = 0; row < height; ++row)
-        gather_rows<1, Held<T>, T>({start(row)}, {to + row * width}, 1, width);
-    } else if (rows_are_alike && !first.is_regular() && height >= 8) {
-      std::fill_n(to, height * width, Held<T>{});
-      for (int64_t i = 0; i < width; ++i) {
-        if (first.is_wanted && first.has(i))
-          move_elements<Held<T>, T>({from + first.at(i), 0, access.row_stride}, {to + i, 0, width}, 1,
-                                    height);
-      }
-    } else {
-      for (int64_t row = 0; row < height; ++row)
-        move_line(from, line_of(access, row), to, {row * width, 1}, width);
-    }
-  }
-
-  template <class T>
-  void load(const Step& step) {
-    const Span span = step.result.span;
-    const int64_t height = rows(span), width = columns(span);
-    Held<T>* to = write<Held<T>>(step.result);
-    if (!is_regular(step.from)) return gather<T>(step.from, to, height, width);
-    const Grid<const T> from = grid_of<const T>(step.from);
-    if (std::is_same_v<T, float> && step.may_borrow && span != Span::Scalar && from.is_dense(height, width)) {
-      values_[step.result.slot] = from.first;
-    } else {
-      move<Held<T>>(from, {to, width, 1}, height, width);
-    }
-  }
-
-  template <class T>
-  void store(const Step& step) {
-    const int64_t height = rows(step.result.span), width = columns(step.result.span);
-    const Held<T>* from = read<Held<T>>(step.operands[0]);
-    if (is_regular(step.to)) return move<T, Held<T>>({from, width, 1}, grid_of<T>(step.to), height, width);
-    for (int64_t row = 0; row < height; ++row)
-      move_line(from, {row * width, 1}, elements_of<T>(step.to.memory), line_of(step.to, row), width);
-  }
-
-  template <class T>
-  void copy(const Step& step) {
-    const int64_t height = rows(step.result.span), width = columns(step.result.span);
-    if (is_regular(step.from) && is_regular(step.to))
-      return move(grid_of<const T>(step.from), grid_of<T>(step.to), height, width);
-    for (int64_t row = 0; row < height; ++row) {
-      move_line(elements_of<T>(step.from.memory), line_of(step.from, row), elements_of<T>(step.to.memory),
-                line_of(step.to, row), width);
-    }
-  }
-
-  const TileProgram& program_;
-  const Addresses& addresses_;
-  const TileLoops& loops_;
-  std::byte* buffers_;
-  const void** values_;
-  std::array<int64_t, 64> position_{};
-  int64_t rows_ = 1, columns_ = 1;
   const char* complaint_ = nullptr;
 };
 
@@ -435,6 +269,15 @@ void compute_floats_plainly(const FloatStep& step) {
 #undef OCTAVO_CASE
     default:
       return;
+  }
+}
+
+void blend_rows_plainly(const RowBlend& blend) {
+  for (int64_t row = 0, at = 0; row < blend.rows; ++row) {
+    const float *source = blend.source + (blend.start + row * blend.row_step + blend.offsets[row]),
+                weight = blend.weights[row];
+    for (int64_t i = 0; i < blend.columns; ++i, ++at)
+      blend.result[at] = blend.addend ? std::fma(weight, source[i], blend.addend[at]) : weight * source[i];
   }
 }
 

@@ -158,6 +158,7 @@ class StepWriter {
                 .may_borrow = term->memory.kind != Memory::Kind::Table &&
                               std::ranges::count(region_.stores, term, &Store::value) == 0};
       default:
+        if (auto blend = blend_step(term)) return *blend;
         Step step{term->op == Opcode::Check ? Kind::Check : Kind::Compute, term->op, term->type};
         for (size_t i = 0; i < step.operands.size(); ++i) {
           const Expr& source = term[std::min(i, term->operands.size() - 1)];
@@ -166,6 +167,25 @@ class StepWriter {
         step.complaint = term->text;
         return step;
     }
+  }
+
+  // Rows that are gathered only to be weighted need no copy.
+  std::optional<Step> blend_step(const Expr& term) {
+    if (term->type != Type::Float || (term->op != Opcode::Mul && term->op != Opcode::Fma))
+      return std::nullopt;
+    const size_t place = term[0]->op == Opcode::Load && span_of(term[0]->axes) == Span::Whole ? 0 : 1;
+    const Expr &rows = term[place], &weight = term[1 - place];
+    if (rows->op != Opcode::Load || rows->memory.type != DType::Float32 ||
+        rows->memory.kind == Memory::Kind::Table || span_of(rows->axes) != Span::Whole ||
+        span_of(weight->axes) != Span::Rows)
+      return std::nullopt;
+    Step step{.kind = Kind::Blend, .from = access(rows->memory, rows[0], rows[1], rows->axes)};
+    if (!step.from.row_offsets || step.from.element_offsets || step.from.wanted ||
+        step.from.column_stride != 1)
+      return std::nullopt;
+    step.operands[0] = value(weight);
+    if (term->op == Opcode::Fma) step.operands[1] = spread(term[2], term->axes);
+    return step;
   }
 
   // The term that varies most is added last.
@@ -290,6 +310,23 @@ bool is_straight_copy(const TileProgram& program) {
          });
 }
 
+int64_t steps_of_span(const TileProgram& program, Span span) {
+  int64_t count = 0;
+  for (const TileProgram::Segment& segment : program.segments)
+    count += std::ranges::count(segment.steps, span, [](const Step& step) { return step.result.span; });
+  return count;
+}
+
+// A sampler works out a few numbers for each row in dozens of steps. With few rows, the time would go between
+// the steps, which costs more than tiles that outgrow the first cache.
+constexpr int64_t kSamplerRows = 128, kSamplerElements = 4 * TileProgram::kTileElements;
+
+bool is_sampler(const TileProgram& program) {
+  constexpr int64_t kLeastSteps = 32;
+  return program.row_loop < program.outer_loops &&
+         steps_of_span(program, Span::Rows) > std::max(2 * steps_of_span(program, Span::Whole), kLeastSteps);
+}
+
 }  // namespace
 
 TileProgram::TileProgram(const Region& region, Tiles tiles) : outer_loops(region.outer.size()) {
@@ -305,8 +342,14 @@ TileProgram::TileProgram(const Region& region, Tiles tiles) : outer_loops(region
   loops.emplace_back();
   StepWriter(region, tile, *this).write();
   reuse_slots(*this);
-  if (tile.row_axis != kNoAxis && is_straight_copy(*this))
-    loops[row_loop].step = even_share(loops[row_loop].extent, kCopyTiles * tile.rows, 1);
+  if (tile.row_axis == kNoAxis) return;
+  Loop& rows = loops[row_loop];
+  if (is_straight_copy(*this)) {
+    rows.step = even_share(rows.extent, kCopyTiles * tile.rows, 1);
+  } else if (tile.rows < kSamplerRows && is_sampler(*this)) {
+    rows.step = even_share(rows.extent, std::min(kSamplerRows, kSamplerElements / tile.columns), 1);
+    slot_bytes = (kSamplerElements + kMostLanes) * sizeof(int64_t);
+  }
 }
 
 int64_t TileProgram::tile_count() const {
@@ -315,10 +358,11 @@ int64_t TileProgram::tile_count() const {
   return count;
 }
 
-int64_t TileProgram::tile_elements() const {
-  int64_t count = 1;
+int64_t TileProgram::tiles_for(int64_t elements) const {
+  constexpr int64_t kFewSteps = 16;
+  int64_t count = std::max<int64_t>(steps_of_span(*this, Span::Whole) / kFewSteps, 1);
   for (size_t i = 0; i < loops.size(); ++i) count *= i < outer_loops ? loops[i].step : loops[i].extent;
-  return count;
+  return ceil_div(elements, count);
 }
 
 TilePlan::TilePlan(const Region& region) {
@@ -347,11 +391,11 @@ void evaluate(const TilePlan& plan, std::span<std::byte* const> tensors) {
   const auto bytes = [](size_t count) { return std::make_unique_for_overwrite<std::byte[]>(count); };
   const auto scratch = bytes(plan.scratch_bytes);
   for (const TileProgram& program : plan.programs) {
-    const int64_t tiles = program.tile_count(), share = ceil_div(kTaskElements, program.tile_elements());
+    const int64_t tiles = program.tile_count(), share = program.tiles_for(kTaskElements);
     parallel_for(ceil_div(tiles, share), [&](int64_t task) {
       if (const char* complaint =
               program.run(task * share, std::min(tiles, (task + 1) * share), {tensors, scratch.get()},
-                          bytes(program.thread_bytes()).get(), {compute_floats_plainly}))
+                          bytes(program.thread_bytes()).get(), {}))
         fail_input("{}", complaint);
     });
   }

@@ -22,7 +22,6 @@ struct Addresses {
 /// A region with simple loops, as steps on tiles.
 struct TileProgram {
   static constexpr int64_t kTileElements = 1024;
-  static constexpr size_t kSlotBytes = (kTileElements + kMostLanes) * sizeof(int64_t);
 
   /// Which of a tile's two axes a value varies along. Its elements are dense, row by row.
   enum Span : uint8_t { Scalar = 0, Rows = 1, Columns = 2, Whole = 3 };
@@ -51,6 +50,8 @@ struct TileProgram {
       Load,
       Store,
       Copy,
+      /// A RowBlend. Its operands are the weights and the addend.
+      Blend,
       Accumulate
     };
 
@@ -83,11 +84,12 @@ struct TileProgram {
   enum class Tiles { ForTheCache, OfOneElement };
   explicit TileProgram(const Region& region, Tiles tiles = Tiles::ForTheCache);
 
-  /// The tiles along the outer axes, which can run in any order, and the elements that each one covers.
+  /// The tiles along the outer axes, which can run in any order.
   int64_t tile_count() const;
-  int64_t tile_elements() const;
+  /// How many of them take about as long as a few steps on that many elements.
+  int64_t tiles_for(int64_t elements) const;
   /// For each thread, aligned for any vector.
-  size_t thread_bytes() const { return slots * kSlotBytes + round_up(slots * sizeof(void*), size_t{64}); }
+  size_t thread_bytes() const { return slots * slot_bytes + round_up(slots * sizeof(void*), size_t{64}); }
 
   /// Runs the tiles from `first` up to `end`. Returns the complaint of a Check that failed, or null.
   const char* run(int64_t first, int64_t end, const Addresses& addresses, std::byte* thread_memory,
@@ -97,7 +99,7 @@ struct TileProgram {
   std::vector<Loop> loops;
   size_t outer_loops = 0, row_loop = 0, column_loop = 0;
   std::vector<Segment> segments;
-  size_t slots = 0;
+  size_t slots = 0, slot_bytes = (kTileElements + kMostLanes) * sizeof(int64_t);
 };
 
 /// Programs that run one after another. How they are cut depends on the region alone, and so do the results.

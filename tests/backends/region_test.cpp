@@ -114,6 +114,45 @@ TEST_P(EachBackend, OperandsThatRepeatAlongEitherAxis) {
   }
 }
 
+// With channels last, a sampler blends whole rows. Some samples fall outside the image.
+TEST_P(EachBackend, SamplersWithChannelsLast) {
+  for (const int64_t channels : {1, 9, 32, 45}) {
+    CaseBuilder g;
+    const std::string image =
+        g.op("Transpose", {g.floats({2, 5, 7, channels})}, {{"perm", Shape{0, 3, 1, 2}}});
+    const std::string samples = g.op("GridSample", {image, g.floats({2, 131, 3, 2}, 0.8f)});
+    const std::string blend =
+        g.op("ReduceSum", {g.op("Mul", {samples, g.floats({2, 1, 131, 3})}), g.integers({3})});
+    EXPECT_TRUE(
+        matches_plain(backend, g.finish_case({g.op("Transpose", {blend}, {{"perm", Shape{0, 2, 3, 1}}})})))
+        << channels << " channels";
+  }
+}
+
+TEST_P(EachBackend, IntegersHoldOverTheirWholeRange) {
+  CaseBuilder g;
+  const std::string a = g.whole({3, 37}, INT64_MIN / 4, INT64_MAX / 4), b = g.whole({3, 37}, -9, 9);
+  const std::string edges = g.given(make_vector<float>(
+      {NAN, INFINITY, -INFINITY, 0x1p63f, -0x1p63f, 0x1.fffffep62f, -1e19f, 2.9f, -2.9f, 0x1p40f, -0.0f}));
+  EXPECT_TRUE(matches_plain(
+      backend,
+      g.finish_case(
+          {g.op("Where", {g.op("Less", {a, b}), g.op("Mul", {a, b}), g.op("Max", {g.op("Sub", {b, a}), b})}),
+           g.op("Cast", {a}, {{"to", int64_t{1}}}), g.op("Cast", {edges}, {{"to", int64_t{7}}})}),
+      0));
+}
+
+// Counts of rows on either side of a vector's.
+TEST_P(EachBackend, ShortRowsAreReduced) {
+  for (const int64_t rows : {15, 16, 53}) {
+    for (const int64_t columns : {16, 21, 64}) {
+      CaseBuilder g;
+      EXPECT_TRUE(matches_plain(backend, g.finish_case({g.op("Softmax", {g.floats({rows, columns}, 9)})})))
+          << rows << " by " << columns;
+    }
+  }
+}
+
 // The reduction decides how the tiles lie, so their stores go across memory.
 TEST_P(EachBackend, NormalisedColumnsAreStoredAsRows) {
   for (const Shape& shape : {Shape{70, 37}, Shape{19, 131}}) {

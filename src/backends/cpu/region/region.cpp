@@ -22,7 +22,7 @@ class RegionKernel final : public runtime::Kernel {
     constexpr int64_t kTaskElements = 16384;
     std::atomic<const char*> complaint = nullptr;
     for (const expr::TileProgram& program : plan_.programs) {
-      const int64_t tiles = program.tile_count(), share = ceil_div(kTaskElements, program.tile_elements());
+      const int64_t tiles = program.tile_count(), share = program.tiles_for(kTaskElements);
       const auto task = [&](int64_t index, int worker) {
         if (const char* failure = program.run(
                 index * share, std::min(tiles, (index + 1) * share), {launch.addresses, launch.workspace},

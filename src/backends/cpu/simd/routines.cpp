@@ -8,6 +8,7 @@
 #include "backends/cpu/simd/finish.h"
 #include "backends/cpu/simd/float_step.h"
 #include "backends/cpu/simd/image.h"
+#include "backends/cpu/simd/integer_step.h"
 #include "backends/cpu/simd/multiply_depthwise.h"
 #include "backends/cpu/simd/multiply_dot.h"
 #include "backends/cpu/simd/multiply_floats.h"
@@ -54,8 +55,8 @@ consteval Routines routines_with(Multiplier dense, const Winograd* winograd = nu
           .window_blend = window_blend,
           .normalise = normalise,
           .attend = attend,
-          .tile_loops = {compute_floats, move_floats, load_bytes, store_bytes, reduce_each_row,
-                         reduce_each_column}};
+          .tile_loops = {compute_floats, blend_rows, compute_integers, move_floats, load_bytes, store_bytes,
+                         reduce_each_row, reduce_each_column}};
 }
 
 }  // namespace

@@ -111,6 +111,26 @@ inline bool store_bytes(Grid<const float> from, Grid<uint8_t> to, int64_t rows, 
       from, to, rows, columns, [](const float* source) { return load<Floats>(source); }, write);
 }
 
+/// A row's last vector may spill into the next row, which is written afterwards.
+inline void blend_rows(const expr::RowBlend& shared) {
+  const expr::RowBlend blend = shared;  // A copy, which the stores cannot change.
+  const auto each_row = [&](int64_t end, auto weigh) __attribute__((always_inline)) {
+    for (int64_t row = 0, first = 0; row < blend.rows; ++row, first += blend.columns) {
+      const float* source = blend.source + (blend.start + row * blend.row_step + blend.offsets[row]);
+      const Floats weight = floats(blend.weights[row]);
+      for (int64_t at = 0; at < end; at += kLanes)
+        store(blend.result + first + at, weigh(load<Floats>(source + at), weight, first + at));
+    }
+  };
+  const auto with_width = [&](auto weigh) __attribute__((always_inline)) {
+    // The usual size of a head in deformable attention, with no loop along a row.
+    blend.columns == 32 ? each_row(32, weigh) : each_row(blend.columns, weigh);
+  };
+  if (!blend.addend) return with_width([](Floats x, Floats weight, int64_t) { return x * weight; });
+  with_width(
+      [&](Floats x, Floats weight, int64_t at) { return fma(x, weight, load<Floats>(blend.addend + at)); });
+}
+
 /// Calls reduce(neutral, join) for a sum or a maximum, and says whether it was either.
 template <class Reduce>
 OCTAVO_INLINE bool with_reducer(expr::Opcode op, Reduce reduce) {
@@ -125,7 +145,14 @@ inline bool reduce_each_row(expr::Opcode op, const float* terms, int64_t rows, i
                             float* totals) {
   constexpr int kRows = 4;
   return with_reducer(op, [&](float neutral, auto join) __attribute__((always_inline)) {
-    for (int64_t first = 0; first < rows; first += kRows) {
+    int64_t first = 0;
+    // Short rows cost little but the joining of their lanes, which a vector of rows shares.
+    for (; columns <= 4 * kLanes && first + kLanes <= rows; first += kLanes) {
+      const auto term = [&](int r, int64_t at) { return load<Floats>(terms + (first + r) * columns + at); };
+      const RowNumbers found = reduce_rows<kLanes>(0, columns, neutral, term, join);
+      store(totals + first, join(load<Floats>(totals + first), load<Floats>(found.numbers)));
+    }
+    for (; first < rows; first += kRows) {
       const auto term = [&](int r, int64_t at) {
         return load<Floats>(terms + min(first + r, rows - 1) * columns + at);
       };

@@ -88,6 +88,8 @@ class StepEncoder {
       case From::Copy:
         add_access(Kind::Load, step.from, spare, wanted);
         return add_access(Kind::Store, step.to, 0, spare);
+      case From::Blend:
+        fail_internal("a tile of one element has no rows to blend");
     }
   }
 
