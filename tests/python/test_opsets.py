@@ -56,6 +56,25 @@ def test_fp16_keeps_the_meaning(octavo, tmp_path, layer, opset):
     assert sqnr(literal(model, x), literal(tmp_path / "q.onnx", x)) > 30
 
 
+@pytest.mark.parametrize("source", ["constant", "reshaped constant", "input"])
+def test_training_mode_may_standardize_weights_but_not_data(octavo, tmp_path, source):
+    net = Net()
+    weights = 3 * net.rng.standard_normal((1, 8, 27)) + 1
+    if source != "constant":
+        weights = net.op("Reshape", "x" if source == "input" else weights.ravel(), [1, 8, -1])
+    norm = net.op("BatchNormalization", weights, *net.rng.uniform(0.5, 2, (4, 8)), training_mode=1, momentum=0.7)
+    net.nodes[-1].output.extend(["mean", "variance"])
+    bias = net.op("Sub", "mean", "variance")
+    model = net.save(tmp_path / "m.onnx", net.op("Conv", "x", net.op("Reshape", norm, [8, 3, 3, 3]), bias))
+    x = samples(tmp_path / "x.npy", 32)[:1]
+    line = ("quantize", model, "--data", "x.npy", "--method", "max", "-o", "q.onnx")
+    if source == "input":
+        assert "export the model for inference" in octavo(*line, status=2).stderr
+    else:
+        assert octavo.json(*line)["int8_mac_share"] == 1
+        assert sqnr(literal(model, x), literal(tmp_path / "q.onnx", x)) > 30
+
+
 @pytest.mark.parametrize("beyond", ["unknown operator", "known operator that makes no sense"])
 def test_outputs_cuts_off_what_cannot_be_imported(octavo, tmp_path, beyond):
     net = Net()

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include "ops/elementwise.h"
 
 namespace octavo::ops {
@@ -12,16 +15,66 @@ void expect_channel_parameters(InputTypes inputs, int64_t count) {
   }
 }
 
+[[noreturn]] void refuse_training() {
+  fail_input("training mode is not supported; export the model for inference");
+}
+
 Types infer_batch_norm(const Node& node, InputTypes inputs) {
-  if (node.integer("training_mode", 0))
-    fail_input("training mode is not supported; export the model for inference");
+  if (node.integer("training_mode", 0)) refuse_training();
   expect_rank(*inputs[0], "the input", 2);
   expect_channel_parameters(inputs, inputs[0]->shape[1]);
   return like_input(node, inputs);
 }
 
+// The constant that a tensor is, or is a Reshape of.
+const Tensor* reshaped_constant(const Graph& graph, const std::string& tensor) {
+  const auto reshapes = [&](const Node& node) { return node.op == "Reshape" && node.outputs[0] == tensor; };
+  const auto reshape = std::ranges::find_if(graph.nodes, reshapes);
+  return graph.constant(reshape == graph.nodes.end() ? tensor : reshape->inputs[0]);
+}
+
+// Of each channel.
+std::array<std::vector<double>, 2> mean_and_variance(const std::vector<float>& values,
+                                                     const AroundAxis& around) {
+  std::vector<double> mean(around.length), variance(around.length);
+  const auto count = static_cast<double>(around.outer * around.inner);
+  const auto channel = [&](size_t i) { return static_cast<int64_t>(i) / around.inner % around.length; };
+  for (size_t i = 0; i < values.size(); ++i) mean[channel(i)] += values[i] / count;
+  for (size_t i = 0; i < values.size(); ++i)
+    variance[channel(i)] += std::pow(values[i] - mean[channel(i)], 2) / count;
+  return {std::move(mean), std::move(variance)};
+}
+
+// Weight standardization, as in NFNet and BiT, is exported as training on a constant, whose statistics are
+// known.
+std::vector<Node> with_statistics_of_constant(Node node, const Upgrade& upgrade) {
+  const Tensor* weights =
+      upgrade.data && node.inputs.size() == 5 ? reshaped_constant(upgrade.graph, node.inputs[0]) : nullptr;
+  if (!weights || upgrade.data->rank() < 2 || !is_static(upgrade.data->shape) || node.outputs.size() > 3)
+    refuse_training();
+  const auto statistics = mean_and_variance(to_floats(*weights), AroundAxis(upgrade.data->shape, 1));
+  const auto fresh = [&] { return upgrade.names.fresh(node.name + "/statistic"); };
+  const auto constant = [&](const Tensor& value) {
+    return upgrade.graph.constants.emplace(fresh(), cast(value, upgrade.data->type)).first->first;
+  };
+  std::vector<Node> nodes;
+  for (size_t i = 0; i < statistics.size(); ++i) {
+    const std::string running = std::exchange(node.inputs[3 + i], constant(make_vector(statistics[i])));
+    if (!node.has_output(1 + i)) continue;
+    const std::string gap = fresh(), kept = fresh();
+    nodes.push_back({fresh(), "Sub", {running, node.inputs[3 + i]}, {gap}});
+    nodes.push_back({fresh(), "Mul", {gap, constant(make_scalar(node.real("momentum", 0.9f)))}, {kept}});
+    nodes.push_back({fresh(), "Add", {kept, node.inputs[3 + i]}, {node.outputs[1 + i]}});
+  }
+  node.attributes.erase("training_mode");
+  node.outputs.resize(1);
+  nodes.push_back(std::move(node));
+  return nodes;
+}
+
 std::vector<Node> upgrade_batch_norm(Node node, const Upgrade& upgrade) {
   if (upgrade.opset < 9 && node.integer("spatial", 1) == 1) node.attributes.erase("spatial");
+  if (node.integer("training_mode", 0)) return with_statistics_of_constant(std::move(node), upgrade);
   return {std::move(node)};
 }
 
@@ -195,7 +248,7 @@ std::vector<Operator> normalization_operators() {
        .run = in_float<run_batch_norm>,
        .upgrade = upgrade_batch_norm,
        .accepts = Accepts::Floats,
-       .limits = "No training mode",
+       .limits = "Training mode only on a constant, as in weight standardization",
        .element = batch_norm_element},
       {.name = "InstanceNormalization",
        .inputs = {3, 3},
