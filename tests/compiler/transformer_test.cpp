@@ -194,17 +194,47 @@ TEST(Transformer, AttentionIsFusedWithChannelsFirstAndLongerValues) {
 }
 
 TEST(Transformer, ABiasByLineAndColumnIsNeverStored) {
-  BlockBuilder g(Spelling::Packed, false);
   constexpr int64_t kLines = 9, kColumns = 8, kKeys = kLines * kColumns;
-  const auto operand = [&](const Name& name) { return g.input(name, {kBatch, kKeys, kHead}); };
-  const Name bias = g.op("Add", {g.input("by_column", {kBatch, kLines, kColumns, 1, kColumns}),
-                                 g.input("by_line", {kBatch, kLines, kColumns, kLines, 1})});
-  const Name scores = g.op("MatMul", {operand("q"), g.permute(operand("k"), {0, 2, 1})});
-  const Name weights = g.op("Softmax", {g.op("Add", {scores, g.reshape(bias, {kBatch, kKeys, kKeys})})});
-  const CompiledModel model(g.finish({g.op("MatMul", {weights, operand("v")})}));
-  EXPECT_EQ(std::ranges::count(kinds_of(model), 'A'), 1);
-  for (const ir::Value& value : model.plan().program.values)
-    EXPECT_LT(value.rows() * value.channels(), kBatch * kKeys * kKeys) << value.name;
+  for (const bool adds_in_turn : {false, true}) {
+    BlockBuilder g(Spelling::Packed, false);
+    const auto operand = [&](const Name& name) { return g.input(name, {kBatch, kKeys, kHead}); };
+    const auto square = [&](const Name& x) { return g.reshape(x, {kBatch, kKeys, kKeys}); };
+    const auto add = [&](const Name& a, const Name& b) { return g.op("Add", {a, b}); };
+    const Name by_column = g.input("by_column", {kBatch, kLines, kColumns, 1, kColumns}),
+               by_line = g.input("by_line", {kBatch, kLines, kColumns, kLines, 1}),
+               scores = g.op("MatMul", {operand("q"), g.permute(operand("k"), {0, 2, 1})});
+    const Shape grid{kBatch, kLines, kColumns, kLines, kColumns};
+    const Name biased = adds_in_turn ? square(add(add(g.reshape(scores, grid), by_line), by_column))
+                                     : add(scores, square(add(by_column, by_line)));
+    const CompiledModel model(g.finish({g.op("MatMul", {g.op("Softmax", {biased}), operand("v")})}));
+    EXPECT_EQ(std::ranges::count(kinds_of(model), 'A'), 1);
+    for (const ir::Value& value : model.plan().program.values)
+      EXPECT_LT(value.rows() * value.channels(), kBatch * kKeys * kKeys) << value.name;
+    EXPECT_TRUE(model.matches_literal(100));
+  }
+}
+
+TEST(Transformer, AttentionIsFusedWithAFactorForEachHeadButNotForEachKey) {
+  for (const Shape& shape : {Shape{kHeads, 1, 1}, Shape{kHeads, 1, kTokens}}) {
+    BlockBuilder g(Spelling::Packed, false);
+    const auto operand = [&](const Name& name) { return g.input(name, {kBatch, kHeads, kTokens, kHead}); };
+    const Name scores = g.op("MatMul", {operand("q"), g.permute(operand("k"), {0, 1, 3, 2})});
+    const Name biased =
+        g.op("Add", {g.op("Mul", {scores, g.noise(shape)}), g.noise({kHeads, kTokens, kTokens})});
+    const CompiledModel model(g.finish({g.op("MatMul", {g.op("Softmax", {biased}), operand("v")})}));
+    EXPECT_EQ(std::ranges::count(kinds_of(model), 'A'), shape.back() == 1 ? 1 : 0) << kinds_of(model);
+    EXPECT_TRUE(model.matches_literal(100));
+  }
+}
+
+TEST(Transformer, ABatchNormOfFlattenedTokensIsInTheProductsEpilogue) {
+  BlockBuilder g(Spelling::Packed, true);
+  const Name x = g.input("x", {kBatch, kTokens, kWidth});
+  const Name rows = g.op("Flatten", {g.linear(x, kWidth, 24)}, {{"axis", int64_t{2}}});
+  const Name norm = g.op("BatchNormalization", {rows, g.noise({24}), g.noise({24}), g.noise({24}),
+                                                g.constant(make_vector(std::vector(24, 0.7f)))});
+  const CompiledModel model(g.finish({g.op("Relu", {g.reshape(norm, {kBatch, kTokens, 24})})}));
+  EXPECT_TRUE(kinds_of(model).ends_with('C')) << kinds_of(model);
   EXPECT_TRUE(model.matches_literal(100));
 }
 
@@ -286,6 +316,36 @@ TEST(Moves, EachIsACopyInEitherLayoutAndType) {
       EXPECT_EQ(kinds_of(model).find('?'), Name::npos) << "move " << move << ": " << kinds_of(model);
       EXPECT_TRUE(model.matches_literal(120)) << "move " << move << ", form " << form;
     }
+  }
+}
+
+// Odd seeds exchange two of the indices, which then fill no box in order.
+TEST(Moves, AnAssignmentToASliceIsNoScatter) {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    NetBuilder g(seed);
+    const Shape shape{2, 5, 3, 4};
+    const int64_t depth = g.random.integer(1, 4);
+    Shape filled = shape;
+    std::vector<Shape> positions(1);
+    for (int64_t axis = 0; axis < depth; ++axis) {
+      filled[axis] = seed < 4 ? shape[axis] : g.random.integer(1, shape[axis]);
+      int64_t first = g.random.integer(0, shape[axis] - filled[axis]);
+      first -= g.random.integer(0, 1) * shape[axis];
+      for (const Shape& outer : std::exchange(positions, {})) {
+        for (int64_t i = 0; i < filled[axis]; ++i) positions.emplace_back(outer).push_back(first + i);
+      }
+    }
+    const bool is_box = seed % 2 == 0 || positions.size() == 1;
+    if (!is_box) std::swap(positions[positions.size() / 2 - 1], positions[positions.size() / 2]);
+    Shape indices, index_shape(filled.begin(), filled.begin() + depth);
+    for (const Shape& position : positions) indices.insert(indices.end(), position.begin(), position.end());
+    index_shape.push_back(depth);
+    const Name assigned = g.op(
+        "ScatterND",
+        {g.input("x", shape), g.constant(make_vector(indices).reshaped(index_shape)), g.input("y", filled)});
+    const CompiledModel model(g.finish({seed % 4 < 2 ? assigned : g.op("Neg", {assigned})}));
+    EXPECT_EQ(kinds_of(model).find('?') == Name::npos, is_box) << "seed " << seed << ": " << kinds_of(model);
+    EXPECT_TRUE(model.matches_literal(120)) << "seed " << seed;
   }
 }
 

@@ -26,6 +26,9 @@ Outcome move_through_dequantize(const Node& node, Sweep& sweep);
 Outcome separate_bias(const Node& node, Sweep& sweep);
 /// Makes a 3-D convolution with static shapes a copy of its slices and a 2-D convolution.
 Outcome unfold_depth(const Node& node, Sweep& sweep);
+/// Makes a ScatterND that fills a box, as exporters write `x[:, 2:4] = y`, Concats of the updates and of
+/// Slices of the rest. It needs static shapes.
+Outcome assign_slice(const Node& node, Sweep& sweep);
 /// Makes a quantized product whose weights are asymmetric two whose weights are symmetric.
 Outcome centre_weights(const Node& node, Sweep& sweep);
 /// Removes a node that repeats an earlier one.

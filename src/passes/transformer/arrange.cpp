@@ -26,10 +26,13 @@ NearMisses arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept
   static constexpr auto kRewrites = std::to_array<Rewrite>({
       {"separate bias", separate_bias},
       {"unfold depth", unfold_depth},
+      {"assign slice", assign_slice},
       {"centre weights", centre_weights},
       {"recognise GELU", recognise_gelu},
       {"add mask", add_mask},
       {"transpose second product", transpose_second_product},
+      {"scale queries", scale_queries},
+      {"join bias terms", join_bias_terms},
       {"fold separable bias", fold_separable_bias},
       {"unfold patches", unfold_patches},
       {"merge projections", merge_projections},
@@ -37,6 +40,7 @@ NearMisses arrange_for_fusion(Graph& graph, const std::vector<std::string>& kept
       {"hoist token order", hoist_token_order},
       {"flatten embedding Add", flatten_embedding_add},
       {"pool tokens", pool_tokens},
+      {"unflatten BatchNormalization", unflatten_batch_norm},
   });
   expand_composites(graph);
   cut_unread_tokens(graph);

@@ -15,6 +15,10 @@ Outcome recognise_gelu(const Node& node, Sweep& sweep);
 Outcome add_mask(const Node& node, Sweep& sweep);
 /// Makes values times transposed weights the transpose of weights times values.
 Outcome transpose_second_product(const Node& node, Sweep& sweep);
+/// Moves a factor for each head, as cosine attention has, from the scores to the queries.
+Outcome scale_queries(const Node& node, Sweep& sweep);
+/// Makes two terms that are added in turn to reshaped scores one bias of the scores.
+Outcome join_bias_terms(const Node& node, Sweep& sweep);
 /// Folds a bias that is a term for a key's line plus one for its column, as decomposed relative positions
 /// give, into the first product: the terms lengthen the queries, and indicators the keys. The bias is never
 /// stored.
@@ -32,6 +36,9 @@ Outcome hoist_token_order(const Node& node, Sweep& sweep);
 Outcome flatten_embedding_add(const Node& node, Sweep& sweep);
 /// Makes the mean over the tokens of a channels-last tensor a global pool.
 Outcome pool_tokens(const Node& node, Sweep& sweep);
+/// Makes a BatchNormalization of flattened tokens a scale and an offset of the tokens, which an epilogue can
+/// apply.
+Outcome unflatten_batch_norm(const Node& node, Sweep& sweep);
 
 /// Computes only the first token where no other is read. Tensors so cut get kFirstToken after their names.
 Outcome take_first_token(const Node& node, Sweep& sweep);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "ops/kernel.h"
 #include "passes/match/pattern.h"
 #include "passes/patch_writer.h"
 #include "passes/transformer/arrange.h"
@@ -27,6 +28,10 @@ bool transposes_matrices(const Subject& result) {
 
 bool is_float_tensor(const Subject& subject) {
   return is_typed(subject) && subject.type()->type == DType::Float32;
+}
+
+bool is_last_axis_shared(const Subject& term) {
+  return is_float_tensor(term) && term.type()->shape.size() > 2 && term.type()->shape.back() == 1;
 }
 
 // A row for each line of a grid and each of its columns, with ones at the keys that lie there.
@@ -63,12 +68,59 @@ Outcome transpose_second_product(const Node& node, Sweep& sweep) {
   return writer.finish(node.outputs);
 }
 
+Outcome scale_queries(const Node& node, Sweep& sweep) {
+  const auto is_activation = [](const Subject& factor) {
+    return is_float_tensor(factor) && !is_constant(factor) &&
+           (!factor.node || factor.node->op != "DequantizeLinear");
+  };
+  const auto varies = [](const Subject& factor) { return factor.value()->size() > 1; };
+  static const Pattern queries = any().when(is_activation),
+                       scores = op("MatMul", {queries, any().when(is_activation)})
+                                    .require(is_read_once, "the scores are read elsewhere too"),
+                       factor = constant().when(is_last_axis_shared).when(varies),
+                       scaled = (scores * factor).when(is_typed),
+                       reader = op("Softmax", {scaled}) | (scaled + any());
+  const Match found = reader.match(node, sweep);
+  if (!found) return found.miss();
+  Shape shape = found[scaled].type()->shape;
+  shape.back() = found[queries].type()->shape.back();
+  if (shape != found[queries].type()->shape) return found.decline("the queries are broadcast");
+
+  const Node& multiply = *found[scaled].node;
+  PatchWriter writer(sweep, multiply);
+  writer.patch.removed = {found[scores].node, &multiply};
+  Node product = *found[scores].node;
+  product.inputs[0] = writer.add({multiply.name, "Mul", {found[queries].name, found[factor].name}});
+  writer.add(std::move(product));
+  return writer.finish(multiply.outputs);
+}
+
+Outcome join_bias_terms(const Node& node, Sweep& sweep) {
+  static const Pattern scores = op("MatMul").when(is_float_tensor),
+                       grid = op("Reshape", {scores}).when(is_typed), first = any().when(is_float_tensor),
+                       second = any().when(is_float_tensor),
+                       partial = (grid + first).require(is_read_once, "the scores are read elsewhere too"),
+                       total = (partial + second).require(is_read_once, "the scores are read elsewhere too"),
+                       biased = op("Reshape", {total}).when(is_typed), softmax = op("Softmax", {biased});
+  const Match found = softmax.match(node, sweep);
+  if (!found) return found.miss();
+  const Shape& shape = found[scores].type()->shape;
+  if (found[biased].type()->shape != shape ||
+      ops::broadcast_shapes(found[first].type()->shape, found[second].type()->shape) !=
+          found[grid].type()->shape)
+    return NoMatch{};
+
+  PatchWriter writer(sweep, *found[total].node);
+  writer.patch.removed = {found[partial].node, found[total].node, found[biased].node};
+  const std::string bias =
+      writer.add({found[partial].node->name, "Add", {found[first].name, found[second].name}});
+  writer.add({found[total].node->name, "Add", {found[scores].name, writer.reshape(bias, shape)}});
+  return writer.finish(found[biased].node->outputs);
+}
+
 Outcome fold_separable_bias(const Node& node, Sweep& sweep) {
   // Longer queries would leave the tensor cores' kernels.
   constexpr int64_t kLongestQuery = 256, kVector = 8;
-  const auto is_last_axis_shared = [](const Subject& term) {
-    return is_float_tensor(term) && term.type()->shape.size() > 2 && term.type()->shape.back() == 1;
-  };
   static const Pattern queries = any().when(is_float_tensor), keys = any().when(is_float_tensor),
                        scores = op("MatMul", {queries, keys})
                                     .require(is_read_once, "the scores are read elsewhere too"),

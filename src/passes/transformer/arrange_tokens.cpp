@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "passes/match/pattern.h"
 #include "passes/patch_writer.h"
@@ -62,6 +63,37 @@ Outcome pool_tokens(const Node& node, Sweep& sweep) {
       writer.reshape(node.inputs[0], {result[0], element_count(*shape) / element_count(result), result[1]});
   const std::string image = writer.add("Transpose", {tokens}, {{"perm", Shape{0, 2, 1}}});
   writer.reshape(writer.add({node.name, "GlobalAveragePool", {image}}), result);
+  return writer.finish(node.outputs);
+}
+
+Outcome unflatten_batch_norm(const Node& node, Sweep& sweep) {
+  static const Pattern tokens = any().when(is_typed),
+                       rows = (op("Flatten", {tokens}) | op("Reshape", {tokens})).when(is_typed),
+                       scale = constant(), bias = constant(), mean = constant(), variance = constant(),
+                       norm = op("BatchNormalization", {rows, scale, bias, mean, variance})
+                                  .require(is_read_once, "the flattened tokens are read elsewhere too"),
+                       restored = op("Reshape", {norm}).when(is_typed);
+  const Match found = restored.match(node, sweep);
+  if (!found) return found.miss();
+  const Shape &shape = found[tokens].type()->shape, &flat = found[rows].type()->shape;
+  if (flat.size() != 2 || shape.empty() || shape.back() != flat[1] ||
+      found[tokens].type()->type != DType::Float32)
+    return NoMatch{};
+
+  const Node& replaced = *found[norm].node;
+  std::vector<float> factors = to_floats(*found[scale].value()), offsets = to_floats(*found[bias].value());
+  const std::vector<float> means = to_floats(*found[mean].value()),
+                           variances = to_floats(*found[variance].value());
+  for (size_t c = 0; c < factors.size(); ++c) {
+    factors[c] /= std::sqrt(variances[c] + replaced.real("epsilon", 1e-5f));
+    offsets[c] -= means[c] * factors[c];
+  }
+  PatchWriter writer(sweep, replaced);
+  writer.patch.removed = {&replaced, &node};
+  const std::string scaled =
+      writer.add({replaced.name, "Mul", {found[tokens].name, writer.constant(make_vector(factors))}});
+  const std::string result = writer.add("Add", {scaled, writer.constant(make_vector(offsets))});
+  if (found[restored].type()->shape != shape) writer.reshape(result, found[restored].type()->shape);
   return writer.finish(node.outputs);
 }
 
