@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <numbers>
+#include <numeric>
 
 #include "compiler/compiled_model.h"
+#include "passes/pipeline.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 
@@ -346,6 +348,30 @@ TEST(Moves, AnAssignmentToASliceIsNoScatter) {
     const CompiledModel model(g.finish({seed % 4 < 2 ? assigned : g.op("Neg", {assigned})}));
     EXPECT_EQ(kinds_of(model).find('?') == Name::npos, is_box) << "seed " << seed << ": " << kinds_of(model);
     EXPECT_TRUE(model.matches_literal(120)) << "seed " << seed;
+  }
+}
+
+// With the ranges exchanged, it assigns the transpose.
+TEST(Moves, TheIndicesOfALargeAssignmentAreNeverSpelledOut) {
+  for (const bool is_box : {true, false}) {
+    NetBuilder g(1);
+    Shape positions(150);
+    std::iota(positions.begin(), positions.end(), 1);
+    const auto coordinate = [&](const Shape& shape) {
+      const Name grid =
+          g.op("Expand", {g.constant(make_vector(positions).reshaped(shape)), g.integers({150, 150})});
+      return g.op("Unsqueeze", {grid, g.integers({-1})});
+    };
+    const Name down = coordinate({150, 1}), across = coordinate({150});
+    const Name indices =
+        g.op("Concat", {is_box ? down : across, is_box ? across : down}, {{"axis", int64_t{-1}}});
+    Graph graph =
+        g.finish({g.op("ScatterND", {g.input("x", {151, 153}), indices, g.input("y", {150, 150})})});
+    const CompiledModel model(graph);
+    EXPECT_EQ(kinds_of(model).find('?') == Name::npos, is_box) << kinds_of(model);
+    EXPECT_TRUE(model.matches_literal(120));
+    passes::simplify(graph);
+    EXPECT_EQ(std::ranges::count(graph.nodes, "Expand", &Node::op), is_box ? 2 : 0);
   }
 }
 

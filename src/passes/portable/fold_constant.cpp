@@ -28,6 +28,17 @@ void spend_on_folding(const Node& node, size_t bytes, Sweep& sweep) {
                node.label(), budget >> 20);
 }
 
+// An assignment to a slice of activations is exported with several integers for each of their elements.
+bool has_unread_elements(const Node& node, const ops::TensorType& result, const Sweep& sweep) {
+  constexpr int64_t kLeastElements = 1 << 14;
+  if (node.outputs.size() != 1 || !is_static(result.shape) || element_count(result.shape) < kLeastElements ||
+      sweep.is_pinned(node.outputs[0]))
+    return false;
+  const auto reads_shape = [](const Node* reader) { return reader->op == "Shape"; };
+  return std::ranges::all_of(sweep.index.consumers(node.outputs[0]), reads_shape) ||
+         indexes_assigned_slice(node, sweep);
+}
+
 Patch replace_with_constants(const Node& node, std::vector<Tensor> values) {
   Patch patch{{&node}};
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -64,6 +75,7 @@ Outcome fold_constant(const Node& node, Sweep& sweep) {
     if (is_static(result.shape) && element_count(result.shape) > most)
       return Declined{"the result is too large to keep"};
   }
+  if (has_unread_elements(node, results[0], sweep)) return NoMatch{};
   std::vector<Tensor> values = ops::evaluate(node, inputs);
   for (const Tensor& value : values) spend_on_folding(node, value.byte_size(), sweep);
   return replace_with_constants(node, std::move(values));

@@ -29,6 +29,8 @@ Outcome unfold_depth(const Node& node, Sweep& sweep);
 /// Makes a ScatterND that fills a box, as exporters write `x[:, 2:4] = y`, Concats of the updates and of
 /// Slices of the rest. It needs static shapes.
 Outcome assign_slice(const Node& node, Sweep& sweep);
+/// Whether the node only spells out indices for such a ScatterND, which then needs none.
+bool indexes_assigned_slice(const Node& expand, const Sweep& sweep);
 /// Makes a quantized product whose weights are asymmetric two whose weights are symmetric.
 Outcome centre_weights(const Node& node, Sweep& sweep);
 /// Removes a node that repeats an earlier one.
