@@ -24,6 +24,26 @@ TEST(Fusion, AResidualNetworkIsOneLayerAConvolution) {
   EXPECT_EQ(output.scale, 1);
 }
 
+TEST(Fusion, AGateAndTheResidualAfterItAreOneRegion) {
+  NetBuilder g(1);
+  const auto x = g.qdq(g.input("x", {2, 16, 6, 6})), y = g.conv(x, 16, 16, 1, 0);
+  const auto gate = g.op("Sigmoid", {g.conv(g.qdq(g.op("GlobalAveragePool", {y})), 16, 16, 1, 0)});
+  const auto scaled = g.op("Mul", {y, g.op("Expand", {gate, g.integers({2, 16, 6, 6})})});
+  const CompiledModel model(g.finish({g.conv(g.qdq(g.op("Relu", {g.op("Add", {scaled, x})})), 16, 8, 1, 0)}));
+  EXPECT_TRUE(model.layers().starts_with("eCPCnC")) << model.layers();
+  EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, OnlyTheSoftmaxThatWeighsTwoBranchesIsStored) {
+  NetBuilder g(1);
+  const auto weights = g.op("Softmax", {g.input("scores", {2, 2, 16, 1, 1})}, {{"axis", int64_t{1}}});
+  const auto weighted = g.op("Mul", {g.input("x", {2, 2, 16, 6, 6}), weights});
+  const auto sum = g.op("ReduceSum", {weighted, g.integers({1})}, {{"keepdims", int64_t{0}}});
+  const CompiledModel model(g.finish({g.op("Relu", {sum})}));
+  EXPECT_EQ(model.layers(), "nn");
+  EXPECT_TRUE(model.matches_literal(100));
+}
+
 TEST(Fusion, AnActivationsFloorReachesTheNextConvolution) {
   // The least of each function, in steps of NetBuilder::qdq.
   for (const auto& [kind, least] : {std::pair{"Relu", 0.0f},

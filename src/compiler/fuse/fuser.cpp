@@ -181,6 +181,16 @@ class Fuser {
     fail_internal("the reductions that give '{}' do not fit one region", tensor_);
   }
 
+  // Whether the tensor has more elements than one of its reductions reads, as when a Softmax gates an image.
+  bool spreads_a_reduction(const std::string& tensor, const expr::Region& region) const {
+    const int64_t count = element_count(facts_.shape(tensor));
+    bool spreads = false;
+    expr::for_each_term({&inliner_.uses_of(tensor)[0].element, 1}, [&](const Expr& term) {
+      spreads |= term->op == expr::Opcode::Reduce && count > region.positions_of(term) * term->integer;
+    });
+    return spreads;
+  }
+
   // Broadcasts, windows and joins compute an element more than once.
   const std::string* too_costly(const expr::Region& region) const {
     expr::Axes row_axes = 0;
@@ -189,6 +199,7 @@ class Fuser {
         row_axes |= term->op == expr::Opcode::Reduce ? term->axes : 0;
       });
     }
+    const std::string* costly = nullptr;
     for (const std::string* tensor : inner_results()) {
       // Passes over one row read the same elements, which stay in registers or in the cache.
       std::map<expr::Axes, double> by_pass;
@@ -202,10 +213,13 @@ class Fuser {
                              static_cast<double>(element_count(facts_.shape(*tensor)));
       const bool repeats_a_reduction = element->has_reductions && repeats > 1.5;
       if (repeats_a_reduction ||
-          (repeats - 1) * static_cast<double>(expr::cost_of({&element, 1})) > kCostOfStoring)
-        return tensor;
+          (repeats - 1) * static_cast<double>(expr::cost_of({&element, 1})) > kCostOfStoring) {
+        // Storing such a tensor would not end the repeats, so an earlier one is better.
+        if (!spreads_a_reduction(*tensor, region)) return tensor;
+        if (!costly) costly = tensor;
+      }
     }
-    return nullptr;
+    return costly;
   }
 
   // Where to cut a region that is too large.

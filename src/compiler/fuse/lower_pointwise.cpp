@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/fuse/inliner.h"
 #include "compiler/fuse/lowering.h"
 #include "ops/registry.h"
 
@@ -22,6 +23,13 @@ bool must_be_stored(const std::string& tensor, const GraphFacts& facts) {
          });
 }
 
+// Whether the operand would be stored only for this layer, where one region could do the work of both.
+bool awaits_region(const std::string& operand, const Shape& shape, const ProgramBuilder& builder) {
+  const GraphFacts& facts = builder.facts();
+  return !operand.empty() && builder.is_deferred(operand) && facts.shape(operand) == shape &&
+         facts.sole_consumer(operand) && !is_free(*facts.producer(operand));
+}
+
 }  // namespace
 
 // Recognises a region that is no more than an epilogue on a tensor in memory. Back ends have tuned code for
@@ -40,7 +48,9 @@ std::optional<Group> lower_pointwise(const Node& node, const NodeSet& claimed, P
     const auto is_final = [&](const EpilogueMatch::Branch& output) {
       return must_be_stored(output.tensor, facts);
     };
-    if (!match || !std::ranges::all_of(match->outputs, is_final)) continue;
+    if (!match || !std::ranges::all_of(match->outputs, is_final) ||
+        awaits_region(match->operand, facts.shape(tensor), builder))
+      continue;
     return group_with_epilogue(node, *match, [tensor, match](ProgramBuilder& into, ir::Layer layer) {
       const Operand input = into.pointwise_operand(tensor, match->axis);
       const Accumulator accumulator = accumulator_of(into[input.value], input.scale, match->axis);
