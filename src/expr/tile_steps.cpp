@@ -214,6 +214,23 @@ class TileRunner : TileAccess {
     loops_.compute_floats({step.op, {line(a), line(b), line(c)}, write<float>(step.result), 1, count});
   }
 
+  // Most of a long run goes as four rows, which the vector loops take together.
+  template <Opcode kOp, class T>
+  T reduce_all(const T* terms, int64_t count) const {
+    if constexpr (std::is_same_v<T, float>) {
+      constexpr int64_t kRows = 4;
+      const int64_t width = count / kRows, done = kRows * width;
+      std::array<float, kRows + kRows> parts;
+      parts.fill(kOp == Opcode::Max ? -INFINITY : -0.0f);
+      if (width >= kMostLanes && loops_.reduce_rows &&
+          loops_.reduce_rows(kOp, terms, kRows, width, parts.data())) {
+        std::copy(terms + done, terms + count, parts.begin() + kRows);
+        return reduce_run<kOp>(parts.data(), std::ssize(parts));
+      }
+    }
+    return reduce_run<kOp>(terms, count);
+  }
+
   template <Opcode kOp, class T>
   void accumulate_with(const Step& step) {
     const Span span = step.operands[0].span, kept = step.result.span;
@@ -221,7 +238,7 @@ class TileRunner : TileAccess {
     const T* __restrict terms = read<T>(step.operands[0]);
     T* __restrict totals = write<T>(step.result);
     if (kept == Span::Scalar) {
-      *totals = combined<kOp>(*totals, reduce_run<kOp>(terms, size(span)));
+      *totals = combined<kOp>(*totals, reduce_all<kOp>(terms, size(span)));
       return;
     }
     if constexpr (std::is_same_v<T, float>) {

@@ -376,7 +376,7 @@ TilePlan::TilePlan(const Region& region) {
     const bool is_interleaved = has_interleaved_rows(piece);
     const int64_t tiles = is_interleaved ? 1 : whole.tile_count(),
                   pieces = std::min(kWantedTiles, piece.rows() * piece.row_length() / kLeastPiece) / tiles;
-    if (!is_interleaved && (piece.inner.empty() || pieces < 4)) {
+    if (!is_interleaved && (piece.inner.empty() || pieces < (tiles == 1 ? 2 : 4))) {
       programs.push_back(std::move(whole));
       continue;
     }

@@ -230,7 +230,7 @@ TEST_P(EachInstructionSet, DepthwiseWindowsOfEveryForm) {
 // Into plain bytes these are taken in the multiplier's registers, and otherwise after it.
 TEST_P(EachInstructionSet, CommonCurvesHoldAtEveryScale) {
   using enum ir::ActivationKind;
-  for (const auto kind : {HardSwish, Silu, Gelu}) {
+  for (const auto kind : {HardSwish, Silu, Gelu, GeluTanh}) {
     for (const float scale : {4.0f, 40.0f, 900.0f, 1e12f}) {
       if (kind != HardSwish && scale > 1e6) continue;
       ProgramMaker maker(1);

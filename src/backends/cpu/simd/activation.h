@@ -43,7 +43,7 @@ struct PowerOfTwo {
   Floats whole, fraction;
 };
 
-constexpr float kLog2E = 1.44269504f;
+constexpr float kLog2E = 1.44269504f, kSqrtTwoOverPi = 0.79788456f, kGeluCubic = 0.044715f;
 
 /// exp(factor * y), kept between 2^-100 and 2^100 so that what follows meets no infinity and few denormals.
 OCTAVO_INLINE PowerOfTwo exponential(Floats y, float factor) {
@@ -95,7 +95,7 @@ struct HardSwishCurve {
   float alpha, beta;
 };
 
-/// These two are good to about 1e-4 of their result, which moves one byte in a thousand by a step.
+/// These three are good to about 1e-4 of their result, which moves one byte in a thousand by a step.
 struct RoughSilu {
   OCTAVO_INLINE Floats operator()(Floats y) const {
     return rough_quotient(y, rough_power_of_two(y * -kLog2E) + 1.0f);
@@ -106,11 +106,18 @@ struct RoughGelu {
   OCTAVO_INLINE Floats operator()(Floats y) const { return gelu<true>(y); }
 };
 
+struct RoughGeluTanh {
+  OCTAVO_INLINE Floats operator()(Floats y) const {
+    constexpr float kFactor = -2 * kSqrtTwoOverPi * kLog2E;
+    return rough_quotient(y, rough_power_of_two(y * polynomial(y * y, kGeluCubic * kFactor, kFactor)) + 1.0f);
+  }
+};
+
 /// Whether the activation is one that is common enough to have loops of its own, on its way to bytes.
 inline bool has_curve(const ir::EpilogueArgs& args) {
   using enum ir::ActivationKind;
   const ir::ActivationKind kind = args.activation.kind;
-  return (kind == HardSwish || kind == Silu || kind == Gelu) &&
+  return (kind == HardSwish || kind == Silu || kind == Gelu || kind == GeluTanh) &&
          args.outputs[0].element != ir::Element::Float32 &&
          args.outputs[args.output_count - 1].element != ir::Element::Float32;
 }
@@ -120,6 +127,7 @@ template <class Body>
 OCTAVO_INLINE void with_curve(const ir::Activation& activation, const Body& body) {
   if (activation.kind == ir::ActivationKind::Silu) return body(RoughSilu{});
   if (activation.kind == ir::ActivationKind::Gelu) return body(RoughGelu{});
+  if (activation.kind == ir::ActivationKind::GeluTanh) return body(RoughGeluTanh{});
   body(HardSwishCurve{activation.alpha, activation.beta});
 }
 
@@ -152,9 +160,8 @@ inline void activate(Floats* values, int64_t count, const ir::Activation& activa
       return each([](Floats y) { return gelu(y); });
     case GeluTanh:
       return each([](Floats y) {
-        constexpr float kSqrtTwoOverPi = 0.79788456f;
         return quotient(y,
-                        exponential(y * polynomial(y * y, 0.044715f, 1.0f), -2 * kSqrtTwoOverPi).plus_one());
+                        exponential(y * polynomial(y * y, kGeluCubic, 1.0f), -2 * kSqrtTwoOverPi).plus_one());
       });
     case Mish:
       return each([](Floats y) { return mish(y); });
