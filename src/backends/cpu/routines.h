@@ -165,13 +165,14 @@ struct NormRows {
   int64_t result_pitch;
 };
 
-inline constexpr int kAttentionRows = 6;
+/// The queries of a tile on floats, and the most of a block.
+inline constexpr int kAttentionRows = 6, kAttentionBlock = 64;
 
-/// Vectors of floats, each at its own offset.
+/// `count` vectors of `size` floats, each at its own offset.
 struct Tokens {
   const float* base;
   const int64_t* offsets;
-  int64_t size;
+  int64_t size, count;
 };
 
 /// One head's keys and values, in the order in which its products read them.
@@ -181,16 +182,15 @@ struct PackedHead {
   float *keys, *values;
 };
 
-/// The keys and values of one head, and what the tiles of its queries have made of them so far.
+/// The keys and values of one head, and what the blocks of its queries have made of them so far.
 struct AttentionHead {
   Tokens keys, values;
-  int64_t key_count;
   float scale;
   int32_t mask_count;
   /// The sizes of the keys and of the values, and the count of keys, in whole cache lines.
   int64_t query_pitch, value_pitch, score_pitch;
-  /// Scratch, with a row for each query of a tile.
-  float *queries, *scores;
+  /// Scratch, each with its pitch of floats for each query that the routine takes at once.
+  float *queries, *scores, *sums;
   PackedHead floats, shorts;
 
   /// For 16-bit factors: the keys' greatest length, and what a unit of a key stands for. Then what a unit of
@@ -200,15 +200,21 @@ struct AttentionHead {
   float *value_units, *value_means;
 };
 
-/// A few queries against all the keys of a head.
-struct AttentionTile {
-  const float* queries[kAttentionRows];
-  const float* masks[2][kAttentionRows];
-  /// A row of the head's value_pitch for each query.
+/// Some queries against all the keys of a head.
+struct AttentionBlock {
+  Tokens queries;
+  /// The first query's row of each mask, and the floats from there to the next query's.
+  const float* masks[2];
+  int64_t mask_steps[2];
+  /// A row of the head's value_pitch for each query, with room for whole tiles and whole vectors of rows.
   float* results;
+  /// What to fetch meanwhile. A head's tokens are too far apart for the hardware to foresee.
+  Tokens later[3];
+  const float* later_masks[2];
+  int64_t later_mask_floats[2];
 };
 
-using Attend = void(AttentionHead& head, const AttentionTile& tile);
+using Attend = void(AttentionHead& head, const AttentionBlock& block);
 
 struct Routines {
   Multiplier dense;
@@ -237,7 +243,7 @@ struct Routines {
   void (*window_blend)(const PoolWindow& window, const ir::ResampleTap* rows, const ir::ResampleTap* columns,
                        int64_t pixels, float* sums, int64_t pitch);
 
-  /// The accumulators of a NormLayer for some rows, and of an AttentionLayer for one tile.
+  /// The accumulators of a NormLayer for some rows, and of an AttentionLayer for one block.
   void (*normalise)(const NormRows& rows);
   Attend* attend;
 

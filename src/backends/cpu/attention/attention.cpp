@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/platform/caches.h"
 #include "backends/cpu/platform/worker_notes.h"
 #include "base/parallel.h"
 #include "runtime/loaded_epilogue.h"
@@ -14,13 +13,15 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
-// A task takes a block of one head's queries through both products a tile at a time, so that only a tile's
-// scores ever exist. A worker packs the keys and values once for all the blocks that it takes in a row.
+// A task takes a block of one head's queries through both products, so that no more than its scores ever
+// exist. A worker packs the keys and values once for all the blocks that it takes in a row.
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Setting& setting, const AttentionLayer& layer, Attend* attend)
       : routines_(setting.routines),
         attend_(attend),
+        is_in_shorts_(attend != routines_.attend),
+        block_rows_(is_in_shorts_ ? kAttentionBlock : kAttentionBlock / kAttentionRows * kAttentionRows),
         layer_(layer),
         epilogue_(setting.program, layer.epilogue, setting.cache),
         // An odd number of cache lines, so that a tile's rows do not crowd into a few of the cache's sets.
@@ -35,18 +36,15 @@ class AttentionKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const EpilogueArgs epilogue = epilogue_.bind(launch);
     const Opened opened(launch.workspace, workers_);
-    const int64_t blocks = ceil_div(layer_.queries, kBlockRows), heads = layer_.sequences * layer_.heads;
+    const int64_t blocks = ceil_div(layer_.queries, block_rows_), heads = layer_.sequences * layer_.heads;
     const auto task = [&](int64_t index, int worker) {
       const Head head = head_at(index / blocks), next = head_at(std::min(index / blocks + 1, heads - 1));
       float* results =
           reinterpret_cast<float*>(launch.workspace + Opened::bytes(workers_)) + worker * scratch_floats();
       AttentionHead& state = opened.get(
-          worker, index / blocks, [&] { return open(launch, head, results + kBlockRows * value_pitch_); });
-      const int64_t begin = index % blocks * kBlockRows, end = std::min(begin + kBlockRows, layer_.queries);
-      for (int64_t first = begin; first < end; first += kAttentionRows) {
-        fetch_ahead(launch, head, next, first);
-        attend_(state, tile_at(launch, head, first, results + (first - begin) * value_pitch_));
-      }
+          worker, index / blocks, [&] { return open(launch, head, results + kResultRows * value_pitch_); });
+      const int64_t begin = index % blocks * block_rows_, end = std::min(begin + block_rows_, layer_.queries);
+      attend_(state, block_at(launch, head, next, begin, results));
       routines_.finish(epilogue, {.sums = results,
                                   .pitch = value_pitch_,
                                   .element = Element::Float32,
@@ -60,7 +58,7 @@ class AttentionKernel final : public Kernel {
 
  private:
   using Opened = WorkerNotes<AttentionHead>;
-  static constexpr int64_t kLine = 16, kBlockRows = 10 * kAttentionRows;
+  static constexpr int64_t kLine = 16, kResultRows = kAttentionBlock + kAttentionRows;
 
   struct Head {
     int64_t sequence, index;
@@ -69,8 +67,10 @@ class AttentionKernel final : public Kernel {
   Head head_at(int64_t index) const { return {index / layer_.heads, index % layer_.heads}; }
 
   int64_t matrix_floats(int64_t size) const { return round_up(size, kChannelGroup) * score_pitch_; }
+  int64_t queries_at_once() const { return is_in_shorts_ ? kAttentionBlock : kAttentionRows; }
   int64_t scratch_floats() const {
-    return (kBlockRows + 2) * value_pitch_ + kAttentionRows * (query_pitch_ + score_pitch_) +
+    return (kResultRows + 2) * value_pitch_ +
+           queries_at_once() * (query_pitch_ + score_pitch_ + value_pitch_) +
            2 * (matrix_floats(layer_.head_size) + matrix_floats(layer_.value_size));
   }
 
@@ -79,16 +79,17 @@ class AttentionKernel final : public Kernel {
     const auto room_to_pack = [&] {
       return PackedHead{false, take(matrix_floats(layer_.head_size)), take(matrix_floats(layer_.value_size))};
     };
-    return {.keys = keys_of(launch, head),
-            .values = values_of(launch, head),
-            .key_count = keys_in_use(launch, head),
+    const int64_t keys = keys_in_use(launch, head);
+    return {.keys = part(keys_of(launch, head), 0, keys),
+            .values = part(values_of(launch, head), 0, keys),
             .scale = layer_.scale,
             .mask_count = static_cast<int32_t>(layer_.masks.size()),
             .query_pitch = query_pitch_,
             .value_pitch = value_pitch_,
             .score_pitch = score_pitch_,
-            .queries = take(kAttentionRows * query_pitch_),
-            .scores = take(kAttentionRows * score_pitch_),
+            .queries = take(queries_at_once() * query_pitch_),
+            .scores = take(queries_at_once() * score_pitch_),
+            .sums = take(queries_at_once() * value_pitch_),
             .floats = room_to_pack(),
             .shorts = room_to_pack(),
             .value_units = take(value_pitch_),
@@ -98,7 +99,13 @@ class AttentionKernel final : public Kernel {
   Tokens tokens_of(const Launch& launch, size_t input, const AttentionLayer::Operand& operand, Head head,
                    int64_t count, int64_t size) const {
     return {launch.address<const float>(layer_.inputs[input]) + head.index * operand.head_stride,
-            &operand.tokens[head.sequence * count], size};
+            &operand.tokens[head.sequence * count], size, count};
+  }
+  // Those of the range that exist.
+  static Tokens part(const Tokens& all, int64_t first, int64_t count) {
+    const int64_t begin = std::clamp<int64_t>(first, 0, all.count),
+                  end = std::clamp(first + count, begin, all.count);
+    return {all.base, all.offsets + begin, all.size, end - begin};
   }
   Tokens queries_of(const Launch& launch, Head head) const {
     return tokens_of(launch, 0, layer_.query, head, layer_.queries, layer_.head_size);
@@ -134,40 +141,35 @@ class AttentionKernel final : public Kernel {
     return count;
   }
 
-  // A head's tokens are too far apart for the hardware to foresee. Each tile fetches the queries of the next,
-  // and a head's last tiles fetch the keys and values of the next head.
-  void fetch_ahead(const Launch& launch, Head head, Head next, int64_t first) const {
-    const auto fetch = [](const Tokens& tokens, int64_t from, int64_t count) {
-      for (int64_t token = from; token < std::min(from + kAttentionRows, count); ++token) {
-        for (int64_t i = 0; i < tokens.size; i += kLine) fetch_to_l2(tokens.base + tokens.offsets[token] + i);
-      }
-    };
-    const bool is_last = first + kAttentionRows >= layer_.queries;
-    fetch(queries_of(launch, is_last ? next : head), is_last ? 0 : first + kAttentionRows, layer_.queries);
-    if (const int64_t key = first - std::max<int64_t>(layer_.queries - layer_.keys, 0); key >= 0) {
-      fetch(keys_of(launch, next), key, layer_.keys);
-      fetch(values_of(launch, next), key, layer_.keys);
-    }
-  }
-
-  // A tile that overhangs repeats the last query.
-  AttentionTile tile_at(const Launch& launch, Head head, int64_t first, float* results) const {
-    static_assert(std::extent_v<decltype(AttentionTile::masks)> == AttentionLayer::kMostMasks);
-    const auto query = [&](int r) { return std::min(first + r, layer_.queries - 1); };
-    const Tokens queries = queries_of(launch, head);
-    AttentionTile tile;
-    tile.results = results;
-    for (int r = 0; r < kAttentionRows; ++r) tile.queries[r] = queries.base + queries.offsets[query(r)];
+  // Each block fetches the queries of the next, and a head's last blocks the keys and values of the next
+  // head.
+  AttentionBlock block_at(const Launch& launch, Head head, Head next, int64_t first, float* results) const {
+    static_assert(std::extent_v<decltype(AttentionBlock::masks)> == AttentionLayer::kMostMasks);
+    // Longer rows of a mask are streams that the hardware follows.
+    constexpr int64_t kLongestFetchedRow = 512;
+    const bool is_last = first + block_rows_ >= layer_.queries;
+    const Head later_head = is_last ? next : head;
+    const int64_t later_query = is_last ? 0 : first + block_rows_,
+                  key = first - std::max<int64_t>(layer_.queries - layer_.keys, 0);
+    AttentionBlock block{.queries = part(queries_of(launch, head), first, block_rows_),
+                         .results = results,
+                         .later = {part(queries_of(launch, later_head), later_query, block_rows_),
+                                   part(keys_of(launch, next), key, block_rows_),
+                                   part(values_of(launch, next), key, block_rows_)}};
     for (size_t m = 0; m < layer_.masks.size(); ++m) {
-      const float* rows = mask_row(launch, m, head, 0);
-      const int64_t step = layer_.masks[m].query_stride;
-      for (int r = 0; r < kAttentionRows; ++r) tile.masks[m][r] = rows + query(r) * step;
+      const int64_t step = block.mask_steps[m] = layer_.masks[m].query_stride;
+      block.masks[m] = mask_row(launch, m, head, first);
+      block.later_masks[m] = mask_row(launch, m, later_head, later_query);
+      if (step <= kLongestFetchedRow && block.later_masks[m] != block.masks[m])
+        block.later_mask_floats[m] = step * block.later[0].count;
     }
-    return tile;
+    return block;
   }
 
   const Routines& routines_;
   Attend* attend_;
+  bool is_in_shorts_;
+  int64_t block_rows_;
   const AttentionLayer& layer_;
   LoadedEpilogue epilogue_;
   int workers_ = thread_count();
