@@ -142,6 +142,18 @@ TEST_P(EachBackend, IntegersHoldOverTheirWholeRange) {
       0));
 }
 
+// Small numbers are divided as doubles.
+TEST_P(EachBackend, QuotientsAreExactOnEitherSideOf32Bits) {
+  for (const int64_t most : {int64_t{90}, int64_t{INT32_MAX}, int64_t{1} << 32, int64_t{1} << 60}) {
+    for (const int64_t divisor : {int64_t{7}, int64_t{-7}, most}) {
+      CaseBuilder g;
+      const std::string a = g.whole({5, 37}, -most - 1, most), b = g.integers({divisor});
+      EXPECT_TRUE(matches_plain(backend, g.finish_case({g.op("Div", {a, b}), g.op("Mod", {a, b})}), 0))
+          << most << " by " << divisor;
+    }
+  }
+}
+
 // Counts of rows on either side of a vector's.
 TEST_P(EachBackend, ShortRowsAreReduced) {
   for (const int64_t rows : {15, 16, 53}) {

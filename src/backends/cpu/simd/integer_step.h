@@ -48,6 +48,30 @@ inline bool truncate_floats(const float* from, int64_t* to, int64_t count) {
   return true;
 }
 
+/// Whether it divides by one positive number, and all its numbers fit 31 bits without their signs.
+inline bool divides_small_numbers(const expr::IntegerStep& step) {
+  const auto* dividends = static_cast<const int64_t*>(step.operands[0].first);
+  const auto divisor = load<int64_t>(step.operands[1].first);
+  if (step.operands[0].is_scalar || !step.operands[1].is_scalar || divisor < 1) return false;
+  const auto without_sign = [](auto a) __attribute__((always_inline)) { return a < 0 ? ~a : a; };
+  Longs lanes{};
+  int64_t bits = divisor, at = 0;
+  for (; at + kLongLanes <= step.count; at += kLongLanes) lanes |= without_sign(load<Longs>(dividends + at));
+  for (; at < step.count; ++at) bits |= without_sign(dividends[at]);
+  for (int lane = 0; lane < kLongLanes; ++lane) bits |= lanes[lane];
+  return bits <= INT32_MAX;
+}
+
+/// For such numbers, doubles give the exact quotient.
+OCTAVO_INLINE Longs small_quotient(Longs a, Longs b) {
+  using Doubles = double __attribute__((vector_size(kVectorBytes)));
+  using HalfOfInts = int32_t __attribute__((vector_size(kVectorBytes / 2)));
+  const auto widened = [](Longs x) {
+    return __builtin_convertvector(__builtin_convertvector(x, HalfOfInts), Doubles);
+  };
+  return __builtin_convertvector(__builtin_convertvector(widened(a) / widened(b), HalfOfInts), Longs);
+}
+
 inline bool compute_integers(const expr::IntegerStep& step) {
   using enum expr::Opcode;
 #define OCTAVO_CASE(name, meaning)                                                          \
@@ -55,10 +79,13 @@ inline bool compute_integers(const expr::IntegerStep& step) {
     return map_longs(step, [=](Longs a, [[maybe_unused]] Longs b, [[maybe_unused]] Longs c) \
                                __attribute__((always_inline)) { return meaning; });
   const auto factor = static_cast<uint64_t>(step.factor);
+  if ((step.op == Div || step.op == Mod) && !divides_small_numbers(step)) return false;
   switch (step.op) {
     OCTAVO_CASE(Sum, LongWords(a) + LongWords(b) * factor)
     OCTAVO_CASE(Add, LongWords(a) + LongWords(b))
     OCTAVO_CASE(Mul, LongWords(a) * LongWords(b))
+    OCTAVO_CASE(Div, small_quotient(a, b))
+    OCTAVO_CASE(Mod, LongWords(a) - LongWords(small_quotient(a, b)) * LongWords(b))
     OCTAVO_CASE(Min, min(a, b))
     OCTAVO_CASE(Max, max(a, b))
     OCTAVO_CASE(Less, -(a < b))
