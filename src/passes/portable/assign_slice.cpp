@@ -27,8 +27,10 @@ std::optional<Box> box_of_list(const Tensor& indices, const Shape& shape) {
   Shape expected(all.begin(), all.begin() + indices.dim(-1));
   for (size_t at = 0; at < all.size(); at += depth) {
     if (!std::ranges::equal(expected, all.subspan(at, depth))) return std::nullopt;
-    for (size_t axis = depth; axis-- > 0 && ++expected[axis] == all[axis] + box.extents[axis];)
+    for (size_t axis = depth; axis-- > 0;) {
+      if (++expected[axis] < all[axis] + box.extents[axis]) break;
       expected[axis] = all[axis];
+    }
   }
   return box;
 }
