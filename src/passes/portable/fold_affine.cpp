@@ -1,18 +1,13 @@
 #include <cmath>
 #include <optional>
 
+#include "passes/portable/channel_affine.h"
 #include "passes/portable/rewrites.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
 namespace octavo::passes {
 namespace {
-
-// x * factor + offset, on axis 1.
-struct ChannelAffine {
-  std::vector<double> factor;
-  std::vector<double> offset;
-};
 
 // One number a channel, if the tensor is a constant that varies along axis 1 alone once broadcast to `rank`.
 std::optional<std::vector<float>> channel_values(const Tensor* tensor, int64_t rank, int64_t channels) {
@@ -21,23 +16,6 @@ std::optional<std::vector<float>> channel_values(const Tensor* tensor, int64_t r
   if (tensor->size() != channels || tensor->rank() < rank - 1 || tensor->dim(1 - rank) != channels)
     return std::nullopt;
   return to_floats(*tensor);
-}
-
-bool append_batch_norm(const Node& node, const Sweep& sweep, ChannelAffine& affine) {
-  std::vector<std::vector<float>> parameters;
-  for (const std::string& input : std::span(node.inputs).subspan(1)) {
-    const Tensor* value = sweep.value(input);
-    if (!value || value->size() != std::ssize(affine.factor)) return false;
-    parameters.push_back(to_floats(*value));
-  }
-  const auto &scale = parameters[0], &bias = parameters[1], &mean = parameters[2], &variance = parameters[3];
-  for (size_t c = 0; c < scale.size(); ++c) {
-    const double factor =
-        scale[c] / std::sqrt(static_cast<double>(variance[c]) + node.real("epsilon", 1e-5f));
-    affine.factor[c] *= factor;
-    affine.offset[c] = (affine.offset[c] - mean[c]) * factor + bias[c];
-  }
-  return true;
 }
 
 // Composes `node`, a reader of `tensor`, onto `affine` if it is a per-channel map.
@@ -95,6 +73,23 @@ bool is_finite(const Tensor& tensor) {
 }
 
 }  // namespace
+
+bool append_batch_norm(const Node& node, const Sweep& sweep, ChannelAffine& affine) {
+  std::vector<std::vector<float>> parameters;
+  for (const std::string& input : std::span(node.inputs).subspan(1)) {
+    const Tensor* value = sweep.value(input);
+    if (!value || value->size() != std::ssize(affine.factor)) return false;
+    parameters.push_back(to_floats(*value));
+  }
+  const auto &scale = parameters[0], &bias = parameters[1], &mean = parameters[2], &variance = parameters[3];
+  for (size_t c = 0; c < scale.size(); ++c) {
+    const double factor =
+        scale[c] / std::sqrt(static_cast<double>(variance[c]) + node.real("epsilon", 1e-5f));
+    affine.factor[c] *= factor;
+    affine.offset[c] = (affine.offset[c] - mean[c]) * factor + bias[c];
+  }
+  return true;
+}
 
 Outcome fold_affine(const Node& node, Sweep& sweep) {
   if (node.op != "Conv" && node.op != "ConvTranspose" && node.op != "Gemm") return NoMatch{};

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cmath>
 
 #include "passes/match/pattern.h"
 #include "passes/patch_writer.h"
+#include "passes/portable/channel_affine.h"
 #include "passes/transformer/arrange.h"
 #include "passes/transformer/projection.h"
 #include "tensor/shape.h"
@@ -69,8 +69,7 @@ Outcome pool_tokens(const Node& node, Sweep& sweep) {
 Outcome unflatten_batch_norm(const Node& node, Sweep& sweep) {
   static const Pattern tokens = any().when(is_typed),
                        rows = (op("Flatten", {tokens}) | op("Reshape", {tokens})).when(is_typed),
-                       scale = constant(), bias = constant(), mean = constant(), variance = constant(),
-                       norm = op("BatchNormalization", {rows, scale, bias, mean, variance})
+                       norm = op("BatchNormalization", {rows})
                                   .require(is_read_once, "the flattened tokens are read elsewhere too"),
                        restored = op("Reshape", {norm}).when(is_typed);
   const Match found = restored.match(node, sweep);
@@ -81,18 +80,15 @@ Outcome unflatten_batch_norm(const Node& node, Sweep& sweep) {
     return NoMatch{};
 
   const Node& replaced = *found[norm].node;
-  std::vector<float> factors = to_floats(*found[scale].value()), offsets = to_floats(*found[bias].value());
-  const std::vector<float> means = to_floats(*found[mean].value()),
-                           variances = to_floats(*found[variance].value());
-  for (size_t c = 0; c < factors.size(); ++c) {
-    factors[c] /= std::sqrt(variances[c] + replaced.real("epsilon", 1e-5f));
-    offsets[c] -= means[c] * factors[c];
-  }
+  ChannelAffine affine{std::vector<double>(flat[1], 1), std::vector<double>(flat[1])};
+  if (!append_batch_norm(replaced, sweep, affine)) return NoMatch{};
   PatchWriter writer(sweep, replaced);
   writer.patch.removed = {&replaced, &node};
-  const std::string scaled =
-      writer.add({replaced.name, "Mul", {found[tokens].name, writer.constant(make_vector(factors))}});
-  const std::string result = writer.add("Add", {scaled, writer.constant(make_vector(offsets))});
+  const auto floats = [&](const std::vector<double>& values) {
+    return writer.constant(cast(make_vector(values), DType::Float32));
+  };
+  const std::string scaled = writer.add({replaced.name, "Mul", {found[tokens].name, floats(affine.factor)}});
+  const std::string result = writer.add("Add", {scaled, floats(affine.offset)});
   if (found[restored].type()->shape != shape) writer.reshape(result, found[restored].type()->shape);
   return writer.finish(node.outputs);
 }

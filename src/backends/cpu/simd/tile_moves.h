@@ -114,20 +114,16 @@ inline bool store_bytes(Grid<const float> from, Grid<uint8_t> to, int64_t rows, 
 /// A row's last vector may spill into the next row, which is written afterwards.
 inline void blend_rows(const expr::RowBlend& shared) {
   const expr::RowBlend blend = shared;  // A copy, which the stores cannot change.
-  const auto each_row = [&](int64_t end, auto weigh) __attribute__((always_inline)) {
+  const auto each_row = [&](auto weigh) __attribute__((always_inline)) {
     for (int64_t row = 0, first = 0; row < blend.rows; ++row, first += blend.columns) {
       const float* source = blend.source + (blend.start + row * blend.row_step + blend.offsets[row]);
       const Floats weight = floats(blend.weights[row]);
-      for (int64_t at = 0; at < end; at += kLanes)
+      for (int64_t at = 0; at < blend.columns; at += kLanes)
         store(blend.result + first + at, weigh(load<Floats>(source + at), weight, first + at));
     }
   };
-  const auto with_width = [&](auto weigh) __attribute__((always_inline)) {
-    // The usual size of a head in deformable attention, with no loop along a row.
-    blend.columns == 32 ? each_row(32, weigh) : each_row(blend.columns, weigh);
-  };
-  if (!blend.addend) return with_width([](Floats x, Floats weight, int64_t) { return x * weight; });
-  with_width(
+  if (!blend.addend) return each_row([](Floats x, Floats weight, int64_t) { return x * weight; });
+  each_row(
       [&](Floats x, Floats weight, int64_t at) { return fma(x, weight, load<Floats>(blend.addend + at)); });
 }
 
