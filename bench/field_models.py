@@ -1,4 +1,4 @@
-"""The field: seventeen models of the kinds that people deploy, each with a batch that fills a large GPU."""
+"""The field, seventeen models of the kinds that people deploy, and others. Each has a batch that fills a large GPU."""
 
 import os
 from functools import partial
@@ -50,6 +50,12 @@ def eva02_base() -> nn.Module:
     return nn.Sequential(timm.create_model("eva02_base_patch14_224"))
 
 
+def deeplab_v3() -> nn.Module:
+    from torchvision.models.segmentation import deeplabv3_resnet50
+
+    return Fields(deeplabv3_resnet50(weights_backbone=None), ["out"])
+
+
 def from_timm(name: str, side: int = 224, batch: int = 64) -> Entrant:
     return Entrant(partial(timm.create_model, name), images(side), batch)
 
@@ -80,4 +86,16 @@ FIELD = {
     "esrgan_x4": Entrant(Esrgan, images(256), 2),
     "bert_base": Entrant(bert, Input((128,), vocabulary=30522), 64),
     "whisper_s_encoder": Entrant(whisper_small_encoder, Input((80, 3000)), 8),
+}
+
+# No kernel or estimate was fitted to these.
+OTHERS = {
+    "yolov6s": Entrant(partial(yolo, "yolov6s.yaml"), images(640), 32),
+    "deeplabv3_r50": Entrant(deeplab_v3, images(512), 8),
+    "inception_v3": from_timm("inception_v3", side=299),
+    "xception41": from_timm("xception41", side=299),
+    "ghostnet": from_timm("ghostnet_100"),
+    "mobilevit_s": from_timm("mobilevit_s", side=256),
+    "xcit_s": from_timm("xcit_small_12_p16_224"),
+    "mpnet_base": Entrant(partial(hugging_face, "MPNetModel", ["last_hidden_state"]), Input((128,), 30527), 64),
 }

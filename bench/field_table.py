@@ -11,14 +11,16 @@ import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from field_models import FIELD
+from field_models import FIELD, OTHERS
 from subject import Subject, add_options, open_workspace, print_header, print_row
 from torch_baseline import time_compiled_fp16
+
+MODELS = FIELD | OTHERS
 
 
 def measure(subject: Subject, args: argparse.Namespace) -> float | None:
     """Prints its row, and returns FP16's time over Octavo's if that is asked for."""
-    entrant = FIELD[subject.name]
+    entrant = MODELS[subject.name]
     batch = args.batch or entrant.batch
     (timing,), seconds = subject.time(subject.quantized, "auto", [batch])
     cells = [subject.name, str(batch), f"{timing.median_ms:.3f}", str(timing.kernels), f"{seconds:.1f}"]
@@ -33,13 +35,13 @@ def measure(subject: Subject, args: argparse.Namespace) -> float | None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(FIELD)}; all by default")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(MODELS)}; the field by default")
     parser.add_argument("--batch", type=int, help="in place of each model's own")
     parser.add_argument("--jobs", type=int, default=max((os.cpu_count() or 1) // 2, 1), help="exports at a time")
     add_options(parser)
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in FIELD]:
-        parser.error(f"the field has no {', '.join(unknown)}; it has {', '.join(FIELD)}")
+    if unknown := [name for name in args.names if name not in MODELS]:
+        parser.error(f"there is no {', '.join(unknown)}; the models are {', '.join(MODELS)}")
     if args.jobs < 1 or (args.batch is not None and args.batch < 1):
         parser.error("--batch and --jobs must be at least 1")
     return args
@@ -50,7 +52,7 @@ def main() -> int:
     ratios, failed = [], False
     with open_workspace(args) as workspace:
         names = dict.fromkeys(args.names or FIELD)
-        subjects = [Subject(name, FIELD[name].make, FIELD[name].port, workspace) for name in names]
+        subjects = [Subject(name, MODELS[name].make, MODELS[name].port, workspace) for name in names]
         # All are prepared before any is timed, so that the device is otherwise idle then.
         with ProcessPoolExecutor(min(args.jobs, len(subjects))) as pool:
             preparations = [pool.submit(subject.quantize) for subject in subjects]
