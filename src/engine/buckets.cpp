@@ -1,7 +1,6 @@
 #include "engine/buckets.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/names.h"
 
@@ -11,19 +10,13 @@ using compiler::padding::shape_at;
 
 Buckets::Buckets(const Graph& original, compiler::padding::SymbolicInputs inputs,
                  const compiler::padding::PaddedModel& model, std::vector<SymbolBox> boxes,
-                 std::vector<PlanPointer> plans, const runtime::Backend& backend)
+                 std::vector<PlanPointer> plans)
     : input_names_(port_names(original.inputs)),
       output_names_(port_names(original.outputs)),
       inputs_(std::move(inputs)),
       outputs_(model.outputs),
       boxes_(std::move(boxes)),
-      plans_(std::move(plans)) {
-  int64_t largest = 0;
-  for (const SymbolBox& box : boxes_) largest = std::max(largest, std::ranges::max(box.high));
-  Shape numbers(largest + 1);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  numbers_ = backend.store(std::as_bytes(std::span(numbers)));
-}
+      plans_(std::move(plans)) {}
 
 std::optional<Buckets::Call> Buckets::find(const NamedShapes& shapes) const {
   if (shapes.size() != input_names_.size()) return std::nullopt;
@@ -55,14 +48,21 @@ NamedShapes Buckets::output_shapes(const Call& call) const {
   return shapes;
 }
 
-void Buckets::upload(const Call& call, const NamedTensors& inputs, Sizes sizes,
+void Buckets::upload(const Call& call, const NamedTensors& inputs, Inputs state,
                      runtime::Executor& executor) const {
   auto port = call.plan->program.inputs.begin();
-  for (const std::string& name : input_names_) executor.upload(*port++, inputs.at(name).bytes());
-  for (const int64_t& value : call.values) {
-    const int64_t* source = sizes == Sizes::FromHost ? &value : numbers_.data<int64_t>() + value;
-    executor.upload(*port++, std::as_bytes(std::span(source, 1)));
+  std::vector<runtime::Upload> ready;
+  ready.reserve(call.plan->program.inputs.size());
+  for (const std::string& name : input_names_) {
+    if (state == Inputs::Ready) {
+      ready.push_back({executor.address(*port++), inputs.at(name).bytes()});
+    } else {
+      executor.upload(*port++, inputs.at(name).bytes());
+    }
   }
+  for (const int64_t& value : call.values)
+    ready.push_back({executor.address(*port++), std::as_bytes(std::span(&value, 1))});
+  executor.stream().upload_together(ready);
 }
 
 void Buckets::download(NamedTensors& outputs, runtime::Executor& executor) const {

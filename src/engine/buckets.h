@@ -22,19 +22,18 @@ class Buckets {
   /// `original` has the ports that callers know. There is a plan for each box, made for its largest shapes.
   Buckets(const Graph& original, compiler::padding::SymbolicInputs inputs,
           const compiler::padding::PaddedModel& model, std::vector<SymbolBox> boxes,
-          std::vector<PlanPointer> plans, const runtime::Backend& backend);
+          std::vector<PlanPointer> plans);
 
   const std::vector<PlanPointer>& plans() const { return plans_; }
   /// Nothing if no box holds the shapes.
   std::optional<Call> find(const NamedShapes& shapes) const;
   NamedShapes output_shapes(const Call& call) const;
 
-  /// Where a call's sizes are copied from. The host is quicker, but the Call must then last until the copy is
-  /// done.
-  enum class Sizes { FromHost, FromDevice };
+  /// Whether the inputs can be read now, or only after the work that the executor's stream follows.
+  enum class Inputs { Ready, Pending };
   /// Enqueue the copies on either side of the call's plan, which the executor has selected. The outputs have
   /// their shapes.
-  void upload(const Call& call, const NamedTensors& inputs, Sizes sizes, runtime::Executor& executor) const;
+  void upload(const Call& call, const NamedTensors& inputs, Inputs state, runtime::Executor& executor) const;
   void download(NamedTensors& outputs, runtime::Executor& executor) const;
 
  private:
@@ -43,8 +42,6 @@ class Buckets {
   std::vector<compiler::padding::SymbolicShape> outputs_;
   std::vector<SymbolBox> boxes_;
   std::vector<PlanPointer> plans_;
-  /// 0, 1, 2 and so on, for copies that a caller's graph may replay at any time.
-  runtime::Buffer numbers_;
 };
 
 }  // namespace octavo::engine

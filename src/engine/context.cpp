@@ -73,7 +73,7 @@ std::optional<Buckets::Call> Context::select_bucket(const NamedTensors& inputs) 
 void Context::run_bucket(const Buckets::Call& call, const NamedTensors& inputs, NamedTensors& outputs) {
   allow_interrupt();
   const Buckets& buckets = *engine_->buckets();
-  buckets.upload(call, inputs, Buckets::Sizes::FromHost, executor_);
+  buckets.upload(call, inputs, Buckets::Inputs::Ready, executor_);
   executor_.enqueue();
   // New outputs are allocated while the device works.
   const NamedShapes shapes = buckets.output_shapes(call);
@@ -90,7 +90,7 @@ void Context::enqueue_bucket(const Buckets::Call& call, const NamedTensors& inpu
   for (const Port& port : engine_->graph().outputs)
     check_output(outputs[port.name], port.name, port.type, shapes.at(port.name));
   executor_.stream().follow(stream);
-  buckets.upload(call, inputs, Buckets::Sizes::FromDevice, executor_);
+  buckets.upload(call, inputs, Buckets::Inputs::Pending, executor_);
   executor_.enqueue();
   buckets.download(outputs, executor_);
   executor_.stream().precede(stream);
@@ -127,7 +127,10 @@ void Context::upload(const NamedTensors& inputs) {
   find_plan(inputs);
   executor_.select(plan_);
   const ir::Program& program = executor_.plan().program;
-  for (const ValueId id : program.inputs) executor_.upload(id, inputs.at(program[id].name).bytes());
+  uploads_.clear();
+  for (const ValueId id : program.inputs)
+    uploads_.push_back({executor_.address(id), inputs.at(program[id].name).bytes()});
+  executor_.stream().upload_together(uploads_);
 }
 
 void Context::download(NamedTensors& outputs, const Tail::Timer& timer) {

@@ -48,6 +48,8 @@ class Context {
   bool has_recorded_range_ = false;
   PartContexts parts_;
   runtime::Executor executor_;
+  /// Kept so that a repeated call allocates nothing.
+  std::vector<runtime::Upload> uploads_;
   /// Those of the last call.
   std::optional<NamedShapes> shapes_;
   /// Of the selected plan, once that has run.

@@ -168,7 +168,7 @@ Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   plan_side_by_side(std::ssize(boxes), [&](int64_t i) {
     plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high);
   });
-  return {graph_, std::move(inputs), model, std::move(boxes), std::move(plans), device_->backend()};
+  return {graph_, std::move(inputs), model, std::move(boxes), std::move(plans)};
 }
 
 void Engine::prepare_range(double most_seconds) {

@@ -25,6 +25,11 @@ struct Buffer {
   }
 };
 
+struct Upload {
+  std::byte* device = nullptr;
+  Bytes host;
+};
+
 /// A queue of work on a device, with whatever library handles belong to it. One thread uses it at a time.
 class Stream {
  public:
@@ -34,6 +39,11 @@ class Stream {
   /// is called the host may be on the device too.
   virtual void upload(std::byte* device, Bytes host) = 0;
   virtual void download(std::span<std::byte> host, const std::byte* device) = 0;
+  /// Uploads of memory that is ready now, as cheaply as the device allows. A scalar is read before the call
+  /// returns, so it need not last, and a caller's graph keeps its value.
+  virtual void upload_together(std::span<const Upload> uploads) {
+    for (const Upload& one : uploads) upload(one.device, one.host);
+  }
   virtual void synchronize() = 0;
   /// Order this stream's work after what a caller's cudaStream_t holds so far, and before what it gets next.
   virtual void follow(void* /*other*/) {}

@@ -109,7 +109,7 @@ Buckets coarse_buckets(const Graph& graph, Device& device) {
     }
     plans.push_back(compiler::make_plan(std::move(compiled), device.primary, device.fallback, {}));
   }
-  return {graph, inputs, model, boxes, plans, device.backend()};
+  return {graph, inputs, model, boxes, plans};
 }
 
 void expect_close_results(const NamedTensors& found, const NamedTensors& expected) {
@@ -127,7 +127,7 @@ NamedTensors run_in_bucket(const Buckets& buckets, runtime::Executor& executor, 
   for (const Port& port : graph.outputs)
     outputs[port.name] = Tensor(port.type, buckets.output_shapes(call).at(port.name));
   executor.select(call.plan);
-  buckets.upload(call, inputs, Buckets::Sizes::FromHost, executor);
+  buckets.upload(call, inputs, Buckets::Inputs::Ready, executor);
   executor.enqueue();
   buckets.download(outputs, executor);
   return outputs;
@@ -218,7 +218,7 @@ TEST(Padding, StaysOutOfWindowsUntilTheCellsFixTheSizes) {
       plans.push_back(compiler::make_plan(padded.compile(model.shapes_at(inputs, box.high)), device->primary,
                                           device->fallback, {}));
     }
-    const Buckets buckets(graph, inputs, model, boxes, plans, device->backend());
+    const Buckets buckets(graph, inputs, model, boxes, plans);
     runtime::Executor executor(device->primary.backend);
     Context exact(std::make_shared<Engine>(graph, device));
     Random random(0);

@@ -1,9 +1,11 @@
 #include "backends/cuda/stream.h"
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 #include <utility>
 
+#include "backends/cuda/kernels/parcel.h"
 #include "base/error.h"
 
 namespace octavo::cuda {
@@ -13,6 +15,12 @@ Owned<cudaEvent_t> make_event(const Device& device, unsigned flags = cudaEventDe
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   return device.own(event, cudaEventDestroy);
+}
+
+bool is_on_device(const void* address) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, address), "copying to the GPU");
+  return attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
 }
 
 }  // namespace
@@ -45,6 +53,29 @@ void Stream::upload(std::byte* device, Bytes host) {
   const ContextScope scope = device_.enter();
   check(cudaMemcpyAsync(device, host.data(), host.size(), cudaMemcpyDefault, stream_.get()),
         "copying to the GPU");
+}
+
+void Stream::upload_together(std::span<const runtime::Upload> uploads) {
+  const ContextScope scope = device_.enter();
+  Parcel parcel;
+  int pieces = 0, filled = 0;
+  const auto send = [&] {
+    launch(unpack_kernel(), {dim3(pieces), kItemThreads}, parcel);
+    pieces = filled = 0;
+  };
+  for (const auto& [device, host] : uploads) {
+    if (host.empty()) continue;
+    if (host.size() > Parcel::kBytes || is_on_device(host.data())) {
+      upload(device, host);
+      continue;
+    }
+    const auto size = static_cast<int>(host.size());
+    if (pieces == Parcel::kMostPieces || filled + size > Parcel::kBytes) send();
+    parcel.pieces[pieces++] = {device, filled, size};
+    std::ranges::copy(host, parcel.bytes + filled);
+    filled += round_up(size, Parcel::kAlignment);
+  }
+  if (pieces > 0) send();
 }
 
 void Stream::download(std::span<std::byte> host, const std::byte* device) {

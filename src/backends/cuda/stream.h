@@ -20,6 +20,7 @@ class Stream final : public runtime::Stream {
   static Stream& of(const runtime::Launch& launch) { return static_cast<Stream&>(launch.stream); }
 
   void upload(std::byte* device, Bytes host) override;
+  void upload_together(std::span<const runtime::Upload> uploads) override;
   void download(std::span<std::byte> host, const std::byte* device) override;
   void synchronize() override;
   void follow(void* other) override;
