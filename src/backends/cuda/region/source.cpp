@@ -400,6 +400,9 @@ extern "C" __global__ void __launch_bounds__({}) {}(const __grid_constant__ Argu
       const Place place(store.offset);
       runs[{place_in(source_.memories, store.memory), place_in(bases, place.base)}][place.lane] = &store;
     }
+    // The compiler would have every thread of a group finish the row, if that takes a load.
+    if (std::ranges::none_of(schedule_.region.stores, varies, &expr::Store::offset))
+      body_ += "  if (!has_row || first_item != 0) return;\n";
     const std::string is_inside = value(schedule_.is_inside);
     std::string per_row, per_item;
     for (const auto& [key, lanes] : runs) {
