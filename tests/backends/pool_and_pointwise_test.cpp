@@ -70,8 +70,13 @@ TEST_P(EachBackend, AGateScalesEachImage) {
   for (const DType type : kLayerTypes) {
     ProgramMaker maker(1);
     const ValueId gate = maker.input(DType::Float32, {3, 40, 1, 1});
-    maker.pointwise(maker.input(type, {3, 40, 5, 7}), 1,
-                    {.activation = {}, .combine = ir::Combine::MultiplyAfterActivation, .operand = gate});
+    // The larger images give each thread of a narrow GPU several turns.
+    for (const int64_t height : {5, 41}) {
+      maker.pointwise(maker.input(type, {3, 40, height, 7}), 1,
+                      {.activation = {}, .combine = ir::Combine::MultiplyAfterActivation, .operand = gate});
+    }
+    const ValueId large = maker.input(type, {3, 40, 41, 7});
+    maker.pointwise(large, 1, {.combine = ir::Combine::Add, .operand = large});
     EXPECT_TRUE(every_tactic_agrees(*backend, maker));
   }
 }

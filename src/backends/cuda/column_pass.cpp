@@ -9,7 +9,7 @@ namespace {
 class ColumnPassKernel final : public InstanceKernel {
  public:
   ColumnPassKernel(Code code, const LayerCursor& cursor, runtime::WeightCache& cache,
-                   const ColumnPassForm& form)
+                   const ColumnPassForm& form, int64_t thread_rows)
       : InstanceKernel(std::move(code), cursor.device),
         layer_(*cursor.layer<ir::PointwiseLayer>()),
         epilogue_(cursor.program, layer_.epilogue, cache) {
@@ -17,8 +17,8 @@ class ColumnPassKernel final : public InstanceKernel {
     const int64_t runs = ceil_div(input.channels(), ColumnPassForm::kRun);
     const int64_t band_rows = form.epilogue.shares_operand
                                   ? input.rows() / cursor.program[layer_.epilogue.operand].rows()
-                                  : ColumnPassForm::kRows * ceil_div(kItemThreads, runs);
-    const int64_t lines = ceil_div(band_rows, ColumnPassForm::kRows);
+                                  : thread_rows * ceil_div(kItemThreads, runs);
+    const int64_t lines = ceil_div(band_rows, thread_rows);
     args_ = {.input = runtime::operand_args(input),
              .items = static_cast<int>(ceil_div(input.rows(), band_rows) * lines * runs),
              .rows = static_cast<int>(input.rows()),
@@ -50,11 +50,19 @@ void offer_column_pass(const LayerCursor& cursor, Tactics& tactics) {
   if (!layer) return;
   const ir::Value& input = cursor.program[layer->input];
   if (input.channel_axis != cursor.program[layer->epilogue.outputs[0].value].channel_axis) return;
-  const ColumnPassForm form{form_of(input, ColumnPassForm::kRun),
-                            form_in_runs(cursor.program, layer->epilogue, ColumnPassForm::kRun)};
-  tactics.push_back(make_instance_tactic<ColumnPassKernel>(
-      "pointwise by columns", 1, instance_text("kernels/column_pass.jit.cuh", "ColumnPass", form),
-      {kItemThreads, 0, ColumnPassForm::kBlocks}, cursor, form));
+  ColumnPassForm form{form_of(input, ColumnPassForm::kRun),
+                      form_in_runs(cursor.program, layer->epilogue, ColumnPassForm::kRun)};
+  // More rows for each thread spare loads of the tables, while enough threads are left to fill the GPU.
+  const int64_t filling = int64_t{cursor.device.multiprocessors} * kItemThreads * ColumnPassForm::kRun;
+  for (const int64_t turns : {1, 2, 4}) {
+    const int64_t thread_rows = turns * ColumnPassForm::kRows;
+    form.loops = turns > 1;
+    if (form.loops && input.rows() * input.channels() < thread_rows * filling) break;
+    tactics.push_back(make_instance_tactic<ColumnPassKernel>(
+        form.loops ? fmt::format("pointwise by columns x{}", turns) : "pointwise by columns", 1,
+        instance_text("kernels/column_pass.jit.cuh", "ColumnPass", form),
+        {kItemThreads, 0, ColumnPassForm::kBlocks}, cursor, form, thread_rows));
+  }
 }
 
 }  // namespace octavo::cuda

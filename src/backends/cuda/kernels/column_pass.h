@@ -8,11 +8,13 @@ namespace octavo::cuda {
 struct ColumnPassForm {
   /// Those that share a multiprocessor.
   static constexpr int kBlocks = 3;
-  /// A thread takes one run of channels in this many rows.
+  /// A thread takes one run of channels, in this many rows at a time.
   static constexpr int kRun = 8, kRows = 4;
 
   EpilogueForm::Tensor input;
   EpilogueForm epilogue;
+  /// Whether a thread may have more rows than that. The loop takes registers.
+  int loops = false;
 };
 
 struct ColumnPassArgs {

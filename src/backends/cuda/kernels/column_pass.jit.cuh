@@ -26,23 +26,28 @@ class ColumnPass {
     const Epilogue epilogue(args_.epilogue, kRun * run, args_.channels);
     await_previous_kernel();
 
-    int rows[kRows];
-    Input inputs[kRows];
-    typename Epilogue::Operand operands[kRows];
+    const Operand shared = kSharesOperand ? epilogue.fetch(band * args_.band_rows) : Operand{};
+#pragma unroll 1
+    for (int first = band * args_.band_rows + line; first < end; first += kRows * args_.lines.value()) {
+      int rows[kRows];
+      Input inputs[kRows];
+      Operand operands[kRows];
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      const int row = band * args_.band_rows + r * args_.lines.value() + line;
-      rows[r] = row < end ? row : kNoRow;
-      inputs[r] = Input::load(args_.input, rows[r], kRun * run, args_.channels);
-      operands[r] = kForm.epilogue.shares_operand && r > 0 ? operands[0] : epilogue.fetch(rows[r]);
-    }
+      for (int r = 0; r < kRows; ++r) {
+        const int row = first + r * args_.lines.value();
+        rows[r] = row < end ? row : kNoRow;
+        inputs[r] = Input::load(args_.input, rows[r], kRun * run, args_.channels);
+        operands[r] = kSharesOperand ? shared : epilogue.fetch(rows[r]);
+      }
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      float values[kRun];
+      for (int r = 0; r < kRows; ++r) {
+        float values[kRun];
 #pragma unroll
-      for (int c = 0; c < kRun; ++c) values[c] = inputs[r].centred(args_.input, c);
-      epilogue.scale(values);
-      epilogue.finish(rows[r], values, operands[r]);
+        for (int c = 0; c < kRun; ++c) values[c] = inputs[r].centred(args_.input, c);
+        epilogue.scale(values);
+        epilogue.finish(rows[r], values, operands[r]);
+      }
+      if constexpr (!kForm.loops) break;
     }
   }
 
@@ -50,6 +55,8 @@ class ColumnPass {
   static constexpr int kRun = ColumnPassForm::kRun, kRows = ColumnPassForm::kRows;
   using Input = Elements<kForm.input, kRun, kRun>;
   using Epilogue = FormedEpilogue<kForm.epilogue, kRun, HeldTables<kForm.epilogue, kRun>>;
+  using Operand = typename Epilogue::Operand;
+  static constexpr bool kSharesOperand = kForm.epilogue.shares_operand;
 
   const Args& args_;
 };
