@@ -209,6 +209,19 @@ TEST_P(EachBackend, ImageStemsWithNoPool) {
   }
 }
 
+// A zero point gives the edges biases of their own, and the picture is large enough for tiles with no edge.
+TEST_P(EachBackend, ImageStemsWithBorderClasses) {
+  for (const int64_t stride : {1, 2}) {
+    ProgramMaker maker(stride);
+    const ValueId image =
+        maker.input(ir::plain_value("image", DType::Float32, {1, 3, 52 * stride, 100 * stride}));
+    const ValueId bytes = maker.pointwise(image, 1, {.activation = {}, .folded = false, .zero_point = 23});
+    maker.conv(bytes, square_conv(16 * stride, 3, stride), {.folded = false, .per_channel_output = true});
+    ASSERT_FALSE(maker.program.layers.back().epilogue()->row_class.empty());
+    EXPECT_TRUE(every_tactic_agrees(*backend, maker)) << "stride " << stride;
+  }
+}
+
 TEST_P(EachBackend, RandomTransposedConvolutions) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     ProgramMaker maker(seed);

@@ -24,6 +24,7 @@ class ImageConv {
 
   OCTAVO_DEVICE void run() const {
     release_next_kernel();
+    const int tile_class = common_border_class();
     await_previous_kernel();
     load_image_patch<kForm.image, kForm.patch_height(), kPatchWidth>(args_, corner_, patch_);
     __syncthreads();
@@ -31,7 +32,14 @@ class ImageConv {
     for (int column = 0; column < args_.columns; column += kColumns) {
       int sums[kFragments][kColumns / 2]{};
       multiply(args_.weights + column * kSteps * kStepDepth / 4 + lane_index(), sums);
-      finish(column, sums);
+      // Inside the picture, all of a thread's pixels share one load of their biases.
+      if (tile_class != kMixed) {
+        finish(column, sums, [&](int, int, int) { return tile_class; });
+      } else {
+        finish(column, sums, [&](int row, int y, int x) {
+          return border_class_of<kForm.epilogue>(args_.epilogue, row, y, x);
+        });
+      }
     }
   }
 
@@ -40,6 +48,19 @@ class ImageConv {
   static constexpr int kTileHeight = kForm.tile_height(), kTileWidth = kForm.tile_width;
   static constexpr int kPatchWidth = kForm.patch_width();
   static constexpr int kColumns = kForm.columns, kFragments = kForm.fragments, kSteps = kForm.steps();
+  static constexpr int kMixed = -1;
+
+  // The class that all the tile's pixels have, or kMixed.
+  OCTAVO_DEVICE int common_border_class() const {
+    static_assert(kTileHeight <= 32 && kTileWidth <= 32);
+    if constexpr (!kForm.epilogue.has_border_classes) return 0;
+    const int y = min(corner_.y + lane_index() % kTileHeight, args_.height.output.value() - 1),
+              x = min(corner_.x + lane_index() % kTileWidth, args_.width.output.value() - 1);
+    const int of_line = __ldg(args_.epilogue.row_class + y),
+              of_column = __ldg(args_.epilogue.column_class + x);
+    const int first_line = __shfl_sync(~0u, of_line, 0), first_column = __shfl_sync(~0u, of_column, 0);
+    return __all_sync(~0u, of_line == first_line && of_column == first_column) ? of_line + of_column : kMixed;
+  }
 
   // In the tile, counted line by line: that of the thread's upper row of a fragment.
   static OCTAVO_DEVICE uint32_t pixel_of_fragment(int fragment) {
@@ -81,7 +102,8 @@ class ImageConv {
     }
   }
 
-  OCTAVO_DEVICE void finish(int column, const int (&sums)[kFragments][kColumns / 2]) const {
+  template <class ClassOf>
+  OCTAVO_DEVICE void finish(int column, const int (&sums)[kFragments][kColumns / 2], ClassOf class_of) const {
     const int height = args_.height.output.value(), width = args_.width.output.value();
     finish_pixels<kForm.epilogue>(
         args_.epilogue, sums, column, args_.columns,
@@ -89,7 +111,7 @@ class ImageConv {
           const uint32_t pixel = pixel_of_fragment(fragment);
           const int y = corner_.y + pixel / kTileWidth, x = corner_.x + pixel % kTileWidth + 8 * half;
           const int row = y < height && x < width ? (corner_.image * height + y) * width + x : kNoRow;
-          return Destination{row, border_class_of<kForm.epilogue>(args_.epilogue, row, y, x)};
+          return Destination{row, class_of(row, y, x)};
         },
         [&](int channel) { return GlobalTables<kForm.epilogue>{args_.epilogue, channel}; });
   }
