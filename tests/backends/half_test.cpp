@@ -75,6 +75,14 @@ TEST_P(EachBackend, FloatDepthwiseConvolutions) {
   }
 }
 
+TEST_P(EachBackend, FloatDepthwiseConvolutionsOfLongWindows) {
+  ProgramMaker maker(1);
+  maker.conv(maker.input(DType::Float32, {2, 12, 1, 61}),
+             {.output_channels = 12, .height = {1}, .width = {31, 1, 15, 15}, .groups = 12},
+             {.output = DType::Float32, .activation = {}});
+  EXPECT_TRUE(every_tactic_agrees(*backend, maker));
+}
+
 TEST_P(EachBackend, AttentionOnHalves) {
   if (!backend->stores_halves()) GTEST_SKIP() << "this back end stores no FP16";
   constexpr auto kSizes = std::to_array<std::array<int64_t, 6>>({{2, 3, 197, 197, 64, 0},

@@ -92,6 +92,16 @@ class FloatDepthwiseKernel final : public InstanceKernel {
   FloatDepthwiseArgs args_;
 };
 
+// A thread finds its place, converts each element that it loads, multiplies, and finishes its results.
+double depthwise_instructions(const ir::ConvGeometry& g, int pixels) {
+  constexpr int64_t kForThread = 200, kForLoad = 8, kForResult = 8;
+  const int64_t threads =
+      g.batch * g.height.output * ceil_div(g.width.output, pixels) * ceil_div(g.output_channels, 4);
+  const int64_t loads = g.height.kernel * ((pixels - 1) * g.width.stride + g.width.kernel);
+  return static_cast<double>(
+      threads * (kForThread + kForLoad * loads + 3 * g.taps() + 4 * pixels * (g.taps() + kForResult)));
+}
+
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> make_float_conv(const LayerCursor& cursor, runtime::WeightCache& cache) {
@@ -113,14 +123,19 @@ void offer_float_depthwise(const LayerCursor& cursor, Tactics& tactics) {
   if (!conv) return;
   const ir::ConvGeometry& g = conv->geometry;
   if (!is_depthwise(g) || g.taps() > kMostTaps || g.width.dilation > 1 || g.width.stride > 2) return;
-  const auto results = static_cast<double>(g.output_rows() * g.output_channels);
-  // Each tap takes a product and its share of a load and a conversion.
-  const double instructions = results * static_cast<double>(10 + 2 * g.taps());
-  for (const int pixels : {4, 1}) {
-    const FloatDepthwiseForm form{
-        static_cast<int>(g.height.kernel),       static_cast<int>(g.width.kernel),
-        static_cast<int>(g.width.stride),        pixels,
-        form_of(cursor.program[conv->input], 4), form_in_runs(cursor.program, conv->epilogue, 4)};
+  const ir::Value& input = cursor.program[conv->input];
+  // The widest strips are of 7 or 8 pixels, whichever fill a line better.
+  const int widest = round_up(g.width.output, 7) < round_up(g.width.output, 8) ? 7 : 8;
+  for (const int pixels : {g.width.stride == 1 ? widest : 0, 4, 1}) {
+    if (pixels == 0) continue;
+    const FloatDepthwiseForm form{.window_height = static_cast<int>(g.height.kernel),
+                                  .window_width = static_cast<int>(g.width.kernel),
+                                  .stride = static_cast<int>(g.width.stride),
+                                  .pixels = pixels,
+                                  .pitch = static_cast<int>(input.pitch),
+                                  .input = form_of(input, 4),
+                                  .epilogue = form_in_runs(cursor.program, conv->epilogue, 4)};
+    const double instructions = depthwise_instructions(g, pixels);
     tactics.push_back(priced(make_instance_tactic<FloatDepthwiseKernel>(
                                  fmt::format("float depthwise 1x{}", pixels), 1,
                                  instance_text("kernels/float_depthwise.jit.cuh", "FloatDepthwise", form),

@@ -27,6 +27,8 @@ struct FloatDepthwiseForm {
   /// Along the width, which is never dilated.
   int stride = 1;
   int pixels = 1;
+  /// The input's, so that the loads of a line share one address.
+  int pitch = 0;
   EpilogueForm::Tensor input;
   EpilogueForm epilogue;
 };
