@@ -20,6 +20,9 @@ using expr::Index;
 
 // A trip through memory takes about as long as this many instructions an element, on a GPU and on a CPU.
 constexpr double kCostOfStoring = 24;
+// A GPU runs about this many instructions in the time of launching a kernel. It is the measure only for
+// positions and masks, which a CPU works out once for each row or column of a tile.
+constexpr double kCostOfLaunching = 1 << 25;
 // Larger regions spill registers, and take long to compile.
 constexpr int64_t kMostCost = 1200;
 
@@ -209,11 +212,12 @@ class Fuser {
             static_cast<double>(region.rows() * (is_per_row ? 1 : region.row_length()));
       }
       const Expr& element = inliner_.uses_of(*tensor)[0].element;
-      const double repeats = std::ranges::max(by_pass | std::views::values) /
-                             static_cast<double>(element_count(facts_.shape(*tensor)));
-      const bool repeats_a_reduction = element->has_reductions && repeats > 1.5;
-      if (repeats_a_reduction ||
-          (repeats - 1) * static_cast<double>(expr::cost_of({&element, 1})) > kCostOfStoring) {
+      const auto count = static_cast<double>(element_count(facts_.shape(*tensor)));
+      const double repeats = std::ranges::max(by_pass | std::views::values) / count;
+      const double waste = (repeats - 1) * static_cast<double>(expr::cost_of({&element, 1}));
+      const bool is_index = element->type == expr::Type::Integer || facts_.type(*tensor) == DType::Bool;
+      const double launch = is_index ? kCostOfLaunching / count : 0;
+      if ((element->has_reductions && repeats > 1.5) || waste > kCostOfStoring + launch) {
         // Storing such a tensor would not end the repeats, so an earlier one is better.
         if (!spreads_a_reduction(*tensor, region)) return tensor;
         if (!costly) costly = tensor;
