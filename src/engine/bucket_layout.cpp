@@ -68,11 +68,18 @@ bool SymbolBox::contains(std::span<const int64_t> values) const {
 }
 
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
-                                      size_t most_boxes, int64_t cell, double share) {
+                                      size_t most_boxes, int64_t cell, BoxRule rule) {
   const double first = product_as_double(range.low), last = product_as_double(range.high);
   const auto time = [&](const Shape& values) {
     return least_ms +
            (most_ms - least_ms) * (product_as_double(values) - first) / std::max(last - first, 1.0);
+  };
+  const auto keeps_rule = [&](const SymbolBox& box) {
+    // The rows of the smallest tile.
+    constexpr double kFew = 16;
+    const double low = product_as_double(box.low);
+    return time(box.high) <= (1 + rule.share) * time(box.low) &&
+           product_as_double(box.high) - low < std::max(rule.growth * low, kFew);
   };
   std::vector<SymbolBox> boxes;
   std::multimap<std::pair<double, double>, SymbolBox> waiting;
@@ -85,7 +92,7 @@ std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, d
   while (!waiting.empty() && boxes.size() < most_boxes) {
     SymbolBox lower = std::move(waiting.extract(waiting.begin()).mapped());
     const std::optional<size_t> crossing = symbol_across_cells(lower, cell);
-    if (!crossing && (lower.low == lower.high || time(lower.high) <= (1 + share) * time(lower.low))) {
+    if (!crossing && (lower.low == lower.high || keeps_rule(lower))) {
       boxes.push_back(std::move(lower));
       continue;
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "compiler/padding/extent.h"
 #include "octavo/port.h"
 #include "octavo/shape_range.h"
@@ -16,13 +18,18 @@ struct SymbolBox {
   bool contains(std::span<const int64_t> values) const;
 };
 
-inline constexpr double kMostPaddingShare = 0.1;
+struct BoxRule {
+  /// How much longer a box's largest shape may take than its smallest.
+  double share = 0.1;
+  /// How much the product of the symbols may grow within a box, unless it grows by only a few.
+  double growth = HUGE_VAL;
+};
 
-/// Cuts a range into boxes, in each of which the largest shape takes at most `share` longer than the
-/// smallest. Time is taken to grow with the product of the symbols, from `least_ms` to `most_ms`. If that
-/// needs more than `most_boxes`, it gives those that hold the most shapes, and so save the most plans.
-/// No box holds sizes that round up to different multiples of `cell`, which is a power of two or 0.
+/// Cuts a range into boxes that keep the rule. Time is taken to grow with the product of the symbols, from
+/// `least_ms` to `most_ms`. If that needs more than `most_boxes`, it gives those that hold the most shapes,
+/// and so save the most plans. No box holds sizes that round up to different multiples of `cell`, which is a
+/// power of two or 0.
 std::vector<SymbolBox> cut_into_boxes(const SymbolBox& range, double least_ms, double most_ms,
-                                      size_t most_boxes, int64_t cell = 0, double share = kMostPaddingShare);
+                                      size_t most_boxes, int64_t cell = 0, BoxRule rule = {});
 
 }  // namespace octavo::engine

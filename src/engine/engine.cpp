@@ -25,6 +25,9 @@ constexpr int kMostPlanningThreads = 4;
 // What masks and packing may add to the estimate of the largest shapes. Any model needs a few small kernels.
 // A plan costs a GPU dozens of calls, and a CPU less than one, so they are worth more on a GPU.
 constexpr double kMostMaskingShareOnGpu = 0.2, kMostMaskingShareOnHost = 0.02, kMostMaskingKernels = 8;
+// A GPU's plans are small, and its calls so short that packing takes part of a tenth. Estimates miss how much
+// a kernel that mostly waits is slowed by more rows.
+constexpr BoxRule kBoxRuleOnGpu{.share = 0.05, .growth = 0.25};
 // BERT, YOLOv8 and DETR took 0.015 to 0.026 on a Zen 5.
 constexpr double kPlanningMsOfNode = 0.02;
 // Of a call. To save less, a CPU would take ten times as long to load, and twice the memory.
@@ -159,11 +162,10 @@ Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   if (estimated_ms_of(*largest) > allowed_ms)
     fail_input("masks would take it from {:.3f} to {:.3f} ms", most_ms, estimated_ms_of(*largest));
 
-  // A GPU's plans are small, and its calls so short that copying the sizes takes part of the tenth.
-  const int fineness = device_->backend().is_host() ? 1 : 2;
+  const bool is_host = device_->backend().is_host();
   std::vector<SymbolBox> boxes =
-      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, fineness * kMostRangePlans,
-                     inputs.cell, kMostPaddingShare / fineness);
+      cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, (is_host ? 1 : 2) * kMostRangePlans,
+                     inputs.cell, is_host ? BoxRule() : kBoxRuleOnGpu);
   std::vector<Buckets::PlanPointer> plans(boxes.size());
   plan_side_by_side(std::ssize(boxes), [&](int64_t i) {
     plans[i] = boxes[i].high == whole.high ? largest : plan_for(boxes[i].high);

@@ -365,6 +365,10 @@ TEST(BucketLayout, CoversEachShapeOnceAndWastesAtMostATenth) {
       ASSERT_LE(time(std::ranges::find_if(boxes, holds)->high), 1.1 * time(at));
     }
   }
+  for (const SymbolBox& box : cut_into_boxes({{1, 8}, {8, 256}}, 1, 1, 256, 0, {.growth = 0.25})) {
+    const int64_t low = element_count(box.low), high = element_count(box.high);
+    EXPECT_TRUE(4 * high < 5 * low || high < low + 16) << low << " to " << high;
+  }
   const std::vector<SymbolBox> few = cut_into_boxes({{1, 8}, {8, 256}}, 1, 200, 10);
   EXPECT_EQ(few.size(), 10);
   for (const SymbolBox& box : few) EXPECT_EQ(box.high[1] - box.low[1] + 1, 16);
