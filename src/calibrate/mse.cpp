@@ -1,21 +1,37 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
+#include "base/vector_clones.h"
 #include "calibrate/range_method.h"
 
 namespace octavo::calibrate {
+namespace {
+
+// In steps squared. A sum for each lane lets the loop run on vectors.
+OCTAVO_VECTOR_CLONES double squared_misses(const Distribution& distribution, const Grid& grid) {
+  constexpr int kLanes = 64;
+  const double lowest = -128 - grid.zero_point, highest = 127 - grid.zero_point,
+               steps_per_bin = distribution.bin_width / grid.scale;
+  const auto bins = static_cast<int>(distribution.counts.size());
+  const double first_centre = 0.5 - bins / 2.0;
+  std::array<double, kLanes> sums{};
+  for (int first = 0; first < bins; first += kLanes) {
+    const double* counts = &distribution.counts[first];
+    for (int lane = 0; lane < std::min(kLanes, bins - first); ++lane) {
+      const double steps = (first_centre + (first + lane)) * steps_per_bin;
+      const double miss = steps - std::rint(std::min(std::max(steps, lowest), highest));
+      sums[lane] += counts[lane] * miss * miss;
+    }
+  }
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+}  // namespace
 
 double squared_error(const Distribution& distribution, const Grid& grid) {
-  const double lowest = -128 - grid.zero_point, highest = 127 - grid.zero_point,
-               steps_per_unit = 1.0 / grid.scale;
-  double error = 0;
-  for (size_t bin = 0; bin < distribution.counts.size(); ++bin) {
-    if (distribution.counts[bin] == 0) continue;
-    const double steps = distribution.centre(bin) * steps_per_unit;
-    const double miss = steps - std::rint(std::clamp(steps, lowest, highest));
-    error += distribution.counts[bin] * miss * miss;
-  }
-  return error * grid.scale * grid.scale;
+  return squared_misses(distribution, grid) * grid.scale * grid.scale;
 }
 
 // Of thresholds that fall from the largest magnitude in 32 equal ratios an octave, the one of least squared

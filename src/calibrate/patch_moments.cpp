@@ -1,24 +1,43 @@
 #include "calibrate/patch_moments.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/parallel.h"
 #include "base/random.h"
+#include "base/vector_clones.h"
 
 namespace octavo::calibrate {
 namespace {
 
 constexpr int64_t kLargestBlock = 288;
 
-// products += patches^T patches, in the lower triangle. Four patches a pass, so that a row is stored less
-// often.
-void add_outer_products(float* products, const std::vector<float>& patches, int64_t size) {
-  for (size_t first = 0; first < patches.size(); first += 4 * size) {
-    const float *a = &patches[first], *b = a + size, *c = b + size, *d = c + size;
-    for (int64_t i = 0; i < size; ++i) {
-      float* __restrict row = products + i * size;
-      const float ai = a[i], bi = b[i], ci = c[i], di = d[i];
-      for (int64_t j = 0; j <= i; ++j) row[j] += (ai * a[j] + bi * b[j]) + (ci * c[j] + di * d[j]);
+// So many sums stay in registers while the patches go by.
+constexpr int64_t kLanes = 32;
+
+// products += patches^T patches, in the lower triangle. `count` is a multiple of four. Both arrays have
+// kLanes spare values at their ends, so that every pass can take whole vectors.
+OCTAVO_VECTOR_CLONES void add_outer_products(float* products, const float* patches, int64_t count,
+                                             int64_t size) {
+  for (int64_t i = 0; i < size; ++i) {
+    for (int64_t left = 0; left <= i; left += kLanes) {
+      float* row = products + i * size + left;
+      // The products of all the layers together outgrow every cache.
+      if (i + 1 < size) {
+        __builtin_prefetch(row + size);
+        __builtin_prefetch(row + size + kLanes - 1);
+      }
+      std::array<float, kLanes> sums;
+      std::copy_n(row, kLanes, sums.begin());
+      for (int64_t first = 0; first < count; first += 4) {
+        const float *a = patches + first * size, *b = a + size, *c = b + size, *d = c + size;
+        const float ai = a[i], bi = b[i], ci = c[i], di = d[i];
+#pragma GCC unroll 8
+        for (int64_t k = 0; k < kLanes; ++k)
+          sums[k] += (ai * a[left + k] + bi * b[left + k]) + (ci * c[left + k] + di * d[left + k]);
+      }
+      const auto last = static_cast<int>(i - left);
+      for (int k = 0; k < kLanes; ++k) row[k] = k <= last ? sums[k] : row[k];
     }
   }
 }
@@ -33,7 +52,7 @@ PatchMoments::PatchMoments(const ir::ConvGeometry& geometry, int64_t patches_per
   for (int64_t group = 0; group < geometry.groups; ++group) {
     for (int64_t first = 0; first < inputs; first += step) {
       const int64_t size = std::min(step, inputs - first) * geometry.taps();
-      blocks_.push_back({group * inputs + first, size, std::vector<float>(size * size)});
+      blocks_.push_back({group * inputs + first, size, std::vector<float>(size * size + kLanes)});
     }
   }
 }
@@ -62,15 +81,16 @@ void PatchMoments::add(const Rows& rows, const ir::ConvGeometry& geometry) {
   }
   parallel_for(std::ssize(blocks_), [&](int64_t index) {
     Block& block = blocks_[index];
-    std::vector<float> patches(round_up(count, 4) * block.size);
+    const int64_t channels = block.size / taps;
+    std::vector<float> patches(round_up(count, 4) * block.size + kLanes);
     for (int64_t i = 0; i < count; ++i) {
       for (int64_t tap = 0; tap < taps; ++tap) {
         const float* pixel = sources[i * taps + tap];
-        for (int64_t c = 0; pixel && c < block.size / taps; ++c)
+        for (int64_t c = 0; pixel && c < channels; ++c)
           patches[i * block.size + c * taps + tap] = pixel[block.first_channel + c];
       }
     }
-    add_outer_products(block.products.data(), patches, block.size);
+    add_outer_products(block.products.data(), patches.data(), round_up(count, 4), block.size);
   });
   patches_ += count;
 }

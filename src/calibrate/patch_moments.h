@@ -17,7 +17,7 @@ class PatchMoments {
     int64_t first_channel = 0;
     /// Channels times taps; entries are ordered by channel, then by tap.
     int64_t size = 0;
-    /// Sums of products, size x size, in the lower triangle.
+    /// Sums of products, size x size, in the lower triangle. Some spare values follow.
     std::vector<float> products;
   };
 

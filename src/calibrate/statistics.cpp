@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/vector_clones.h"
 
 namespace octavo::calibrate {
 namespace {
@@ -22,7 +23,7 @@ const float* row_of(const Rows& rows, int64_t sample, int64_t row) {
   return rows.data + (sample * rows.rows_per_sample + row) * rows.pitch;
 }
 
-SampleSummary summarise(const Rows& rows, int64_t sample) {
+OCTAVO_VECTOR_CLONES SampleSummary summarise(const Rows& rows, int64_t sample) {
   const auto columns = static_cast<size_t>(rows.columns);
   SampleSummary summary{std::vector(columns, INFINITY), std::vector(columns, -INFINITY),
                         std::vector(columns, 0.0)};
@@ -55,39 +56,47 @@ void add_extremes(TensorStatistics& statistics, const Rows& rows) {
   }
 }
 
+// After a ReLU most values hit one bin. Taking turns over several tables keeps those increments independent.
+constexpr int32_t kTables = 4;
+
+struct Counts {
+  /// By bin, then by table.
+  std::vector<uint64_t> slots;
+  uint64_t zeros = 0;
+};
+
+OCTAVO_VECTOR_CLONES void count_values(std::span<const float> values, float bins_per_unit, Counts& counts) {
+  constexpr size_t kRun = 256;
+  std::array<int32_t, kRun> slots;
+  uint64_t* table = counts.slots.data();
+  for (size_t first = 0; first < values.size(); first += kRun) {
+    const auto count = static_cast<int32_t>(std::min(kRun, values.size() - first));
+    int32_t zeros = 0;
+    for (int32_t i = 0; i < count; ++i) {
+      const float value = values[first + i];
+      slots[i] = Histogram::slot_of(value, bins_per_unit, TensorStatistics::kTensorBins) * kTables +
+                 (i & (kTables - 1));
+      zeros += value == 0;
+    }
+#pragma GCC unroll 8
+    for (int32_t i = 0; i < count; ++i) ++table[slots[i]];
+    counts.zeros += zeros;
+  }
+}
+
 void add_to_histogram(TensorStatistics& statistics, const Rows& rows) {
-  // After a ReLU most values hit one bin. Taking turns over several tables keeps those increments
-  // independent.
-  constexpr int32_t kTables = 4, kBins = TensorStatistics::kTensorBins;
-  constexpr int64_t kRun = 256;
   Histogram& histogram = statistics.histogram;
   histogram.make_room(std::max(-statistics.min(), statistics.max()));
   const float bins_per_unit = histogram.bins_per_unit();
 
-  struct Counts {
-    std::vector<uint64_t> slots;
-    uint64_t zeros = 0;
-  };
   std::vector<Counts> by_thread(thread_count());
   const bool dense = rows.pitch == rows.columns;
-  const int64_t length = dense ? rows.rows_per_sample * rows.columns : rows.columns;
+  const size_t length = dense ? rows.rows_per_sample * rows.columns : rows.columns;
   parallel_for(rows.samples, [&](int64_t sample, int thread) {
     Counts& counts = by_thread[thread];
-    counts.slots.resize(size_t{2} * kBins * kTables);
-    std::array<int32_t, kRun> slots{};
-    for (int64_t row = 0; row < (dense ? 1 : rows.rows_per_sample); ++row) {
-      for (int64_t first = 0; first < length; first += kRun) {
-        const float* values = row_of(rows, sample, row) + first;
-        const auto count = static_cast<int32_t>(std::min(kRun, length - first));
-        int32_t zeros = 0;
-        for (int32_t i = 0; i < count; ++i) {
-          slots[i] = Histogram::slot_of(values[i], bins_per_unit, kBins) * kTables + (i & (kTables - 1));
-          zeros += values[i] == 0;
-        }
-        for (int32_t i = 0; i < count; ++i) ++counts.slots[slots[i]];
-        counts.zeros += zeros;
-      }
-    }
+    counts.slots.resize(histogram.counts.size() * kTables);
+    for (int64_t row = 0; row < (dense ? 1 : rows.rows_per_sample); ++row)
+      count_values({row_of(rows, sample, row), length}, bins_per_unit, counts);
   });
   for (const Counts& counts : by_thread) {
     for (size_t i = 0; i < counts.slots.size(); ++i) histogram.counts[i / kTables] += counts.slots[i];
@@ -95,26 +104,39 @@ void add_to_histogram(TensorStatistics& statistics, const Rows& rows) {
   }
 }
 
+// The tables of so many channels fit in the first-level cache.
+constexpr int64_t kBlock = 32;
+
+OCTAVO_VECTOR_CLONES void count_block(std::span<ChannelStatistics> channels, const Rows& rows,
+                                      int64_t first) {
+  // The rows of a block lie too far apart for the hardware to fetch them ahead.
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t count = std::min(kBlock, rows.columns - first),
+                all_rows = rows.samples * rows.rows_per_sample;
+  std::array<float, kBlock> bins_per_unit{};
+  std::array<uint64_t*, kBlock> counts{};
+  std::array<int32_t, kBlock> slots{};
+  for (int64_t c = 0; c < count; ++c) {
+    ChannelStatistics& channel = channels[first + c];
+    channel.histogram.make_room(std::max(-channel.min, channel.max));
+    bins_per_unit[c] = channel.histogram.bins_per_unit();
+    counts[c] = channel.histogram.counts.data();
+  }
+  for (int64_t row = 0; row < all_rows; ++row) {
+    const float* values = row_of(rows, 0, row) + first;
+    const float* later = row_of(rows, 0, std::min(row + kRowsAhead, all_rows - 1)) + first;
+    __builtin_prefetch(later);
+    __builtin_prefetch(later + count - 1);
+    for (int64_t c = 0; c < count; ++c)
+      slots[c] = Histogram::slot_of(values[c], bins_per_unit[c], TensorStatistics::kChannelBins);
+#pragma GCC unroll 8
+    for (int64_t c = 0; c < count; ++c) ++counts[c][slots[c]];
+  }
+}
+
 void add_to_channel_histograms(TensorStatistics& statistics, const Rows& rows) {
-  constexpr int64_t kBlock = 32;  // Their tables fit in the first-level cache.
-  parallel_for(ceil_div(rows.columns, kBlock), [&](int64_t block) {
-    const int64_t first = block * kBlock, count = std::min(kBlock, rows.columns - first);
-    std::array<float, kBlock> bins_per_unit{};
-    std::array<uint64_t*, kBlock> counts{};
-    std::array<int32_t, kBlock> slots{};
-    for (int64_t c = 0; c < count; ++c) {
-      ChannelStatistics& channel = statistics.channels[first + c];
-      channel.histogram.make_room(std::max(-channel.min, channel.max));
-      bins_per_unit[c] = channel.histogram.bins_per_unit();
-      counts[c] = channel.histogram.counts.data();
-    }
-    for (int64_t row = 0; row < rows.samples * rows.rows_per_sample; ++row) {
-      const float* values = row_of(rows, 0, row) + first;
-      for (int64_t c = 0; c < count; ++c)
-        slots[c] = Histogram::slot_of(values[c], bins_per_unit[c], TensorStatistics::kChannelBins);
-      for (int64_t c = 0; c < count; ++c) ++counts[c][slots[c]];
-    }
-  });
+  parallel_for(ceil_div(rows.columns, kBlock),
+               [&](int64_t block) { count_block(statistics.channels, rows, block * kBlock); });
 }
 
 }  // namespace

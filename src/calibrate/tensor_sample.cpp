@@ -4,8 +4,22 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "base/vector_clones.h"
 
 namespace octavo::calibrate {
+namespace {
+
+OCTAVO_VECTOR_CLONES void widen_to_rows(std::span<float> least, std::span<float> most, const float* data,
+                                        int64_t count, int64_t pitch) {
+  for (const float* row = data; row < data + count * pitch; row += pitch) {
+    for (size_t c = 0; c < least.size(); ++c) {
+      least[c] = row[c] < least[c] ? row[c] : least[c];
+      most[c] = row[c] > most[c] ? row[c] : most[c];
+    }
+  }
+}
+
+}  // namespace
 
 TensorSample::TensorSample(int64_t channels, int64_t sample_count)
     : sample_count_(sample_count),
@@ -15,12 +29,7 @@ TensorSample::TensorSample(int64_t channels, int64_t sample_count)
 void TensorSample::add_ends(const float* data, int64_t count, int64_t pitch) {
   const size_t channels = lows_.size();
   std::vector<float> least(channels, INFINITY), most(channels, -INFINITY);
-  for (const float* row = data; row < data + count * pitch; row += pitch) {
-    for (size_t c = 0; c < channels; ++c) {
-      least[c] = row[c] < least[c] ? row[c] : least[c];
-      most[c] = row[c] > most[c] ? row[c] : most[c];
-    }
-  }
+  widen_to_rows(least, most, data, count, pitch);
   for (size_t c = 0; c < channels; ++c) {
     End &low = lows_[c], &high = highs_[c];
     low = {std::min(low.first, least[c]), std::clamp(least[c], low.first, low.second)};

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "base/vector_clones.h"
 #include "compiler/layout/half_safety.h"
 #include "engine/context.h"
 #include "ops/registry.h"
@@ -47,7 +48,7 @@ compiler::TensorNames tensors_to_measure(const Graph& model) {
 }
 
 // Without their sign, floats are ordered as their bits are, and every NaN lies above infinity.
-float magnitude_of(const ir::Value& value, const std::byte* bytes) {
+OCTAVO_VECTOR_CLONES float magnitude_of(const ir::Value& value, const std::byte* bytes) {
   int32_t largest = 0;
   for (int64_t row = 0, rows = value.rows(); row < rows; ++row) {
     for (const float element :

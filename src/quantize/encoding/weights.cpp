@@ -1,8 +1,11 @@
 #include "quantize/encoding/weights.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "base/parallel.h"
+#include "base/vector_clones.h"
 #include "inspect/weight_pairs.h"
 #include "quantize/recovery/compensated_rounding.h"
 #include "quantize/recovery/weight_clipping.h"
@@ -18,19 +21,41 @@ void for_each_weight(const Product& product, int64_t output, Visit visit) {
   const int64_t inputs = product.form.geometry.group_inputs(), taps = product.form.geometry.taps();
   const int64_t first = product.taps_at(output, 0), stride = product.taps_at(output, 1) - first;
   const int64_t first_input = product.first_input(output);
+  // Without an inner loop of one step, this one runs on vectors.
+  if (taps == 1) {
+    for (int64_t c = 0; c < inputs; ++c) visit(first + c * stride, first_input + c);
+    return;
+  }
   for (int64_t c = 0; c < inputs; ++c) {
     for (int64_t tap = 0; tap < taps; ++tap) visit(first + c * stride + tap, first_input + c);
   }
 }
 
+// Several output channels go together, since each sum must wait for its last term.
 template <class Weight>
 std::vector<double> weighted_sums(const Product& product, std::span<const Weight> weights,
                                   std::span<const double> input) {
-  std::vector<double> sums(product.form.geometry.output_channels);
-  parallel_for(std::ssize(sums), [&](int64_t k) {
-    double sum = 0;
-    for_each_weight(product, k, [&](int64_t at, int64_t channel) { sum += weights[at] * input[channel]; });
-    sums[k] = sum;
+  constexpr int64_t kTogether = 8;
+  const ir::ConvGeometry& geometry = product.form.geometry;
+  const int64_t outputs = geometry.output_channels, inputs = geometry.group_inputs(), taps = geometry.taps();
+  const int64_t stride = product.taps_at(0, 1) - product.taps_at(0, 0);
+  std::vector<double> sums(outputs);
+  parallel_for(ceil_div(outputs, kTogether), [&](int64_t part) {
+    const int64_t first = part * kTogether;
+    std::array<const Weight*, kTogether> filters;
+    std::array<const double*, kTogether> values;
+    for (int64_t k = 0; k < kTogether; ++k) {
+      const int64_t output = std::min(first + k, outputs - 1);
+      filters[k] = weights.data() + product.taps_at(output, 0);
+      values[k] = input.data() + product.first_input(output);
+    }
+    std::array<double, kTogether> own{};
+    for (int64_t c = 0; c < inputs; ++c) {
+      for (int64_t at = c * stride; at < c * stride + taps; ++at) {
+        for (int64_t k = 0; k < kTogether; ++k) own[k] += filters[k][at] * values[k][c];
+      }
+    }
+    std::copy_n(own.begin(), std::min(kTogether, outputs - first), sums.begin() + first);
   });
   return sums;
 }
@@ -61,6 +86,19 @@ void bound_pairs(const Product& product, std::span<int8_t> row) {
   });
 }
 
+OCTAVO_VECTOR_CLONES float largest_magnitude(std::span<const float> values, float least) {
+  // Magnitudes are ordered as their bits are, and only a maximum of integers runs on vectors.
+  auto largest = std::bit_cast<int32_t>(least);
+  for (const float value : values)
+    largest = std::max(largest, std::isnan(value) ? 0 : std::bit_cast<int32_t>(std::fabs(value)));
+  return std::bit_cast<float>(largest);
+}
+
+OCTAVO_VECTOR_CLONES void round_row(std::span<const float> row, float scale, int8_t* __restrict steps) {
+  for (const float value : row)
+    *steps++ = static_cast<int8_t>(round_and_saturate(value / scale, 0, -127, 127));
+}
+
 void compensate(const Product& product, const calibrate::PatchMoments& moments, const RoundedWeights& rounded,
                 std::vector<float>& rows) {
   const ir::ConvGeometry& geometry = product.form.geometry;
@@ -68,11 +106,9 @@ void compensate(const Product& product, const calibrate::PatchMoments& moments, 
   parallel_for(std::ssize(moments.blocks()), [&](int64_t index) {
     const auto& block = moments.blocks()[index];
     const CompensatedRounder rounder(block, taps, rounded.input_factor);
-    const int64_t group = block.first_channel / inputs;
-    for (int64_t k = group * outputs; k < (group + 1) * outputs; ++k) {
-      rounder.round(std::span(rows).subspan((k * inputs + block.first_channel % inputs) * taps, block.size),
-                    rounded.scales[k]);
-    }
+    const int64_t first_output = block.first_channel / inputs * outputs;
+    rounder.round(&rows[(first_output * inputs + block.first_channel % inputs) * taps], inputs * taps,
+                  std::span(rounded.scales).subspan(first_output, outputs));
   });
 }
 
@@ -93,8 +129,7 @@ RoundedWeights round_weights(const Product& product, std::vector<float> input_fa
     float* next = &rows[k * length];
     for_each_weight(product, k, [&](int64_t at, int64_t channel) { *next++ = weights[at] * gain[channel]; });
     const std::vector<float> terms = bounded_terms(product, std::span(rows).subspan(k * length, length));
-    float largest = kLeastMagnitude;
-    for (const float term : terms) largest = std::max(largest, std::fabs(term));
+    const float largest = largest_magnitude(terms, kLeastMagnitude);
     rounded.scales[k] = setting.clipping ? clipped_scale(terms, largest) : largest / 127;
   });
   if (!product.has_channel_scales()) std::ranges::fill(rounded.scales, std::ranges::max(rounded.scales));
@@ -102,11 +137,8 @@ RoundedWeights round_weights(const Product& product, std::vector<float> input_fa
 
   int8_t* values = rounded.values.values<int8_t>().data();
   parallel_for(outputs, [&](int64_t k) {
-    const float scale = rounded.scales[k];
     std::vector<int8_t> row(length);
-    std::ranges::transform(std::span(rows).subspan(k * length, length), row.begin(), [scale](float weight) {
-      return static_cast<int8_t>(round_and_saturate(weight / scale, 0, -127, 127));
-    });
+    round_row(std::span(rows).subspan(k * length, length), rounded.scales[k], row.data());
     if (product.has_bounded_pairs) bound_pairs(product, row);
     const int8_t* next = row.data();
     for_each_weight(product, k, [&](int64_t at, int64_t) { values[at] = *next++; });
@@ -123,9 +155,7 @@ RoundedTable round_table(const Tensor& table) {
     const auto [least, most] = std::ranges::minmax(row);
     const float step = std::max(-least, most) / 127,
                 scale = rounded.scales[k] = std::isnormal(step) ? step : 1;
-    std::ranges::transform(row, values + k * columns, [scale](float value) {
-      return static_cast<int8_t>(round_and_saturate(value / scale, 0, -127, 127));
-    });
+    round_row(row, scale, values + k * columns);
   });
   return rounded;
 }

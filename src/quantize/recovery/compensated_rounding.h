@@ -15,14 +15,14 @@ class CompensatedRounder {
   CompensatedRounder(const calibrate::PatchMoments::Block& block, int64_t taps,
                      std::span<const float> factor);
 
-  /// Leaves one output channel's weights on the grid of `scale`.
-  void round(std::span<float> weights, float scale) const;
+  /// Leaves each output channel's weights on the grid of its scale. They lie `pitch` apart.
+  void round(float* weights, int64_t pitch, std::span<const float> scales) const;
 
  private:
   int64_t size_;
   /// The order of rounding: inputs with most energy first, while there is most left to compensate with.
   std::vector<int64_t> order_;
-  /// Row i holds what an error in weight i adds to each later weight.
+  /// Row i holds what the error in each earlier weight adds to weight i.
   std::vector<float> feedback_;
 };
 

@@ -3,26 +3,35 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/weight_memo.h"
+
 namespace octavo::quantization {
 namespace {
 
 // For each input channel, the largest share of an output channel's range that any of its weights takes.
+std::vector<float> weight_shares(const Product& product, size_t channels) {
+  const ir::ConvGeometry& geometry = product.form.geometry;
+  const float* weights = product.weights.values<float>().data();
+  std::vector<float> shares(channels), row(geometry.group_inputs());
+  for (int64_t k = 0; k < geometry.output_channels; ++k) {
+    for (int64_t c = 0; c < geometry.group_inputs(); ++c) {
+      row[c] = 0;
+      for (const float weight : std::span(weights + product.taps_at(k, c), geometry.taps()))
+        row[c] = std::max(row[c], std::fabs(weight));
+    }
+    const float largest = std::ranges::max(row);
+    float* group = &shares[product.first_input(k)];
+    for (size_t c = 0; largest > 0 && c < row.size(); ++c) group[c] = std::max(group[c], row[c] / largest);
+  }
+  return shares;
+}
+
 std::vector<float> weight_shares(std::span<const Product* const> readers, size_t channels) {
   std::vector<float> shares(channels);
   for (const Product* product : readers) {
-    const ir::ConvGeometry& geometry = product->form.geometry;
-    const float* weights = product->weights.values<float>().data();
-    std::vector<float> row(geometry.group_inputs());
-    for (int64_t k = 0; k < geometry.output_channels; ++k) {
-      for (int64_t c = 0; c < geometry.group_inputs(); ++c) {
-        row[c] = 0;
-        for (const float weight : std::span(weights + product->taps_at(k, c), geometry.taps()))
-          row[c] = std::max(row[c], std::fabs(weight));
-      }
-      const float largest = std::ranges::max(row);
-      float* group = &shares[product->first_input(k)];
-      for (size_t c = 0; largest > 0 && c < row.size(); ++c) group[c] = std::max(group[c], row[c] / largest);
-    }
+    const auto own = ops::remembered("weight shares", product->node, {&product->weights, 1},
+                                     [&] { return weight_shares(*product, channels); });
+    std::ranges::transform(shares, *own, shares.begin(), std::ranges::max);
   }
   return shares;
 }

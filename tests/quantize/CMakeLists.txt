@@ -1,0 +1,1 @@
+octavo_test(quantize octavo_quantize)
