@@ -97,10 +97,8 @@ std::vector<Blame> blame_layers(const Graph& float_model, const Graph& quantized
   const auto runs = static_cast<int64_t>(std::clamp(affordable, 40.0, 64.0));
   const int64_t count = std::min(
       static_cast<int64_t>(std::clamp(affordable / static_cast<double>(runs), 1.0, 16.0)), samples->size());
-  std::vector<int64_t> chosen(count);
-  for (int64_t i = 0; i < count; ++i) chosen[i] = i * samples->size() / count;
   // In one batch, so that there is one plan to make for each run. Only a small model has many samples.
-  Judge judge(data::subset(samples, std::move(chosen)), float_model, port_names(float_model.outputs), device,
+  Judge judge(data::spread_subset(samples, count), float_model, port_names(float_model.outputs), device,
               count);
   return BlameSearch(grafts, judge, runs).run();
 } catch (const Error& error) {

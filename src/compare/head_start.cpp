@@ -160,7 +160,8 @@ HeadStart::HeadStart(Graph float_model, std::span<const data::Batch> batches,
   Graph exposed = float_model_;
   exposed.outputs = kept_;
   remove_unused(exposed);
-  engine::Context context(std::make_shared<engine::Engine>(std::move(exposed), device));
+  engine_ = std::make_shared<engine::Engine>(std::move(exposed), device);
+  engine::Context context(engine_);
   for (NamedTensors& values : values_) values.merge(context.run(values));
 }
 

@@ -3,8 +3,7 @@
 #include <span>
 
 #include "data/datasets/batches.h"
-#include "engine/device.h"
-#include "graph/graph.h"
+#include "engine/engine.h"
 
 namespace octavo::comparison {
 
@@ -27,6 +26,8 @@ class HeadStart {
   std::vector<Port> kept_;
   /// By batch, its inputs and the kept tensors.
   std::vector<NamedTensors> values_;
+  /// It holds the packed float weights, which a model that starts late would let go and the next pack again.
+  std::shared_ptr<engine::Engine> engine_;
 };
 
 }  // namespace octavo::comparison

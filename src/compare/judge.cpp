@@ -66,26 +66,23 @@ Graph with_outputs(Graph model, std::span<const std::string> tensors) {
   return model;
 }
 
-void Judge::open(Graph model) {
-  context_ = std::make_unique<engine::Context>(std::make_shared<engine::Engine>(std::move(model), device_));
-}
-
 Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_model,
              std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size)
     : samples_(std::move(samples)),
       judged_(std::move(judged)),
       device_(std::move(device)),
-      float_model_(with_outputs(float_model, judged_)) {
+      float_model_(with_outputs(float_model, judged_)),
+      engine_(std::make_shared<engine::Engine>(float_model_, device_)) {
   constexpr size_t kMostBytes = size_t{256} << 20;
   constexpr int64_t kLeastSamples = 4;
-  open(float_model_);
+  engine::Context context(engine_);
   // Small batches, so that a quick look at a few samples is really quick.
-  data::BatchReader reader(samples_, tasks::batch_sizes(context_->engine(), *samples_,
-                                                        batch_size > 0 ? batch_size : kLeastSamples));
+  data::BatchReader reader(
+      samples_, tasks::batch_sizes(*engine_, *samples_, batch_size > 0 ? batch_size : kLeastSamples));
   for (size_t bytes = 0; bytes < kMostBytes || size() < kLeastSamples;) {
     auto batch = reader.next();
     if (!batch) break;
-    expected_.push_back(context_->run(batch->inputs));
+    expected_.push_back(context.run(batch->inputs));
     bytes += bytes_of(batch->inputs) + bytes_of(expected_.back());
     batches_.push_back(std::move(*batch));
   }
@@ -144,17 +141,18 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
 
 Score Judge::score_until(const Graph& model, const HeadStart* start,
                          const std::function<bool(const Score&)>& is_enough) {
-  std::unique_ptr<engine::Context> previous = std::move(context_);
-  open(start ? start->shorten(with_outputs(model, judged_)) : with_outputs(model, judged_));
-  tasks::EvaluationMeter meter(context_->engine().graph().outputs, *samples_);
+  std::shared_ptr<engine::Engine> previous = std::move(engine_);
+  engine_ = std::make_shared<engine::Engine>(
+      start ? start->shorten(with_outputs(model, judged_)) : with_outputs(model, judged_), device_);
+  engine::Context context(engine_);
+  tasks::EvaluationMeter meter(engine_->graph().outputs, *samples_);
   std::optional<tasks::KeptAnswersMeter> kept;
   if (task_ && !task_->outputs.empty())
     kept.emplace(*task_->float_model, task_->outputs, task_->outputs, task_->metrics, *samples_);
   Score score{.power = detection_loss_ ? 2 : 1};
   for (size_t i = 0; i < batches_.size() && !is_enough(score); ++i) {
     const data::Batch& batch = batches_[i];
-    const NamedTensors actual =
-        context_->run(start ? start->inputs_of(context_->engine().graph(), i) : batch.inputs);
+    const NamedTensors actual = context.run(start ? start->inputs_of(engine_->graph(), i) : batch.inputs);
     previous.reset();
     meter.add(batch, actual, expected_[i]);
     if (kept) kept->add(batch, actual, expected_[i]);

@@ -57,7 +57,6 @@ class Judge {
     std::vector<std::string> outputs;
   };
 
-  void open(Graph model);
   /// `start` is null, or has the batches that it takes to have enough.
   Score score_until(const Graph& model, const HeadStart* start,
                     const std::function<bool(const Score&)>& is_enough);
@@ -69,7 +68,7 @@ class Judge {
   std::shared_ptr<engine::Device> device_;
   Graph float_model_;
   /// The last model judged. While it lives, the next one finds the weights that they share already packed.
-  std::unique_ptr<engine::Context> context_;
+  std::shared_ptr<engine::Engine> engine_;
   std::vector<data::Batch> batches_;
   std::vector<NamedTensors> expected_;
   std::map<std::string, Scale> scales_;

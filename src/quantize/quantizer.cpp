@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "base/file.h"
+#include "base/hash.h"
 #include "quantize/encoding/half_remainder.h"
+#include "quantize/metadata.h"
 #include "quantize/recovery/bias_correction.h"
 
 namespace octavo::quantization {
@@ -180,6 +183,7 @@ void Quantizer::apply_product(size_t id, const Recipe& recipe, const Duties& dut
 }
 
 Candidate Quantizer::apply(const Recipe& recipe) {
+  const Scoped<ops::WeightMemo*> memo(&memo_);
   QdqWriter writer(index_, target_);
   std::vector<Duties> duties(placement_.products.size());
   NestingEncodings nesting;
@@ -205,6 +209,17 @@ Candidate Quantizer::apply(const Recipe& recipe) {
   Candidate candidate = std::move(writer).finish();
   if (calibration_.magnitudes) record_half_ranges(candidate, *calibration_.magnitudes);
   return candidate;
+}
+
+// The weights that are still the float model's own are known by their names, and need not be read.
+uint64_t Quantizer::digest_of(const Candidate& candidate) const {
+  uint64_t hash = 0;
+  for (const auto& [name, tensor] : candidate.graph.constants) {
+    hash = hash_bytes(as_bytes(name), hash);
+    const Tensor* own = model_.constant(name);
+    if (!own || own->bytes().data() != tensor.bytes().data()) hash = hash_bytes(tensor.bytes(), hash);
+  }
+  return structure_hash(candidate.graph, hash);
 }
 
 }  // namespace octavo::quantization

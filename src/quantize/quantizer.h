@@ -3,6 +3,7 @@
 #include <list>
 
 #include "calibrate/tensorrt_cache.h"
+#include "ops/weight_memo.h"
 #include "quantize/calibration.h"
 #include "quantize/encoding/qdq_writer.h"
 #include "quantize/encoding/weights.h"
@@ -23,6 +24,9 @@ class Quantizer {
   bool has_moments() const { return !calibration_.moments.empty(); }
 
   Candidate apply(const Recipe& recipe);
+  /// Tells its candidates apart. Different recipes often give the same one: a step may have nothing to act
+  /// on.
+  uint64_t digest_of(const Candidate& candidate) const;
 
  private:
   struct CachedWeights {
@@ -65,6 +69,7 @@ class Quantizer {
   Target target_;
   std::map<EncodingQuestion, SiteEncoding> encodings_;
   ByteEncoder byte_encoder_;
+  ops::WeightMemo memo_;
   /// By product, the most recently used first.
   std::vector<std::list<CachedWeights>> weights_;
 };

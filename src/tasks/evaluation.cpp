@@ -112,7 +112,7 @@ Evaluation EvaluationMeter::result() const {
 Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int64_t batch_size,
                        engine::Context& model, engine::Context* reference,
                        const std::function<void(const data::Batch&, const NamedTensors&)>& visit,
-                       const Scoring& scoring) {
+                       const Scoring& scoring, RememberedOutputs* remembered) {
   const data::BatchSizes sizes = batch_sizes(model.engine(), *dataset, batch_size);
   if (reference) check_same_ports(model.engine(), reference->engine());
   const data::BatchSizes reference_sizes =
@@ -130,6 +130,12 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
                  port_names(outputs), scoring.metrics, *dataset);
   EvaluationMeter meter(std::move(outputs), *dataset);
   const std::vector<std::string> suppressed = outputs_after_suppression(model.engine().graph());
+  const auto expected_for = [&](const data::Batch& batch) {
+    if (auto known = remembered ? remembered->find(batch.inputs) : std::nullopt) return std::move(*known);
+    NamedTensors expected = run_in_pieces(*reference, batch, reference_sizes);
+    if (remembered) remembered->add(batch.inputs, expected);
+    return expected;
+  };
   // A GPU computes the next batch while this thread scores the last. The CPU has no cores to spare for that.
   const auto policy =
       model.engine().device()->backend().is_host() ? std::launch::deferred : std::launch::async;
@@ -137,7 +143,7 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
     const Scoped<ThreadLimit> limit{ThreadLimit(threads)};
     EvaluatedBatch result{std::move(batch)};
     result.actual = model.run(result.batch.inputs);
-    if (reference) result.expected = run_in_pieces(*reference, result.batch, reference_sizes);
+    if (reference) result.expected = expected_for(result.batch);
     return result;
   };
   do {

@@ -5,6 +5,7 @@
 #include "engine/context.h"
 #include "tasks/batching.h"
 #include "tasks/output_meter.h"
+#include "tasks/remembered_outputs.h"
 #include "tasks/task_meter.h"
 
 namespace octavo::tasks {
@@ -40,11 +41,11 @@ struct Scoring {
 };
 
 /// Runs `model`, and `reference` if there is one, over every sample once. `visit` sees each batch with the
-/// outputs of the reference.
+/// outputs of the reference. `remembered` holds those from one call to the next.
 Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int64_t batch_size,
                        engine::Context& model, engine::Context* reference,
                        const std::function<void(const data::Batch&, const NamedTensors&)>& visit = {},
-                       const Scoring& scoring = {});
+                       const Scoring& scoring = {}, RememberedOutputs* remembered = nullptr);
 
 /// A warning for each score against labels that is about 0: the reference's, or without one the model's own.
 std::vector<std::string> doubts_about(const Evaluation& evaluation);

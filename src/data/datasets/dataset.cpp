@@ -149,4 +149,11 @@ DatasetPointer subset(DatasetPointer dataset, std::vector<int64_t> indices) {
   return std::make_shared<Subset>(std::move(dataset), std::move(indices));
 }
 
+DatasetPointer spread_subset(DatasetPointer dataset, int64_t most) {
+  const int64_t count = std::min(dataset->size(), most);
+  std::vector<int64_t> indices(count);
+  for (int64_t i = 0; i < count; ++i) indices[i] = i * dataset->size() / count;
+  return subset(std::move(dataset), std::move(indices));
+}
+
 }  // namespace octavo::data

@@ -76,6 +76,8 @@ std::shared_ptr<const Dataset> open_dataset(const DataSpec& spec, std::span<cons
 
 /// The samples at `indices`, in that order.
 std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> dataset, std::vector<int64_t> indices);
+/// At most `most` samples. They are spread evenly, since a data set is often sorted by class.
+std::shared_ptr<const Dataset> spread_subset(std::shared_ptr<const Dataset> dataset, int64_t most);
 
 /// One file as the one input of a sample, in the port's type: an image as a batch of 1, an array as it is,
 /// with the batch axis added if it lacks one, or bare bytes in the port's shape.

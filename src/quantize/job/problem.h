@@ -2,6 +2,7 @@
 
 #include "quantize/job/settings.h"
 #include "quantize/sample_split.h"
+#include "tasks/remembered_outputs.h"
 
 namespace octavo::quantization {
 
@@ -42,6 +43,8 @@ class Problem {
   Placement placement;
   /// The recipe that holds only the user's own choices.
   Recipe start;
+  /// The float model's outputs: those that calibration saw, and those that INT8 models were checked against.
+  mutable tasks::RememberedOutputs fitting_outputs, checked_outputs;
 
  private:
   void load_model(std::vector<std::string>& warnings);

@@ -1,5 +1,7 @@
 #include "quantize/job/ranges.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/warn.h"
 #include "quantize/encoding/stored_ranges.h"
@@ -36,10 +38,15 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
         others, options.data.batch, settings.methods.empty()};
     begin_phase(Phase::Calibrating, fmt::format("Calibrating on {} samples", problem.split.fitting->size()));
     tasks::DetectorWatch detector;
+    const bool judges_outputs = std::ranges::all_of(problem.placement.judged, [&](const std::string& tensor) {
+      return std::ranges::count(problem.model.outputs, tensor, &Port::name) > 0;
+    });
     ranges.calibration = calibrate_on(problem.split.fitting, problem.model, problem.placement, problem.device,
                                       request, [&](const data::Batch& batch, const NamedTensors& outputs) {
                                         ranges.survey.add(batch, outputs);
                                         detector.add(*problem.split.fitting, batch, outputs);
+                                        if (judges_outputs)
+                                          problem.fitting_outputs.add(batch.inputs, outputs);
                                       });
     ranges.calibration.statistics.model_hash = problem.hash;
     const auto& seen = ranges.calibration.statistics.tensors;

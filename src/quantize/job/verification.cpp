@@ -44,7 +44,8 @@ void advise(const Problem& problem, QuantizeResult& result) {
 }
 
 Evaluation evaluate_with(const std::vector<tasks::Metric>& metrics, const Problem& problem,
-                         const Graph& quantized, const Samples& samples, DataSurvey* survey) {
+                         const Graph& quantized, const Samples& samples, DataSurvey* survey,
+                         tasks::RememberedOutputs& float_outputs) {
   const std::vector<std::string>& judged = problem.placement.judged;
   std::vector<std::string> tensors = port_names(problem.model.outputs);
   for (const std::string& tensor : judged) {
@@ -58,8 +59,9 @@ Evaluation evaluate_with(const std::vector<tasks::Metric>& metrics, const Proble
     std::erase_if(outputs, [&](const auto& output) { return std::ranges::count(judged, output.first) == 0; });
     if (survey) survey->add(batch, outputs);
   };
-  Evaluation evaluation = tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
-                                             {metrics, judged, port_names(problem.model.outputs)});
+  Evaluation evaluation =
+      tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
+                         {metrics, judged, port_names(problem.model.outputs)}, &float_outputs);
   for (KeptAnswers& kept : evaluation.kept) {
     if (kept.measure == "sqnr_db")
       kept.good = problem.settings.requirements.target_for(kept.output).value_or(kept.good);
@@ -71,7 +73,8 @@ Evaluation evaluate_with(const std::vector<tasks::Metric>& metrics, const Proble
 
 Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
                                   DataSurvey* survey) {
-  return evaluate_with(problem.settings.metrics, problem, quantized, samples, survey);
+  return evaluate_with(problem.settings.metrics, problem, quantized, samples, survey,
+                       problem.checked_outputs);
 }
 
 void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result) {
@@ -116,15 +119,13 @@ std::vector<std::string> hidden_losses(const Problem& problem, const Graph& quan
   if (!fitting || fitting->is_random() || problem.is_random() || !may_hide_loss(verdict)) return {};
   const int64_t count = std::min(fitting->size(), kMostSamples);
   if (count <= verdict.samples) return {};
-  // They are spread, since a data set is often sorted by class.
-  std::vector<int64_t> indices(count);
-  for (int64_t i = 0; i < count; ++i) indices[i] = i * fitting->size() / count;
   begin_phase(Phase::Checking, fmt::format("Looking for a loss on {} more samples", count));
   // A caller's own metric may need the labels that only --val has.
   std::vector<tasks::Metric> metrics = problem.settings.metrics;
   std::erase_if(metrics, [](const tasks::Metric& metric) { return tasks::is_custom_metric(metric.name); });
-  const Samples some = data::subset(fitting, std::move(indices));
-  return losses_proved_by(evaluate_with(metrics, problem, quantized, some, nullptr), verdict);
+  const Samples some = data::spread_subset(fitting, count);
+  return losses_proved_by(evaluate_with(metrics, problem, quantized, some, nullptr, problem.fitting_outputs),
+                          verdict);
 }
 
 void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {

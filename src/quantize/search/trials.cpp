@@ -66,14 +66,14 @@ Trial Trials::measure(const Recipe& recipe, const std::string& name) {
   const Candidate candidate = quantizer_.apply(recipe);
   Trial trial{recipe, judge_.score(candidate.graph), pricer_.ms(recipe, candidate.graph),
               candidate.extra_nodes};
+  losses_[quantizer_.digest_of(candidate)] = trial.score.loss();
   record(trial, name);
   return trial;
 }
 
 double Trials::attempt(const Recipe& recipe, Bar bar, const std::string& name) {
   const Candidate candidate = quantizer_.apply(recipe);
-  // Different recipes often give the same model: a step may have nothing to act on.
-  const auto [known, is_new] = losses_.try_emplace(model_hash(candidate.graph));
+  const auto [known, is_new] = losses_.try_emplace(quantizer_.digest_of(candidate));
   if (!is_new) return known->second;
   Trial trial{recipe, {}, pricer_.ms(recipe, candidate.graph), candidate.extra_nodes};
   if (trial.ms > most_ms_) return known->second = INFINITY;

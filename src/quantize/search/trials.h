@@ -62,7 +62,7 @@ class Trials {
   double most_ms_ = INFINITY;
   Trial best_;
   std::vector<Trial> kept_;
-  /// By the hash of each model attempted.
+  /// By the digest of each model, so that none is attempted that has run already.
   std::map<uint64_t, double> losses_;
   std::vector<RecipeTrial> log_;
 };
