@@ -10,6 +10,7 @@
 #include "passes/pipeline.h"
 #include "quantize/encoding/stored_ranges.h"
 #include "quantize/metadata.h"
+#include "quantize/search/effort.h"
 #include "quantize/search/mixed_precision.h"
 #include "tasks/batch_axis.h"
 
@@ -36,6 +37,9 @@ Problem::Problem(const QuantizeOptions& given, const Settings& parsed, std::vect
   announce_judged();
   try_metrics();
   if (!settings.methods.empty()) start.sites.method = settings.methods[0];
+  // Named methods take few trials, and fewer samples would widen an accuracy target's margin.
+  if (split.selection && settings.methods.empty() && !settings.has_accuracy_target())
+    split.selection = data::spread_subset(split.selection, Effort(placement).trial_samples);
 }
 
 void Problem::load_model(std::vector<std::string>& warnings) {

@@ -10,8 +10,10 @@ std::vector<double> workload_of(const Problem& problem) {
   const Settings& settings = problem.settings;
   const auto size = [](const Samples& samples) { return samples ? static_cast<double>(samples->size()) : 0; };
   const double selection = size(problem.split.selection);
-  const HarmEffort effort(problem.placement.macs);
-  const auto harm_runs = [&](int64_t runs) { return kFloatRun * static_cast<double>(runs * effort.samples); };
+  const Effort effort(problem.placement);
+  const auto harm_runs = [&](int64_t runs) {
+    return kFloatRun * static_cast<double>(runs * effort.harm_samples);
+  };
 
   std::vector<double> work(static_cast<size_t>(Phase::Count));
   const auto of = [&](Phase phase) -> double& { return work[static_cast<size_t>(phase)]; };

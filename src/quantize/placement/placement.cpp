@@ -331,6 +331,7 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, co
   const compiler::TensorNames nothing;
   Placement placement =
       Placer(graph, GraphFacts(planned, stand_ins.types, nothing), batch, target, has_range).place();
+  for (const auto& [name, shape] : shapes) placement.input_values += element_count(shape) / batch;
 
   Graph head = planned;
   const std::optional<Graph> tail = compiler::split_tail(head, ops::infer_types(head));

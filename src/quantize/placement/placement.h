@@ -178,7 +178,8 @@ struct Placement {
   std::vector<std::string> judged_in_head;
   /// The products that no judged tensor follows.
   std::vector<std::string> unjudged;
-  int64_t macs = 0;
+  /// For each sample.
+  int64_t macs = 0, input_values = 0;
 };
 
 /// Whether a tensor's range can be had. Nothing is placed on one whose range cannot.

@@ -6,20 +6,9 @@
 #include "base/progress.h"
 
 namespace octavo::quantization {
-namespace {
-
-constexpr int64_t kHarmMacs = 1'000'000'000'000, kMostSurveyRuns = 64;
-
-}  // namespace
-
-// With fewer than four samples, nothing tells a gain from chance, and a detector may see no object.
-HarmEffort::HarmEffort(int64_t macs)
-    : samples(std::clamp<int64_t>(kHarmMacs / kMostSurveyRuns / (macs + 1), 4, 16)),
-      survey_runs(std::clamp<int64_t>(kHarmMacs / samples / (macs + 1), 40, kMostSurveyRuns)),
-      refinement_runs(std::clamp<int64_t>(kHarmMacs / samples / (macs + 1), 16, 96)) {}
 
 HarmMeter::HarmMeter(Quantizer& quantizer, Judge& judge)
-    : quantizer_(quantizer), judge_(judge), effort_(quantizer.placement().macs) {}
+    : quantizer_(quantizer), judge_(judge), effort_(quantizer.placement()) {}
 
 // One group in INT8 at a time, for the reasons that compare/blame.cpp gives.
 comparison::Score HarmMeter::score_of(const Recipe& recipe, std::span<const size_t> products,
@@ -28,7 +17,11 @@ comparison::Score HarmMeter::score_of(const Recipe& recipe, std::span<const size
   Recipe alone = recipe;
   for (size_t id = 0; id < all.size(); ++id) alone.in_float.emplace(id, "");
   for (const size_t id : products) alone.in_float.erase(id);
-  comparison::Score score = judge_.score_variant(quantizer_.apply(alone).graph, effort_.samples);
+  const Candidate candidate = quantizer_.apply(alone);
+  const uint64_t digest = quantizer_.digest_of(candidate);
+  if (const auto known = scores_.find(digest); known != scores_.end()) return known->second;
+  const comparison::Score& score = scores_[digest] =
+      judge_.score_variant(candidate.graph, effort_.harm_samples);
   log_verbose("{:6.1f} dB with only {}{} in INT8{}{}", tasks::decibels(1, score.loss()),
               all[products.front()].name, products.size() > 1 ? " to " + all[products.back()].name : "",
               note.empty() ? "" : ": ", note);

@@ -2,6 +2,7 @@
 
 #include "compare/judge.h"
 #include "quantize/quantizer.h"
+#include "quantize/search/effort.h"
 
 namespace octavo::quantization {
 
@@ -14,23 +15,13 @@ struct Harm {
   double loss = 0;
 };
 
-/// How much measuring a model of that size can afford. It is counted in work, not in seconds, so that the
-/// same inputs give the same file.
-struct HarmEffort {
-  explicit HarmEffort(int64_t macs);
-
-  /// In each run.
-  int64_t samples;
-  int64_t survey_runs, refinement_runs;
-};
-
 /// Measures what some products cost the outputs, by running the model with only those in INT8 on a few
 /// samples. Such losses roughly add up to that of the whole model.
 class HarmMeter {
  public:
   HarmMeter(Quantizer& quantizer, Judge& judge);
 
-  const HarmEffort& effort() const { return effort_; }
+  const Effort& effort() const { return effort_; }
   /// `note` is for the log.
   comparison::Score score_of(const Recipe& recipe, std::span<const size_t> products,
                              std::string_view note = "") const;
@@ -41,7 +32,9 @@ class HarmMeter {
  private:
   Quantizer& quantizer_;
   Judge& judge_;
-  HarmEffort effort_;
+  Effort effort_;
+  /// By the digest of each model, since the survey, refinement and allocation ask for many of the same.
+  mutable std::map<uint64_t, comparison::Score> scores_;
 };
 
 /// The recipe with these products in float too.
