@@ -16,7 +16,6 @@
 namespace octavo::comparison {
 namespace {
 
-constexpr size_t kMostNamed = 10;
 constexpr size_t kFirstParts = 16, kLaterParts = 4;
 
 struct Stretch {

@@ -6,6 +6,8 @@
 
 namespace octavo::comparison {
 
+inline constexpr size_t kMostNamed = 10;
+
 struct Blame {
   /// That of an ONNX node.
   std::string name;

@@ -117,6 +117,19 @@ def test_trials_that_cannot_win_end_early_and_those_kept_do_not(octavo, tmp_path
     assert {trial["samples"] for trial in octavo.json(*QUANTIZE, "--method", "max,percentile:90")["trials"]} == {64}
 
 
+def test_better_weights_reopen_stronger_smoothing_and_no_map_that_had_lost(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", net.conv("x", 3, 8, 5))
+    # Smooth inputs, which compensated rounding is for. They are symmetric, so centring loses.
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "x.npy", np.float32(rng.uniform(-1, 1, (96, 3, 1, 1)) + rng.normal(0, 0.1, (96, 3, 16, 16))))
+    recipes = [trial["recipe"] for trial in octavo.json(*QUANTIZE)["trials"]]
+    after = [recipe for recipe in recipes if "compensated" in recipe]
+    centred = [recipe for recipe in recipes if "centring" in recipe and "smoothing" not in recipe]
+    assert any("smoothing" in recipe for recipe in after)
+    assert centred and not set(centred) & set(after)
+
+
 @pytest.mark.parametrize(("name", "batch"), [("cpu", 1), pytest.param("t4", 32, marks=needs_cuda)])
 def test_the_estimate_is_that_of_inspect(octavo, tmp_path, name, batch):
     one_cheap_culprit(tmp_path)

@@ -224,6 +224,21 @@ def harms_in(log):
     return [float(line.split()[0]) for line in log.splitlines() if "dB with only" in line]
 
 
+def test_a_large_model_that_keeps_its_answers_is_blamed_by_what_the_search_measured_once(octavo, tmp_path):
+    net = Net()
+    wide = net.conv(net.op("Relu", net.conv(fragile_trunk(net, 20), 16, 64)), 64, 768)
+    net.save(tmp_path / "float.onnx", embedder(net, net.conv(wide, 768, 16, 1)))
+    samples(tmp_path / "x.npy")
+    done = octavo(*QUANTIZE, "--skip", "smoothing,centring,float-layers", "--verbose", "--json", "-")
+    record = json.loads(done.stdout)
+    assert record["verdict"] == "good" and record["sqnr_db"] < 25
+    assert record["most_harmful"][0] == "fragile" and len(record["most_harmful"]) == 6
+    assert "Finding the harmful layers" not in done.stderr
+    # Refinement starts from the survey's run of that layer.
+    harms = harms_in("\n".join(line for line in done.stderr.splitlines() if "only fragile" in line))
+    assert len(set(harms)) == len(harms) > 1
+
+
 def test_one_layer_of_hundreds_is_found_in_a_bounded_number_of_runs(octavo, tmp_path):
     net, x = Net(), "x"
     for i in range(200):

@@ -79,6 +79,7 @@ class QuantizeJob {
     result_.trials = search.trials();
     // An accuracy target is met by layers alone, so nothing else may stand in its way.
     if (!settings_.methods.empty() || settings_.has_accuracy_target()) return search.best();
+    surveyed_harmful_ = search.most_harmful();
     return with_harmless_tables(quantizer_, judge(), search.best());
   }
 
@@ -162,7 +163,7 @@ class QuantizeJob {
     verify(problem_, ranges_, seen_.value_or(DataSurvey()), result_);
     std::vector<std::string> hidden = hidden_losses(problem_, draft.read_back, result_.evaluation);
     result_.verdict = verdict_on(result_, !hidden.empty());
-    explain(problem_, draft.read_back, result_);
+    explain(problem_, draft.read_back, surveyed_harmful_, result_);
     // The warnings from here on are no cause of a failure, so they come after its advice.
     if (!problem_.is_random()) {
       for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
@@ -272,6 +273,7 @@ class QuantizeJob {
   Quantizer quantizer_;
   std::optional<Judge> judge_;
   std::optional<Pricer> pricer_;
+  std::vector<std::string> surveyed_harmful_;
   /// Of the first verdict's samples.
   std::optional<DataSurvey> seen_;
 };

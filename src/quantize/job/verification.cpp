@@ -13,15 +13,15 @@
 namespace octavo::quantization {
 namespace {
 
-// The search runs the float model some dozens of times, which only a small model does unnoticed.
-bool is_worth_blaming(const Problem& problem, const QuantizeResult& result) {
+// Blaming runs the float model some dozens of times, which only a small model does unnoticed.
+bool is_worth_blaming(const Problem& problem, const QuantizeResult& result, bool has_survey) {
   constexpr int64_t kSmallModelMacs = 100'000'000;
   if (!problem.verdict_samples() || problem.is_random()) return false;
   if (!result.passed() || problem.placement.macs < kSmallModelMacs) return true;
   // With too few samples to hold any out, the file is for a quick trial.
   if (problem.verdict_samples() == problem.samples) return false;
-  return result.verdict == "degraded" || !losses_of(result).empty() ||
-         result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
+  if (result.verdict == "degraded" || !losses_of(result).empty()) return true;
+  return !has_survey && result.evaluation.overall.sqnr_db.value_or(0) < tasks::kGoodSqnrDb;
 }
 
 void advise(const Problem& problem, QuantizeResult& result) {
@@ -128,9 +128,11 @@ std::vector<std::string> hidden_losses(const Problem& problem, const Graph& quan
                           verdict);
 }
 
-void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result) {
+void explain(const Problem& problem, const Graph& quantized, const std::vector<std::string>& surveyed,
+             QuantizeResult& result) {
   constexpr size_t kMostBlamed = 5;
-  if (!is_worth_blaming(problem, result)) return;
+  if (!problem.is_random()) result.most_harmful = surveyed;
+  if (!is_worth_blaming(problem, result, !surveyed.empty())) return;
   begin_phase(Phase::Blaming, "Finding the harmful layers");
   const std::vector<comparison::Blame> blamed = comparison::blame_layers(
       comparison::with_outputs(problem.model, problem.placement.judged),

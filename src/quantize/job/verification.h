@@ -17,7 +17,8 @@ std::vector<std::string> hidden_losses(const Problem& problem, const Graph& quan
                                        const Evaluation& verdict);
 
 /// Once the verdict is set, adds the most harmful layers; and after a failure, those to blame and what to
-/// try.
-void explain(const Problem& problem, const Graph& quantized, QuantizeResult& result);
+/// try. `surveyed` are those that a search has found, if any.
+void explain(const Problem& problem, const Graph& quantized, const std::vector<std::string>& surveyed,
+             QuantizeResult& result);
 
 }  // namespace octavo::quantization

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compare/blame.h"
 #include "quantize/phase.h"
 #include "quantize/search/refinement.h"
 
@@ -49,12 +50,26 @@ void Search::compare_methods(std::span<const RangeMethod> methods) {
 }
 
 void Search::try_sites(std::span<const SiteSetting> settings) {
+  // A loss that is foreseen from a few samples is often off by this much.
+  constexpr double kTellingShare = 0.9;
   for (const SiteSetting& setting : settings) {
     Recipe recipe = best();
     recipe.sites = setting;
-    trials_.attempt(recipe, Bar::WholeModel);
+    if (!is_settled(setting)) {
+      const double loss = trials_.attempt(recipe, Bar::WholeModel);
+      was_passed_over_[{setting.smoothing, setting.centring}] |=
+          loss < kTellingShare * trials_.best().score.loss();
+    }
     if (progress_) progress_->advance();
   }
+}
+
+// Smoothing moves error into the weights, so better weights favour more of it. Any other map that has lost
+// would lose again.
+bool Search::is_settled(const SiteSetting& setting) const {
+  const auto tried = was_passed_over_.find({setting.smoothing, setting.centring});
+  return has_better_weights_ && setting.smoothing <= best().sites.smoothing &&
+         tried != was_passed_over_.end() && !tried->second;
 }
 
 void Search::try_methods() {
@@ -86,20 +101,22 @@ void Search::try_maps(const Steps& steps) {
 }
 
 // Refinement changes a few sites, and only the layers around them are measured again.
+double Search::current_loss(const Harm& harm) const {
+  const auto has_changed = [&](size_t product) {
+    return std::ranges::any_of(quantizer_.placement().sites_around(product), [&](size_t site) {
+      return surveyed_.value().setting_of(site) != best().setting_of(site);
+    });
+  };
+  return std::ranges::any_of(harm.products, has_changed) ? meter_.score_of(best(), harm.products).loss()
+                                                         : harm.loss;
+}
+
 const std::vector<Harm>& Search::current_harms() {
   if (!surveyed_) {
     begin_phase(Phase::Surveying, "Measuring the harm of each layer");
     harms_ = meter_.survey(surveyed_.emplace(best()), meter_.effort().survey_runs);
   }
-  const auto has_changed = [&](size_t product) {
-    return std::ranges::any_of(quantizer_.placement().sites_around(product), [&](size_t site) {
-      return surveyed_->setting_of(site) != best().setting_of(site);
-    });
-  };
-  for (Harm& harm : harms_) {
-    if (std::ranges::any_of(harm.products, has_changed))
-      harm.loss = meter_.score_of(best(), harm.products).loss();
-  }
+  for (Harm& harm : harms_) harm.loss = current_loss(harm);
   surveyed_ = best();
   return harms_;
 }
@@ -133,7 +150,8 @@ void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
   // other.
   const Recipe before_weights = best();
   try_weights(steps);
-  if (best() != before_weights) try_maps(steps);
+  has_better_weights_ = best() != before_weights;
+  if (has_better_weights_) try_maps(steps);
   progress_.reset();
   Refinement refinement(quantizer_.placement(), trials_, meter_, steps);
   if (steps.refinement) {
@@ -154,6 +172,22 @@ void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
   trials_.limit_to(std::max(budget->most_ms(base_ms), trials_.best().ms));
   refinement.retry();
   try_weights(steps);
+}
+
+std::vector<std::string> Search::most_harmful() const {
+  if (!surveyed_ || trials_.best().is_good()) return {};
+  std::vector<Harm> harms;
+  for (const Harm& harm : harms_) {
+    if (harm.products.size() == 1 && !best().in_float.contains(harm.products[0]))
+      harms.push_back({harm.products, current_loss(harm)});
+  }
+  std::ranges::stable_sort(harms, std::greater<>(), &Harm::loss);
+  std::vector<std::string> names;
+  for (const Harm& harm : harms) {
+    if (harm.loss > 0 && names.size() < comparison::kMostNamed)
+      names.push_back(quantizer_.placement().products[harm.products[0]].name);
+  }
+  return names;
 }
 
 }  // namespace octavo::quantization

@@ -17,21 +17,30 @@ class Search {
   /// budget, if there is one.
   void run(const Steps& steps, const std::optional<Budget>& budget);
 
+  /// The best recipe's INT8 layers that were measured alone, the worst first. None if its outputs are good.
+  std::vector<std::string> most_harmful() const;
+
   const Recipe& best() const { return trials_.best().recipe; }
   const std::vector<RecipeTrial>& trials() const { return trials_.log(); }
 
  private:
   void try_sites(std::span<const SiteSetting> settings);
+  bool is_settled(const SiteSetting& setting) const;
   void try_methods();
   void try_maps(const Steps& steps);
   void try_change(bool is_allowed, void (*change)(Recipe&));
   void try_weights(const Steps& steps);
+  double current_loss(const Harm& harm) const;
   const std::vector<Harm>& current_harms();
 
   Quantizer& quantizer_;
   Pricer& pricer_;
   Trials trials_;
   HarmMeter meter_;
+  /// By smoothing and centring, whether a trial with them was clearly more accurate than the best, and yet
+  /// not kept.
+  std::map<std::pair<float, SiteSetting::Centring>, bool> was_passed_over_;
+  bool has_better_weights_ = false;
   std::vector<Harm> harms_;
   /// The recipe whose harms those are.
   std::optional<Recipe> surveyed_;
