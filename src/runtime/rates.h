@@ -15,7 +15,7 @@ struct Rates {
   double elements = 1e6;
   /// Bytes read or written in a millisecond.
   double bytes = 2e7;
-  /// What even the smallest kernel takes.
+  /// What an ordinary kernel takes, however little work it has.
   double launch_ms = 0.002;
 
   /// How many chains of steps may run side by side, up to kMostBranches.
@@ -30,7 +30,8 @@ struct Rates {
 struct Effort {
   /// The time if memory were no limit, with partly filled tiles and idle multiprocessors counted.
   std::optional<double> compute_ms;
-  int launches = 1;
+  /// In units of Rates::launch_ms. A kernel with no pipeline to fill counts as less than one.
+  double launches = 1;
   /// How often the results cross memory: three times if a second pass finishes them.
   int result_passes = 1;
 };

@@ -36,6 +36,14 @@ double map_ms(const ir::Program& program, const runtime::Step& step, const runti
   return results / rates.elements;
 }
 
+// On a GPU, a pass over elements starts at once, and attention waits for three stages in turn. The factors
+// are fitted to whole models at batch 1 on an H100.
+double launch_factor(const ir::Program& program, const runtime::Step& step) {
+  const ir::Layer& layer = program.layers[step.first_layer];
+  if (layer.as<ir::AttentionLayer>()) return 2;
+  return step.layer_count == 1 && (layer.as<ir::RegionLayer>() || layer.as<ir::PointwiseLayer>()) ? 0.5 : 1;
+}
+
 double arithmetic_ms(const ir::Program& program, const runtime::Step& step, const runtime::Rates& rates,
                      bool is_gpu) {
   double time = 0;
@@ -61,8 +69,9 @@ double estimate_ms(const ir::Program& program, const runtime::Step& step, const 
   const bool is_gpu = !step.is_fallback && !backend.is_host();
   const double compute_ms =
       effort.compute_ms ? *effort.compute_ms : arithmetic_ms(program, step, rates, is_gpu);
+  const double launches = effort.launches * (is_gpu ? launch_factor(program, step) : 1);
   // The longer of the two hides the other, but least well where they are equal.
-  const double time = effort.launches * rates.launch_ms + std::hypot(compute_ms, memory_ms);
+  const double time = launches * rates.launch_ms + std::hypot(compute_ms, memory_ms);
   if (is_gpu) return time + map_ms(program, step, rates);
   if (backend.is_host()) return time;
   return time + kRoundTripMs + static_cast<double>(traffic.total()) / kLinkBytesPerMs;

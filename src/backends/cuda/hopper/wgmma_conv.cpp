@@ -253,7 +253,7 @@ void offer_wgmma_conv(const LayerCursor& cursor, Tactics& tactics) {
     double cycles = 0;
     for (const ConvProblem& problem : problems)
       cycles += estimate_cycles(cursor.device, shape_for(problem.shape, choice), choice, own);
-    return runtime::Effort{cursor.device.milliseconds(cycles), static_cast<int>(problems.size())};
+    return runtime::Effort{cursor.device.milliseconds(cycles), static_cast<double>(problems.size())};
   };
   for (const WgmmaChoice choice : choices)
     tactics.push_back(

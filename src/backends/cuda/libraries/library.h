@@ -40,7 +40,7 @@ template <class KernelType, auto kOpen>
 runtime::Tactic make_library_tactic(std::string name, const LayerCursor& cursor) {
   if (cursor.program[cursor.conv(DType::Float32)->input].type == DType::Float16) name += " fp16";
   // A library's kernel overlaps neither of its neighbours, as ours do from Hopper on.
-  const int launches = cursor.device.compute_capability >= 90 ? 4 : 2;
+  const double launches = cursor.device.compute_capability >= 90 ? 4 : 2;
   return {std::move(name),
           [cursor](runtime::WeightCache& cache) -> std::unique_ptr<runtime::Kernel> {
             if (!kOpen().is_complete()) return make_float_conv(cursor, cache);

@@ -112,7 +112,7 @@ runtime::Effort effort_of(const DeviceSpec& device, std::span<const ConvProblem>
                           const MmaTile& tile, EpilogueKind kind) {
   double cycles = 0;
   for (const ConvProblem& problem : problems) cycles += mma_cycles(device, problem.shape, tile, kind);
-  return {device.milliseconds(cycles), static_cast<int>(problems.size())};
+  return {device.milliseconds(cycles), static_cast<double>(problems.size())};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/epilogue/conv_epilogue.h"
 #include "backends/cuda/jit/instance.h"
+#include "backends/cuda/plan/effort.h"
 #include "backends/cuda/weights.h"
 
 namespace octavo::cuda {
@@ -98,7 +99,7 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
                    fmt::format("mma sliced {}x{}{}", form.rows(), form.columns, is_half ? " fp16" : ""), 1,
                    instance_text("mma/sliced_conv.jit.cuh", "SlicedConv", form),
                    {32 * form.warps, form.shared_bytes()}, cursor, form),
-               {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form))}));
+               {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form)), kLaunchesOfLean}));
     tactics.back().is_worth_timing = &form - forms.data() < kMostTimed;
   }
 }
