@@ -1,7 +1,6 @@
 #include "compare/grafts.h"
 
 #include <algorithm>
-#include <set>
 
 #include "graph/order.h"
 #include "graph/qdq.h"
@@ -59,7 +58,7 @@ Grafts::Grafts(const Graph& float_model, const Graph& quantized)
   for (const Node& node : quantized.nodes) {
     if (node.op == kQuantize || taken.contains(&node) || std::ranges::none_of(node.inputs, is_dequantized))
       continue;
-    const std::vector<const Node*> chain = chain_from(node);
+    const std::vector<const Node*> chain = chain_from(node, taken);
     taken.insert(chain.begin(), chain.end());
     if (auto layer = cut_out(chain)) layers_.push_back(std::move(*layer));
   }
@@ -70,17 +69,22 @@ bool Grafts::is_shared(const std::string& tensor) const {
 }
 
 // The node, and those after it up to the first result that means the same in both models.
-std::vector<const Node*> Grafts::chain_from(const Node& node) const {
-  const auto joins_product = [&](const Node& next) {
-    // A bias may have been corrected, and may hold the offset of a skip.
-    return ops::operator_of(node).role == ops::Role::Product && next.op == "Add" &&
-           is_shared(next.outputs[0]) && std::ranges::any_of(next.inputs, [&](const std::string& term) {
+std::vector<const Node*> Grafts::chain_from(const Node& node, const std::set<const Node*>& taken) const {
+  // A bias may have been corrected, and may hold the offset of a skip.
+  const auto joins_product = [&](const std::string& result, const Node& next) {
+    // If two products had the same Add, the graft of one would cut off that of the other.
+    if (ops::operator_of(node).role != ops::Role::Product || next.op != "Add" || taken.contains(&next))
+      return false;
+    // A result that has taken on a skip's factors makes a sum that is shared only once a Mul has undone them.
+    return (is_shared(next.outputs[0]) || map_of(result)) &&
+           std::ranges::any_of(next.inputs, [&](const std::string& term) {
              return quantized_.constant(term) || index_.producer(term, kDequantize);
            });
   };
   std::vector<const Node*> chain{&node};
   while (const Node* next = index_.sole_consumer(chain.back()->outputs[0])) {
-    if (is_shared(chain.back()->outputs[0]) && !joins_product(*next)) break;
+    const std::string& result = chain.back()->outputs[0];
+    if (is_shared(result) && !joins_product(result, *next)) break;
     chain.push_back(next);
   }
   return chain;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "compare/rewritten.h"
@@ -32,7 +33,7 @@ class Grafts {
   };
 
   bool is_shared(const std::string& tensor) const;
-  std::vector<const Node*> chain_from(const Node& node) const;
+  std::vector<const Node*> chain_from(const Node& node, const std::set<const Node*>& taken) const;
   std::optional<Layer> cut_out(const std::vector<const Node*>& chain) const;
   const RewrittenTensor* map_of(const std::string& tensor) const;
   void graft(const Layer& layer, Graph& model, NameSource& names) const;

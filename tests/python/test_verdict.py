@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from detectors import CATEGORIES, IMAGES, LAYOUTS, encode, lookup_model, numbered_photos, scene
+from faults import QdqFile, uneven
 from models import Net, literal, residual_classifier, samples, sqnr
 from onnxruntime import quantization
 
@@ -222,6 +223,62 @@ def test_blame_goes_by_harm_at_the_outputs_and_not_by_a_layers_own_error(octavo,
 def harms_in(log):
     """The dB of each run of the search for harmful layers."""
     return [float(line.split()[0]) for line in log.splitlines() if "dB with only" in line]
+
+
+@pytest.mark.parametrize("layer", ["expand", "project"])
+def test_a_layer_of_a_smoothed_residual_block_is_blamed_for_exactly_its_own_harm(octavo, tmp_path, layer):
+    net, gain = Net(), np.geomspace(1, 100, 16)
+
+    def conv(x, name, diagonal=1.0):
+        """Only `layer` mixes channels, so INT8 holds the weights of the others exactly."""
+        mixing = net.rng.standard_normal((16, 16)) / 4 * gain[:, None] / gain
+        weights = mixing if name == layer else np.eye(16) * diagonal
+        return net.op("Conv", x, weights[..., None, None], np.zeros(16), name=name)
+
+    x = net.op("Relu", conv("x", "stem", gain))
+    branch = conv(net.op("Relu", conv(x, "reduce")), "expand")
+    total = net.op("Add", branch, conv(x, "project") if layer == "project" else x, name="add")
+    net.save(tmp_path / "float.onnx", conv(total, "head", 1 / gain), shape=("batch", 16, 8, 8))
+    np.save(tmp_path / "few.npy", few := samples(tmp_path / "x.npy", shape=(16, 8, 8))[:16])
+    options = ("--skip", "float-layers,bias-correction,weight-clipping", "--max-slowdown", 1000)
+    assert "smoothing" in octavo.json(*QUANTIZE, *options)["recipe"]
+
+    # The skip's rounding belongs to the convolution that it is added to.
+    file = QdqFile(tmp_path / "int8.onnx")
+    convolutions = {node.name for node in net.nodes if node.op_type == "Conv"}
+    for other in convolutions - {layer}:
+        file.unquantize(file.node(other), 0)
+    if layer == "project":
+        file.unquantize_skips()
+    file.save(tmp_path / "alone.onnx")
+    truth, alone = (literal(tmp_path / name, few) for name in ("float.onnx", "alone.onnx"))
+    errors, spread = (alone - truth) ** 2, (truth - truth.mean()) ** 2
+    loss = (errors.sum() / spread.sum() + np.sum(errors * spread) / np.sum(spread**2)) / 2
+
+    done = octavo("compare", "float.onnx", "int8.onnx", "--data", "few.npy", "--verbose", "--json", "-")
+    (line,) = (line for line in done.stderr.splitlines() if f"only {layer} " in line)
+    assert harms_in(line) == [pytest.approx(-10 * np.log10(loss), abs=0.1)]
+    assert set(json.loads(done.stdout)["most_harmful"]) == convolutions
+
+
+@pytest.mark.parametrize("culprit", ["left20", "right20"])
+def test_neither_of_two_layers_that_share_an_add_hides_the_other(octavo, tmp_path, culprit):
+    net, sums = Net(), []
+    # So many that they are measured in stretches.
+    for block in range(48):
+        sides = (net.conv("x", 3, 8, 1, gain=uneven(net, 8), name=f"{side}{block}") for side in ("left", "right"))
+        sums.append(net.conv(net.op("Relu", net.op("Add", *sides)), 8, 8, 1))
+    net.save(tmp_path / "float.onnx", net.op("Sum", *sums))
+    samples(tmp_path / "x.npy")
+    octavo(*QUANTIZE, "--target", "onnxruntime", "--method", "max", "--force", status=None)
+    file = QdqFile(tmp_path / "int8.onnx")
+    file.reverse_weight_scales(culprit)
+    file.save(tmp_path / "faulty.onnx")
+    done = octavo("compare", "float.onnx", "faulty.onnx", "--data", "x.npy", "--verbose", "--json", "-")
+    assert json.loads(done.stdout)["most_harmful"][0] == culprit
+    # Of the first stretches, the one that holds it does as much harm as it does alone.
+    harms = harms_in(done.stderr)
+    assert min(harms[:16]) == pytest.approx(min(harms[16:]), abs=0.5)
 
 
 def test_a_large_model_that_keeps_its_answers_is_blamed_by_what_the_search_measured_once(octavo, tmp_path):
