@@ -131,6 +131,28 @@ TEST_P(EachBackend, AttentionWhoseValuesHaveALengthOfTheirOwn) {
   }
 }
 
+TEST_P(EachBackend, AttentionWithLongOrUnalignedVectors) {
+  constexpr auto kSizes = std::to_array<std::array<int64_t, 4>>({{48, 48, 196, 196},
+                                                                 {70, 77, 160, 160},
+                                                                 {130, 65, 26, 26},
+                                                                 {17, 129, 320, 24},
+                                                                 {33, 64, 49, 49},
+                                                                 {65, 15, 64, 272},
+                                                                 {5, 90, 131, 257}});
+  for (const auto& [queries, keys, head_size, value_size] : kSizes) {
+    ProgramMaker maker(head_size);
+    const ir::AttentionLayer layer{.sequences = 2,
+                                   .heads = 3,
+                                   .queries = queries,
+                                   .keys = keys,
+                                   .head_size = head_size,
+                                   .value_size = value_size};
+    maker.attention(layer, 0, {.activation = {}}, backend->stores_halves() ? DType::Float16 : DType::Float32);
+    maker.attention(layer, 2, {.output = DType::Float32, .activation = {}});
+    ASSERT_TRUE(every_tactic_agrees(*backend, maker)) << head_size << " and " << value_size;
+  }
+}
+
 TEST_P(EachBackend, AttentionInWindowsWithConstantMasks) {
   for (const auto& [tokens, head_size] : {std::pair<int64_t, int64_t>{49, 32}, {144, 64}, {20, 16}}) {
     ProgramMaker maker(tokens);

@@ -7,13 +7,17 @@ namespace octavo::cuda {
 
 using ir::AttentionLayer;
 
-bool suits_tensor_cores(const AttentionLayer& layer, int64_t alignment) {
+bool has_aligned_vectors(const AttentionLayer& layer, int64_t alignment) {
   const auto is_aligned = [&](int64_t offset) { return offset % alignment == 0; };
-  return layer.allows_half && layer.head_size <= kLargestHalfHead && layer.value_size <= kLargestHalfValue &&
-         is_aligned(layer.head_size) && is_aligned(layer.value_size) &&
+  return is_aligned(layer.head_size) && is_aligned(layer.value_size) &&
          std::ranges::all_of(std::array{&layer.query, &layer.key, &layer.value}, [&](const auto* operand) {
            return is_aligned(operand->head_stride) && std::ranges::all_of(operand->tokens, is_aligned);
          });
+}
+
+bool fits_registers(const AttentionLayer& layer, int64_t alignment) {
+  return layer.allows_half && layer.head_size <= kLargestHalfHead && layer.value_size <= kLargestHalfValue &&
+         has_aligned_vectors(layer, alignment);
 }
 
 LoadedAttention::LoadedAttention(const LayerCursor& cursor, runtime::WeightCache& cache)

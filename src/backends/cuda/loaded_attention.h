@@ -7,8 +7,10 @@
 
 namespace octavo::cuda {
 
-/// Whether the layer allows FP16 products, and its vectors suit them.
-bool suits_tensor_cores(const ir::AttentionLayer& layer, int64_t alignment = 4);
+/// Whether each vector starts at, and has the length of, a multiple of so many elements.
+bool has_aligned_vectors(const ir::AttentionLayer& layer, int64_t alignment = 4);
+/// Whether the layer allows FP16 products, and a warp's registers can take its vectors whole.
+bool fits_registers(const ir::AttentionLayer& layer, int64_t alignment = 4);
 
 /// An attention layer's tables and epilogue on the device.
 class LoadedAttention {

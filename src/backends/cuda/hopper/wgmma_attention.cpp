@@ -55,7 +55,7 @@ class WgmmaAttention final : public runtime::Kernel {
 
 void offer_wgmma_attention(const LayerCursor& cursor, Tactics& tactics) {
   const auto* layer = cursor.layer<AttentionLayer>();
-  if (!layer || !suits_tensor_cores(*layer) || layer->value_size > kWgmmaHeadSize ||
+  if (!layer || !fits_registers(*layer) || layer->value_size > kWgmmaHeadSize ||
       layer->value_size % 16 != 0 || !is_affine(layer->epilogue) ||
       cursor.program[layer->inputs[0]].type != DType::Float16 || !cursor.device.runs_hopper_kernels)
     return;

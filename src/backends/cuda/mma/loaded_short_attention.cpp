@@ -67,7 +67,7 @@ std::optional<ShortAttentionForm> short_attention_form(const LayerCursor& cursor
   // With more, a multiprocessor's registers would hold only one block.
   constexpr int64_t kMostKeys = 304;
   const auto* layer = cursor.layer<AttentionLayer>();
-  if (!layer || !suits_tensor_cores(*layer, 8) || cursor.program[layer->inputs[0]].type != DType::Float16 ||
+  if (!layer || !fits_registers(*layer, 8) || cursor.program[layer->inputs[0]].type != DType::Float16 ||
       layer->keys > kMostKeys || layer->head_size > 128 || layer->value_size > 64 ||
       layer->value_size % 16 != 0 || !(layer->scale > 0))
     return {};

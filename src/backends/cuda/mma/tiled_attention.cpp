@@ -34,7 +34,7 @@ void offer_tiled_attention(const LayerCursor& cursor, Tactics& tactics) {
   constexpr int64_t kLeastKeys = 129;
   const DeviceSpec& device = cursor.device;
   const auto* layer = cursor.layer<ir::AttentionLayer>();
-  if (!layer || !suits_tensor_cores(*layer, 8) || cursor.program[layer->inputs[0]].type != DType::Float16 ||
+  if (!layer || !fits_registers(*layer, 8) || cursor.program[layer->inputs[0]].type != DType::Float16 ||
       layer->keys < kLeastKeys || device.runs_hopper_kernels)
     return;
   for (const auto& [warps, tiles] : {std::pair{4, 2}, {8, 1}, {4, 1}}) {
