@@ -50,10 +50,14 @@ def eva02_base() -> nn.Module:
     return nn.Sequential(timm.create_model("eva02_base_patch14_224"))
 
 
-def deeplab_v3() -> nn.Module:
-    from torchvision.models.segmentation import deeplabv3_resnet50
+def segmenter(name: str) -> nn.Module:
+    from torchvision.models import get_model
 
-    return Fields(deeplabv3_resnet50(weights_backbone=None), ["out"])
+    return Fields(get_model(name, weights_backbone=None), ["out"])
+
+
+def text_encoder(name: str) -> Entrant:
+    return Entrant(partial(hugging_face, name, ["last_hidden_state"]), Input((128,), vocabulary=30522), 64)
 
 
 def from_timm(name: str, side: int = 224, batch: int = 64) -> Entrant:
@@ -66,7 +70,6 @@ detr = partial(hugging_face, "DetrForObjectDetection", DETECTIONS, num_labels=91
 B2 = {"depths": [3, 4, 6, 3], "hidden_sizes": [64, 128, 320, 512], "decoder_hidden_size": 768}
 segformer = partial(hugging_face, "SegformerForSemanticSegmentation", ["logits"], num_labels=150, **B2)
 depth_anything = partial(hugging_face, "DepthAnythingForDepthEstimation", ["predicted_depth"])
-bert = partial(hugging_face, "BertModel", ["last_hidden_state"])
 
 FIELD = {
     "yolov8s": Entrant(partial(yolo, "yolov8s.yaml"), images(640), 32),
@@ -84,18 +87,26 @@ FIELD = {
     "mobilenetv3_l": from_timm("mobilenetv3_large_100"),
     "densenet121": from_timm("densenet121"),
     "esrgan_x4": Entrant(Esrgan, images(256), 2),
-    "bert_base": Entrant(bert, Input((128,), vocabulary=30522), 64),
+    "bert_base": text_encoder("BertModel"),
     "whisper_s_encoder": Entrant(whisper_small_encoder, Input((80, 3000)), 8),
 }
 
-# No kernel or estimate was fitted to these.
+# These show how well the kernels and the estimates serve models that they were not written for.
 OTHERS = {
     "yolov6s": Entrant(partial(yolo, "yolov6s.yaml"), images(640), 32),
-    "deeplabv3_r50": Entrant(deeplab_v3, images(512), 8),
+    "deeplabv3_r50": Entrant(partial(segmenter, "deeplabv3_resnet50"), images(512), 8),
     "inception_v3": from_timm("inception_v3", side=299),
     "xception41": from_timm("xception41", side=299),
     "ghostnet": from_timm("ghostnet_100"),
     "mobilevit_s": from_timm("mobilevit_s", side=256),
     "xcit_s": from_timm("xcit_small_12_p16_224"),
-    "mpnet_base": Entrant(partial(hugging_face, "MPNetModel", ["last_hidden_state"]), Input((128,), 30527), 64),
+    "mpnet_base": text_encoder("MPNetModel"),
+    "yolo12s": Entrant(partial(yolo, "yolo12s.yaml"), images(640), 32),
+    "lraspp": Entrant(partial(segmenter, "lraspp_mobilenet_v3_large"), images(512), 16),
+    "dla60": from_timm("dla60"),
+    "repvgg_a2": from_timm("repvgg_a2"),
+    "rexnet_150": from_timm("rexnet_150"),
+    "beit_b": from_timm("beit_base_patch16_224"),
+    "twins_svt_s": from_timm("twins_svt_small"),
+    "distilbert": text_encoder("DistilBertModel"),
 }
