@@ -40,6 +40,13 @@ NamedShapes rung_between(const ShapeRange& range, NamedShapes low, const NamedSh
   return low;
 }
 
+NamedShapes with_least_batch(const ShapeRange& range, NamedShapes shapes) {
+  for (auto& [name, shape] : shapes) {
+    if (!shape.empty()) shape[0] = range.min.at(name)[0];
+  }
+  return shapes;
+}
+
 }  // namespace
 
 std::set<NamedShapes> shape_ladder(const ShapeRange& range) {
@@ -49,6 +56,7 @@ std::set<NamedShapes> shape_ladder(const ShapeRange& range) {
   for (const auto& [low, high] : {std::tie(range.min, range.opt), std::tie(range.opt, range.max)}) {
     const double steps = std::ceil(growth_between(low, high) / step);
     for (int i = 1; i < steps; ++i) rungs.insert(rung_between(range, low, high, i / steps));
+    rungs.insert(with_least_batch(range, high));
   }
   for (const NamedShapes& end : {range.min, range.opt, range.max}) rungs.erase(end);
   return rungs;

@@ -90,6 +90,24 @@ void expect_quick_tactics(int held_up) {
 
 TEST(Tune, TheQuickestTacticThatIsRightWinsAndOtherSizesBorrowIt) { expect_quick_tactics(0); }
 
+TEST(Tune, AttentionBorrowsFromAsManyKeysBeforeAsManyRows) {
+  const auto program_of = [](int64_t sequences, int64_t tokens) {
+    Program program;
+    program.values.push_back(plain_value("result", DType::Float32, {sequences * tokens, 8}));
+    AttentionLayer layer{.sequences = sequences, .queries = tokens, .keys = tokens};
+    layer.epilogue.outputs.push_back({0});
+    program.layers.push_back({.name = "attention", .work = std::move(layer)});
+    return program;
+  };
+  compiler::TacticChoices choices;
+  choices.record(program_of(4, 56), 0, "short");
+  choices.record(program_of(1, 256), 0, "long");
+  const std::vector<Tactic> tactics{{"first"}, {"short"}, {"long"}};
+  EXPECT_EQ(choices.choose(program_of(1, 224), 0, tactics).name, "long");
+  EXPECT_EQ(choices.choose(program_of(8, 40), 0, tactics).name, "short");
+  EXPECT_EQ(choices.choose(program_of(3, 100), 0, tactics).name, "long");
+}
+
 TEST(Tune, NoOneMeasurementThatIsHeldUpChangesTheChoice) {
   for (int held_up = 1; held_up < 20; ++held_up) expect_quick_tactics(held_up);
 }

@@ -379,7 +379,9 @@ TEST(ShapeLadder, LeavesNoWideGapAndKeepsTheRangesStride) {
     return NamedShapes{{"ids", {batch, length}}, {"mask", {batch, length}}};
   };
   std::set<int64_t> tokens{8, 512, 2048};
-  for (const NamedShapes& rung : shape_ladder({text(1, 8), text(4, 128), text(8, 256)})) {
+  std::set<NamedShapes> rungs = shape_ladder({text(1, 8), text(4, 128), text(8, 256)});
+  EXPECT_EQ(rungs.erase(text(1, 128)) + rungs.erase(text(1, 256)), 2);
+  for (const NamedShapes& rung : rungs) {
     EXPECT_EQ(rung.at("ids"), rung.at("mask"));
     tokens.insert(element_count(rung.at("ids")));
   }
