@@ -44,6 +44,40 @@ TEST(Fusion, OnlyTheSoftmaxThatWeighsTwoBranchesIsStored) {
   EXPECT_TRUE(model.matches_literal(100));
 }
 
+// The levels of a feature pyramid become one sequence like this in front of deformable attention.
+TEST(Fusion, GroupNormsInFrontOfAConcatSumEachGroupOnce) {
+  NetBuilder g(1, 21);
+  constexpr int64_t kChannels = 32, kGroups = 4;
+  std::vector<std::string> levels;
+  int64_t elements = 0;
+  for (const int64_t side : {3, 6, 12}) {
+    const auto x = g.conv(g.input("x" + std::to_string(side), {1, 8, side, side}), 8, kChannels, 1, 0);
+    const auto scale = g.constant(random_tensor(g.random, {kGroups})),
+               bias = g.constant(random_tensor(g.random, {kGroups}));
+    const auto groups = g.op("Reshape", {x, g.integers({1, kGroups, -1})});
+    const auto normed = g.op("Reshape", {g.op("InstanceNormalization", {groups, scale, bias}),
+                                         g.integers({1, kChannels, side, side})});
+    const auto affine =
+        g.op("Add", {g.op("Mul", {normed, g.per_channel(kChannels)}), g.per_channel(kChannels)});
+    const auto rows = g.op("Reshape", {affine, g.integers({1, kChannels, -1})});
+    levels.push_back(g.op("Transpose", {rows}, {{"perm", Shape{0, 2, 1}}}));
+    elements += kChannels * side * side;
+  }
+  const CompiledModel model(g.finish({g.op("Concat", levels, {{"axis", int64_t{1}}})}));
+  EXPECT_TRUE(model.matches_literal(100));
+
+  int64_t summed = 0;
+  for (const ir::Layer& layer : model.plan().program.layers) {
+    const auto* fused = layer.as<ir::RegionLayer>();
+    if (!fused) continue;
+    expr::for_each_term(fused->region.roots(), [&](const expr::Expr& term) {
+      if (term->op == expr::Opcode::Reduce) summed += fused->region.positions_of(term) * term->integer;
+    });
+  }
+  // One pass for the means and one for the variances.
+  EXPECT_EQ(summed, 2 * elements);
+}
+
 TEST(Fusion, AnActivationsFloorReachesTheNextConvolution) {
   // The least of each function, in steps of NetBuilder::qdq.
   for (const auto& [kind, least] : {std::pair{"Relu", 0.0f},

@@ -28,6 +28,17 @@ constexpr int64_t kMostCost = 1200;
 
 ir::Obstacle shared_by_others() { return {"several layers read its result"}; }
 
+// The most elements that one of the reductions in `element` reads, over the whole region.
+double most_reduced(const Expr& element, const expr::Region& region) {
+  double most = 0;
+  expr::for_each_term({&element, 1}, [&](const Expr& term) {
+    if (term->op != expr::Opcode::Reduce) return;
+    most =
+        std::max(most, static_cast<double>(region.positions_of(term)) * static_cast<double>(term->integer));
+  });
+  return most;
+}
+
 // One attempt at a region for a tensor. It fails by storing a tensor on the way, after which the next may
 // start.
 class Fuser {
@@ -194,6 +205,20 @@ class Fuser {
     return spreads;
   }
 
+  // Whether its reductions would read far more here than in a region of its own. A join can hide which group
+  // of a norm an element is in, and each element then has the whole group summed for it.
+  bool multiplies_a_reduction(const std::string& tensor, const expr::Region& region) const {
+    constexpr double kFarMore = 16;
+    const Shape& shape = facts_.shape(tensor);
+    const double here = most_reduced(inliner_.uses_of(tensor)[0].element, region);
+    if (here <= kFarMore * static_cast<double>(element_count(shape))) return false;
+    const Expr element = Inliner(builder_, [this](const Node& node) {
+                           return members_.contains(&node);
+                         }).element(tensor, expr::every_position(shape));
+    const auto own = expr::make_region(shape, {{{}, flatten(expr::every_position(shape), shape), element}});
+    return own && here > kFarMore * most_reduced(element, *own);
+  }
+
   // Broadcasts, windows and joins compute an element more than once.
   const std::string* too_costly(const expr::Region& region) const {
     expr::Axes row_axes = 0;
@@ -221,6 +246,8 @@ class Fuser {
         // Storing such a tensor would not end the repeats, so an earlier one is better.
         if (!spreads_a_reduction(*tensor, region)) return tensor;
         if (!costly) costly = tensor;
+      } else if (element->has_reductions && multiplies_a_reduction(*tensor, region)) {
+        return tensor;
       }
     }
     return costly;
