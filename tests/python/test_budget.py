@@ -92,6 +92,16 @@ def test_the_default_budget_gives_way_to_accuracy_and_the_users_does_not(octavo,
     assert target["sqnr_db"] >= 25 and any("over the budget of 0%" in warning for warning in target["warnings"])
 
 
+def test_a_budget_that_goes_back_to_an_early_recipe_still_tries_the_free_steps(octavo, tmp_path):
+    net = Net()
+    net.save(tmp_path / "float.onnx", pooled_uneven_channels(net, "x", 30), ("batch", 3, 32, 32))
+    samples(tmp_path / "x.npy", shape=(3, 32, 32))
+    record = octavo.json(*QUANTIZE, "--max-slowdown", 0, status=None)
+    free = [trial["recipe"] for trial in record["trials"] if trial["estimated_ms"] == record["estimate"]["plain_ms"]]
+    assert any("compensated rounding" in recipe for recipe in free)
+    assert record["estimate"]["slowdown"] == 0
+
+
 def test_a_detector_is_searched_by_its_detections(octavo, tmp_path):
     """A few scores beside many boxes in pixels: the SQNR is good even where every object is lost."""
     net = Net()

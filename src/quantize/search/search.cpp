@@ -165,13 +165,16 @@ void Search::run(const Steps& steps, const std::optional<Budget>& budget) {
   if (!spending.is_due()) return;
   const std::vector<Harm>& harms = current_harms();
   begin_phase(Phase::Spending, "Sharing out the time that accuracy may cost");
-  const size_t in_float = best().in_float.size();
+  const Recipe searched = best();
   spending.run(quantizer_.placement(), meter_, harms, unmapped);
-  if (best().in_float.size() == in_float) return;
-  // The layers that are now in float hid the errors of the others.
   trials_.limit_to(std::max(budget->most_ms(base_ms), trials_.best().ms));
-  refinement.retry();
-  try_weights(steps);
+  // The layers that are now in float hid the errors of the others.
+  const bool has_more_float = best().in_float.size() != searched.in_float.size();
+  if (has_more_float) refinement.retry();
+  // The budget may have gone back to a recipe from before the weights' steps, which cost no time.
+  const bool has_gone_back =
+      best().weights != searched.weights || best().activation_correction != searched.activation_correction;
+  if (has_more_float || has_gone_back) try_weights(steps);
 }
 
 std::vector<std::string> Search::most_harmful() const {
