@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <random>
 
 #include "backends/under_test.h"
 
@@ -8,16 +7,16 @@ namespace {
 
 using Block = std::vector<std::byte>;
 
-Block noise(size_t size, std::mt19937& random) {
+Block noise(size_t size, Random& random) {
   Block bytes(size);
-  for (std::byte& value : bytes) value = static_cast<std::byte>(random());
+  for (std::byte& value : bytes) value = static_cast<std::byte>(random.bits());
   return bytes;
 }
 
 // The pieces have any number, size and alignment, and some are on the device already.
 TEST_P(EachBackend, UploadsTogetherWriteTheirOwnBytesAndNoOthers) {
   constexpr size_t kRoom = 6000, kMostPieces = 20;
-  std::mt19937 random(1);
+  Random random(1);
   const auto stream = backend->open_stream();
   for (const size_t most_bytes : {size_t{9}, size_t{700}, kRoom - 16}) {
     for (size_t count = 0; count <= kMostPieces; ++count) {
@@ -29,7 +28,7 @@ TEST_P(EachBackend, UploadsTogetherWriteTheirOwnBytesAndNoOthers) {
 
       std::vector<runtime::Upload> uploads;
       for (size_t i = 0; i < count; ++i) {
-        const size_t at = i * kRoom + (i % 2 ? random() % 16 : 0), size = random() % most_bytes;
+        const size_t at = i * kRoom + (i % 2 ? random.bits() % 16 : 0), size = random.bits() % most_bytes;
         uploads.push_back({target.data() + at, {(i % 5 == 4 ? stored.data() : source.data()) + at, size}});
         std::copy_n(&source[at], size, &expected[at]);
       }
