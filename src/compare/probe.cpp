@@ -38,10 +38,8 @@ Tensor columns_of(const Tensor& whole, int64_t first, const Shape& shape) {
   return part;
 }
 
-// Adding this leaves a small float no fraction. It rounds as rintf does, without a call on baseline x86-64.
 float nearest_step(float steps, float low, float high) {
-  constexpr float kNoFraction = 0x1.8p23f;
-  return (std::min(std::max(low, steps), high) + kNoFraction) - kNoFraction;
+  return nearest_integer(std::min(std::max(low, steps), high));
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ EncodingQuestion Quantizer::question_for(size_t id, const Recipe& recipe) const 
       id, recipe.setting_of(leader), {}, site.source && !recipe.in_float.contains(site.source->product)};
   question.may_add_factor = !site.ends_convolution;
   question.may_add_offset = !target_.needs_quantized_results;
+  question.fine_centring = recipe.fine_centring;
   for (const Reader& reader : site.readers) {
     // One scale in front of a pool would wipe out the small channels that smoothing after it is to
     // save.

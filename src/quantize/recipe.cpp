@@ -18,6 +18,7 @@ void Recipe::set(size_t site, const SiteSetting& setting) {
 
 std::string Recipe::name() const {
   std::string text = sites.name();
+  if (fine_centring) text += ", fine centring";
   if (bias_correction) text += ", bias correction";
   if (activation_correction) text += ", activation bias correction";
   if (weights.clipping) text += ", weight clipping";

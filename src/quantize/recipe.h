@@ -40,6 +40,8 @@ struct Recipe {
   SiteSetting sites;
   /// Exceptions, by site.
   std::map<size_t, SiteSetting> refined;
+  /// Whether centring may move a channel by part of a step, to round its most common values best.
+  bool fine_centring = false;
   WeightSetting weights;
   /// For the mean errors of rounding the weights, and of rounding the activations.
   bool bias_correction = false, activation_correction = false;

@@ -25,4 +25,10 @@ OCTAVO_HOST_DEVICE uint8_t round_to_uint8(float value, int32_t zero_point = 0) {
   return static_cast<uint8_t>(round_and_saturate(value, zero_point, 0, 255));
 }
 
+/// Rounds as rintf does, for magnitudes under 2^22. It vectorises, and needs no call on baseline x86-64.
+inline float nearest_integer(float value) {
+  constexpr float kNoFraction = 0x1.8p23f;
+  return (value + kNoFraction) - kNoFraction;
+}
+
 }  // namespace octavo

@@ -167,3 +167,18 @@ def test_bad_budgets_and_devices_are_refused(octavo, tmp_path):
     with pytest.raises(package.InputError, match="0 or more"):
         package.quantize(*arguments, max_slowdown=float("nan"))
     assert package.quantize(*arguments, max_slowdown=50, for_="cpu").estimate.slowdown <= 50
+
+
+def test_fine_centring_is_kept_where_values_crowd_off_the_grid(octavo, tmp_path):
+    """Nearly all values lie on each channel's floor, and rare peaks make the steps coarse."""
+    net = Net()
+    floors = -np.linspace(0.2, 1, 16).reshape(1, 16, 1, 1)
+    peaks = net.op("Relu", net.op("Sub", net.conv("x", 3, 16, 1, name="first"), 2.0))
+    crowded = net.op("Add", net.op("Mul", peaks, 8.0), floors)
+    net.save(tmp_path / "float.onnx", net.conv(crowded, 16, 3, 1, name="reader"))
+    samples(tmp_path / "x.npy")
+    record = octavo.json(*QUANTIZE)
+    kept = [trial for trial in record["trials"] if trial["accepted"]]
+    first = next(i for i, trial in enumerate(kept) if "fine centring" in trial["recipe"])
+    assert kept[first]["sqnr_db"] > kept[first - 1]["sqnr_db"] + 1
+    assert "fine centring" in record["recipe"]

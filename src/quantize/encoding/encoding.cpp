@@ -25,6 +25,7 @@ class SiteEncoder {
               const Calibration& calibration, const Target& target)
       : site_(placement.sites[question.site]),
         setting_(question.setting),
+        is_fine_(question.fine_centring),
         statistics_(calibration.statistics.tensors.at(site_.tensor)),
         target_(target),
         sample_count_(calibration.statistics.samples),
@@ -90,8 +91,15 @@ class SiteEncoder {
             : encoding.grid.scale * static_cast<float>(std::exchange(encoding.grid.zero_point, 0));
     // Whole steps keep zero on the grid, where padding and the values that a gate has shut lie.
     const float step = encoding.grid.scale;
-    for (size_t c = 0; c < base.size(); ++c)
-      encoding.offset.push_back(shift - std::rint(base[c] * factor[c] / step) * step);
+    const std::vector<float> phase =
+        is_fine_ && sample_ && !all_are(base, 0)
+            ? grid_phases(*sample_, factor, step, padding_ != Product::Padding::None)
+            : std::vector(site_.channels, 0.0f);
+    for (size_t c = 0; c < base.size(); ++c) {
+      // A ReLU's floor stays exact, and a channel that is not moved needs no offset of its own.
+      const float steps = base[c] == 0 ? 0 : std::rint(base[c] * factor[c] / step - phase[c]) + phase[c];
+      encoding.offset.push_back(shift - steps * step);
+    }
     if (sample_) encoding.mean_error = mean_activation_error(*sample_, factor, encoding.offset, step);
     encoding.folded = (encoding.scales() || encoding.shifts()) &&
                       can_fold(encoding.scales(), encoding.shifts(), all_are(base, 0));
@@ -137,6 +145,7 @@ class SiteEncoder {
 
   const Site& site_;
   const SiteSetting& setting_;
+  bool is_fine_;
   const calibrate::TensorStatistics& statistics_;
   const Target& target_;
   uint64_t sample_count_;

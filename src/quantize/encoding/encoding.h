@@ -45,6 +45,7 @@ struct EncodingQuestion {
   /// Whether a factor or an offset that cannot be folded may have nodes of its own.
   bool may_add_factor = true;
   bool may_add_offset = true;
+  bool fine_centring = false;
 
   auto operator<=>(const EncodingQuestion&) const = default;
 };

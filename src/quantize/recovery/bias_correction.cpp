@@ -1,5 +1,7 @@
 #include "quantize/recovery/bias_correction.h"
 
+#include "tensor/rounding.h"
+
 namespace octavo::quantization {
 
 std::vector<double> mean_rounding_error(const Product& product, const RoundedWeights& rounded,
@@ -17,14 +19,13 @@ std::vector<double> mean_rounding_error(const Product& product, const RoundedWei
 // Clipping is left out, since a rare peak in the sample would shift all the other values.
 std::vector<float> mean_activation_error(const calibrate::TensorSample& sample, std::span<const float> factor,
                                          std::span<const float> offset, float scale) {
-  constexpr float kRoundingBias = 0x1.8p23f;  // As in clipped_scale.
   const size_t channels = factor.size();
   const std::span<const float> values = sample.values();
   std::vector<float> sums(channels), squares(channels);
   for (size_t row = 0; row < values.size(); row += channels) {
     for (size_t c = 0; c < channels; ++c) {
       const float steps = (values[row + c] * factor[c] + offset[c]) / scale;
-      const float error = ((steps + kRoundingBias) - kRoundingBias) - steps;
+      const float error = nearest_integer(steps) - steps;
       sums[c] += error;
       squares[c] += error * error;
     }

@@ -92,6 +92,8 @@ void Search::try_maps(const Steps& steps) {
     }
   }
   try_sites(settings);
+  if (!has_better_weights_ && best().sites.centring == SiteSetting::Centring::Full)
+    try_change(true, [](Recipe& recipe) { recipe.fine_centring = true; });
   if (best().sites.smoothing == 0) return;
   const SiteSetting won = best().sites;
   settings.clear();
