@@ -12,9 +12,9 @@ namespace {
 
 class RegionKernel final : public runtime::Kernel {
  public:
-  RegionKernel(const LayerCursor& cursor, runtime::WeightCache& cache) {
+  RegionKernel(const LayerCursor& cursor, runtime::WeightCache& cache, Seams seams) {
     const expr::Phases phases =
-        kernel_regions(ir::region_form(cursor.program, cursor.program.layers[cursor.position]));
+        kernel_regions(ir::region_form(cursor.program, cursor.program.layers[cursor.position]), seams);
     scratch_bytes_ = phases.scratch_bytes;
     for (const expr::Region& region : phases.regions) {
       auto generated = make_generated(cursor.device, region, cache);
@@ -44,6 +44,36 @@ class RegionKernel final : public runtime::Kernel {
   size_t scratch_bytes_ = 0;
 };
 
+runtime::Tactic region_tactic(const LayerCursor& cursor, Seams seams) {
+  return make_tactic<RegionKernel>(seams == Seams::Cut ? "region in parts" : "region", 1, cursor, seams);
+}
+
+// Tests cost instructions for each element and cuts cost launches, so the better way depends on the size.
+// False if the layer is no such join.
+bool offer_join(const LayerCursor& cursor, Tactics& tactics) {
+  // One kernel for more would compile slowly, and soon have too many arguments.
+  constexpr int64_t kLeastJoined = 3, kMostTested = 32;
+  // Fitted on an H100 to YOLOX's head, which joins nine tensors.
+  constexpr double kInstructionsPerTest = 16, kLaunchesOfPart = 2;
+  const ir::Layer& layer = cursor.program.layers[cursor.position];
+  if (!layer.as<ir::RegionLayer>() || std::ssize(layer.reads()) < kLeastJoined) return false;
+  const expr::Region region = ir::region_form(cursor.program, layer);
+  const int64_t joined = joined_tensors(region);
+  const size_t parts = joined < kLeastJoined ? 1 : split_at_seams(region, SIZE_MAX).size();
+  if (parts == 1) return false;
+
+  const DeviceSpec& device = cursor.device;
+  const double launches = kLaunchesOfPart * static_cast<double>(parts);
+  tactics.push_back(priced(region_tactic(cursor, Seams::Cut), {.launches = launches}));
+  if (joined > kMostTested) return true;
+  const double tests_ms = device.milliseconds(
+      kInstructionsPerTest * static_cast<double>(joined * region.rows() * region.row_length()),
+      device.fp32_macs);
+  const bool is_sooner = tests_ms < static_cast<double>(parts) * device.rates().launch_ms;
+  tactics.insert(tactics.end() - is_sooner, priced(region_tactic(cursor, Seams::Tested), {tests_ms}));
+  return true;
+}
+
 }  // namespace
 
 RegionMemories::RegionMemories(std::vector<expr::Memory> memories, runtime::WeightCache& cache)
@@ -63,8 +93,8 @@ void RegionMemories::write_addresses(const runtime::Launch& launch, void** addre
 }
 
 void offer_region(const LayerCursor& cursor, Tactics& tactics) {
-  if (ir::has_region_form(cursor.program.layers[cursor.position]))
-    tactics.push_back(make_tactic<RegionKernel>("region", 1, cursor));
+  if (ir::has_region_form(cursor.program.layers[cursor.position]) && !offer_join(cursor, tactics))
+    tactics.push_back(region_tactic(cursor, Seams::Tested));
 }
 
 }  // namespace octavo::cuda

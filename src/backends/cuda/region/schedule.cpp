@@ -285,16 +285,6 @@ class Scheduler {
   Schedule schedule_;
 };
 
-// Every thread tests each part of a join, which costs more than a launch once there are many.
-bool joins_many(const Region& region) {
-  constexpr size_t kMostParts = 8;
-  std::set<int64_t> parts;
-  for (const Expr& load : region.terms(expr::Opcode::Load)) {
-    if (!load[1].is(1) && load->memory.kind == expr::Memory::Kind::Tensor) parts.insert(load->memory.id);
-  }
-  return parts.size() > kMostParts;
-}
-
 int64_t pieces_for(const Region& region) {
   // About what the largest GPUs hold at once. It is fixed, so that sums do not depend on the GPU.
   constexpr int64_t kWantedThreads = 1 << 18, kLeastRounds = 8;
@@ -308,10 +298,18 @@ int64_t pieces_for(const Region& region) {
 
 Schedule schedule_region(const Region& region) { return Scheduler(region).schedule(); }
 
-expr::Phases kernel_regions(const Region& region) {
+int64_t joined_tensors(const Region& region) {
+  std::set<int64_t> tensors;
+  for (const Expr& load : region.terms(expr::Opcode::Load)) {
+    if (!load[1].is(1) && load->memory.kind == expr::Memory::Kind::Tensor) tensors.insert(load->memory.id);
+  }
+  return std::ssize(tensors);
+}
+
+expr::Phases kernel_regions(const Region& region, Seams seams) {
   expr::Phases all;
   if (region.stores.empty()) return all;
-  for (Region& part : joins_many(region) ? split_at_seams(region, SIZE_MAX) : std::vector{region}) {
+  for (Region& part : seams == Seams::Cut ? split_at_seams(region, SIZE_MAX) : std::vector{region}) {
     part = with_simple_loops(std::move(part));
     expr::Phases phases = split_reductions(part, pieces_for(part));
     std::ranges::move(phases.regions, std::back_inserter(all.regions));

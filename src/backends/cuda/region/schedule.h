@@ -48,7 +48,13 @@ struct Schedule {
 /// For a region with simple loops.
 Schedule schedule_region(const expr::Region& region);
 
-/// The kernels that a region takes, one after another: one, unless it joins many tensors or has too few rows.
-expr::Phases kernel_regions(const expr::Region& region);
+/// The tensors that a region loads at some positions only, as it does the inputs of a Concat.
+int64_t joined_tensors(const expr::Region& region);
+
+/// Where a region joins tensors, either every thread tests which part it is in, or each part is a kernel.
+enum class Seams { Tested, Cut };
+
+/// The kernels that a region takes, one after another: one for each part, unless that has too few rows.
+expr::Phases kernel_regions(const expr::Region& region, Seams seams = Seams::Tested);
 
 }  // namespace octavo::cuda
