@@ -23,8 +23,8 @@ constexpr size_t kMostRangePlans = 128;
 // Each thread that plans a range rewrites the graph for itself.
 constexpr int kMostPlanningThreads = 4;
 // What masks and packing may add to the estimate of the largest shapes. Any model needs a few small kernels.
-// A plan costs a GPU dozens of calls, and a CPU less than one, so they are worth more on a GPU.
-constexpr double kMostMaskingShareOnGpu = 0.2, kMostMaskingShareOnHost = 0.02, kMostMaskingKernels = 8;
+// They are worth more where a plan costs several calls: on a GPU, and for a small model on a CPU.
+constexpr double kMostMaskingShare = 0.2, kMostMaskingShareOfLongCall = 0.02, kMostMaskingKernels = 8;
 // A GPU's plans are small, and its calls so short that packing takes part of a tenth. Estimates miss how much
 // a kernel that mostly waits is slowed by more rows.
 constexpr BoxRule kBoxRuleOnGpu{.share = 0.05, .growth = 0.25};
@@ -37,6 +37,10 @@ double estimated_ms_of(const runtime::Plan& plan) {
   double total = 0;
   for (const runtime::Step& step : plan.steps) total += step.estimated_ms;
   return total;
+}
+
+double planning_ms_of(const Graph& graph) {
+  return kPlanningMsOfNode * static_cast<double>(graph.nodes.size());
 }
 
 // A CPU's kernels are made for the number of threads that the caller may use.
@@ -118,8 +122,14 @@ void Engine::prepare_tuned_shapes(double most_seconds) {
   context_bytes_ = range->min == range->max ? most : most + most / 8;
   // A range's plans take time at loading and megabytes each, which long calls would not repay.
   const double call_ms = (estimated_ms_of(*plan(range->min)) + estimated_ms_of(*plan(range->max))) / 2;
-  if (kPlanningMsOfNode * static_cast<double>(graph_.nodes.size()) > kLeastPlanningShare * call_ms)
+  if (planning_ms_of(graph_) > kLeastPlanningShare * call_ms) {
     prepare_range(most_seconds);
+  } else if (range->min != range->max) {
+    log_verbose(
+        "{}: each new shape gets a plan of its own, which is estimated to take {:.2f} ms beside a call's "
+        "{:.2f}",
+        options_.source, planning_ms_of(graph_), call_ms);
+  }
 }
 
 std::vector<PlanCache::PlanPointer> Engine::keep_plans(std::span<const NamedShapes> grid,
@@ -156,13 +166,14 @@ Buckets Engine::make_buckets(compiler::padding::SymbolicInputs inputs) {
   };
   const double most_ms = estimated_ms_of(*plan(range.max));
   const auto largest = plan_for(whole.high);
-  const double share = device_->backend().is_host() ? kMostMaskingShareOnHost : kMostMaskingShareOnGpu;
+  const bool is_host = device_->backend().is_host();
+  const double share =
+      is_host && most_ms > planning_ms_of(graph_) ? kMostMaskingShareOfLongCall : kMostMaskingShare;
   const double allowed_ms =
       (1 + share) * most_ms + kMostMaskingKernels * device_->backend().rates().launch_ms;
   if (estimated_ms_of(*largest) > allowed_ms)
     fail_input("masks would take it from {:.3f} to {:.3f} ms", most_ms, estimated_ms_of(*largest));
 
-  const bool is_host = device_->backend().is_host();
   std::vector<SymbolBox> boxes =
       cut_into_boxes(whole, estimated_ms_of(*plan(range.min)), most_ms, (is_host ? 1 : 2) * kMostRangePlans,
                      inputs.cell, is_host ? BoxRule() : kBoxRuleOnGpu);
@@ -222,7 +233,19 @@ void Engine::tune(compiler::Timings& timings) {
       if (error.kind() != Error::Kind::BadInput) throw;
     }
   }
+  if (!device_->backend().is_host()) tune_buckets(timings);
   plans_.clear();
+}
+
+// Padding already costs a bucket some time, so it can least afford tactics that suit another size.
+void Engine::tune_buckets(compiler::Timings& timings) {
+  if (options_.range->min == options_.range->max) return;
+  prepare_tuned_shapes(0);
+  std::vector<const ir::Program*> programs;
+  for (const auto& made : range_plans_) programs.push_back(&made->program);
+  compiler::tune_among_winners(programs, device_->primary, timings, options_.choices);
+  buckets_.reset();
+  range_plans_.clear();
 }
 
 }  // namespace octavo::engine

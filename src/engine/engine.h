@@ -65,8 +65,8 @@ class Engine {
   /// tuned shapes are prepared.
   size_t context_bytes() const { return context_bytes_; }
 
-  /// Measures tactics at the range's three shapes, and on a GPU between them too. Call it before other
-  /// threads use the engine.
+  /// Measures tactics at the range's three shapes, and on a GPU between them and in its buckets too. Call it
+  /// before other threads use the engine.
   void tune(compiler::Timings& timings);
 
  private:
@@ -74,6 +74,7 @@ class Engine {
   compiler::Compiled compile(compiler::ModelCompiler& with, const NamedShapes& shapes);
   std::vector<PlanCache::PlanPointer> keep_plans(std::span<const NamedShapes> grid, double most_seconds);
   Buckets make_buckets(compiler::padding::SymbolicInputs inputs);
+  void tune_buckets(compiler::Timings& timings);
   std::shared_ptr<const runtime::Plan> make_plan(const NamedShapes& shapes);
 
   compiler::HalfPolicy halves_;

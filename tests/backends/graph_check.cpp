@@ -42,12 +42,23 @@ NamedTensors run_plan(const std::shared_ptr<const runtime::Backend>& backend,
   return ::testing::AssertionSuccess();
 }
 
+// Those of the regions that have a choice.
+compiler::TacticChoices second_tactics(const runtime::Backend& backend, const ir::Program& program) {
+  compiler::TacticChoices seconds;
+  for (size_t position = 0; position < program.layers.size(); ++position) {
+    if (!program.layers[position].as<ir::RegionLayer>()) continue;
+    if (const auto tactics = backend.tactics(program, position); tactics.size() > 1)
+      seconds.record(program, position, tactics[1].name);
+  }
+  return seconds;
+}
+
 }  // namespace
 
 std::shared_ptr<const runtime::Plan> plan_on(const std::shared_ptr<const runtime::Backend>& backend,
-                                             const Graph& graph) {
+                                             const Graph& graph, const compiler::TacticChoices& choices) {
   compiler::LoadedBackend primary(backend), fallback(reference::open_backend());
-  return make_plan(compiler::compile(compiler::prepare(graph), {}), primary, fallback, {});
+  return make_plan(compiler::compile(compiler::prepare(graph), {}), primary, fallback, choices);
 }
 
 NamedTensors run_on(const std::shared_ptr<const runtime::Backend>& backend, const GraphCase& given) {
@@ -67,10 +78,16 @@ NamedTensors run_on(const std::shared_ptr<const runtime::Backend>& backend, cons
                                          const GraphCase& given, double tolerance) {
   const auto plan = plan_on(backend, given.graph);
   if (auto stays = stays_on_device(*plan); !stays) return stays << " in\n" << to_text(given.graph);
-  const NamedTensors actual = run_plan(backend, plan, given.inputs);
-  for (const auto& [name, expected] : ops::evaluate(given.graph, given.inputs)) {
-    if (auto near = is_near(actual.at(name), expected, tolerance); !near)
-      return near << "\n  in " << name << " of\n" << to_text(given.graph);
+  const NamedTensors wanted = ops::evaluate(given.graph, given.inputs);
+  std::vector plans{plan};
+  if (const auto seconds = second_tactics(*backend, plan->program); !seconds.table().empty())
+    plans.push_back(plan_on(backend, given.graph, seconds));
+  for (const auto& tried : plans) {
+    const NamedTensors actual = run_plan(backend, tried, given.inputs);
+    for (const auto& [name, expected] : wanted) {
+      if (auto near = is_near(actual.at(name), expected, tolerance); !near)
+        return near << "\n  in " << name << " of\n" << to_text(given.graph);
+    }
   }
   return ::testing::AssertionSuccess();
 }

@@ -177,6 +177,36 @@ TEST_P(EachBackend, NormalisedColumnsAreStoredAsRows) {
   }
 }
 
+namespace {
+
+// As a detector's head does, it joins boxes, objectness and classes at each level, and then the levels.
+GraphCase joined_head(int64_t batch, int64_t levels) {
+  CaseBuilder g;
+  std::vector<std::string> maps;
+  for (int64_t side = levels; side > 0; --side) {
+    const auto part = [&](int64_t channels) { return g.floats({batch, channels, 4 * side, 4 * side}); };
+    const std::string map = g.op("Concat", {part(4), part(1), part(20)}, {{"axis", int64_t{1}}});
+    maps.push_back(g.op("Reshape", {map, g.integers({batch, 25, -1})}));
+  }
+  return g.finish_case(
+      {g.op("Transpose", {g.op("Concat", maps, {{"axis", int64_t{2}}})}, {{"perm", Shape{0, 2, 1}}})});
+}
+
+}  // namespace
+
+TEST_P(EachBackend, JoinsOfManyTensors) {
+  for (const int64_t levels : {1, 3, 5})
+    EXPECT_TRUE(matches_plain(backend, joined_head(2, levels))) << levels;
+}
+
+TEST_F(Planning, AJoinIsOneKernelUntilItsTestsCostMoreThanLaunches) {
+  const auto last_tactic = [](int64_t batch) {
+    return plan_on(cuda::open_planner("h100"), joined_head(batch, 3).graph)->steps.back().tactic;
+  };
+  EXPECT_EQ(last_tactic(8), "region");
+  EXPECT_EQ(last_tactic(2048), "region in parts");
+}
+
 // The last axis of each of these regions has only a few positions, and decides where an element comes from.
 TEST_P(EachBackend, InterleavedChannels) {
   for (const int64_t ways : {2, 3, 4}) {

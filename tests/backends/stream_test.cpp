@@ -15,7 +15,7 @@ Block noise(size_t size, Random& random) {
 
 // The pieces have any number, size and alignment, and some are on the device already.
 TEST_P(EachBackend, UploadsTogetherWriteTheirOwnBytesAndNoOthers) {
-  constexpr size_t kRoom = 6000, kMostPieces = 20;
+  constexpr size_t kRoom = 12000, kMostPieces = 20;
   Random random(1);
   const auto stream = backend->open_stream();
   for (const size_t most_bytes : {size_t{9}, size_t{700}, kRoom - 16}) {
@@ -32,7 +32,10 @@ TEST_P(EachBackend, UploadsTogetherWriteTheirOwnBytesAndNoOthers) {
         uploads.push_back({target.data() + at, {(i % 5 == 4 ? stored.data() : source.data()) + at, size}});
         std::copy_n(&source[at], size, &expected[at]);
       }
-      stream->upload_together(uploads);
+      // The second call finds the first one's memory still in use.
+      const size_t early = count % 3 == 0 ? count / 2 : count;
+      stream->upload_together(std::span(uploads).first(early));
+      stream->upload_together(std::span(uploads).subspan(early));
       stream->download(found, target.data());
       stream->synchronize();
       ASSERT_TRUE(found == expected) << count << " pieces of under " << most_bytes << " bytes";

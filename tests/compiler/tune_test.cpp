@@ -90,6 +90,28 @@ void expect_quick_tactics(int held_up) {
 
 TEST(Tune, TheQuickestTacticThatIsRightWinsAndOtherSizesBorrowIt) { expect_quick_tactics(0); }
 
+TEST(Tune, AmongWinnersOnlyThoseOfNearbySizesAreMeasured) {
+  const auto program_at = [](int64_t batch) {
+    NetBuilder g(1);
+    return compiler::compile(g.finish({g.conv(g.qdq(g.input("x", {batch, 16, 4, 4})), 16, 16, 3, 1)}), {})
+        .program;
+  };
+  compiler::LoadedBackend primary(std::make_shared<PretendBackend>());
+  const Program between = program_at(5);
+  const auto tactics = primary.backend->tactics(between, 1);
+  const auto winner_with_quick_at = [&](int64_t batch, size_t measurements) {
+    compiler::TacticChoices choices;
+    choices.record(program_at(4), 1, "slow");
+    choices.record(program_at(batch), 1, "quick");
+    compiler::Timings timings;
+    compiler::tune_among_winners(std::array{&between}, primary, timings, choices);
+    EXPECT_EQ(timings.size(), measurements);
+    return choices.choose(between, 1, tactics).name;
+  };
+  EXPECT_EQ(winner_with_quick_at(9, 2), "quick");
+  EXPECT_EQ(winner_with_quick_at(40, 0), "slow");
+}
+
 TEST(Tune, AttentionBorrowsFromAsManyKeysBeforeAsManyRows) {
   const auto program_of = [](int64_t sequences, int64_t tokens) {
     Program program;

@@ -17,6 +17,13 @@ Owned<cudaEvent_t> make_event(const Device& device, unsigned flags = cudaEventDe
   return device.own(event, cudaEventDestroy);
 }
 
+template <class T>
+std::shared_ptr<T> make_mapped(const Device& device, size_t count) {
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, count * sizeof(T), cudaHostAllocMapped), "creating a stream");
+  return device.own(static_cast<T*>(memory), [](T* owned) { cudaFreeHost(static_cast<void*>(owned)); });
+}
+
 bool is_on_device(const void* address) {
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, address), "copying to the GPU");
@@ -42,10 +49,8 @@ Stream::Stream(Device device) : device_(std::move(device)) {
   start_ = make_event(device_);
   stop_ = make_event(device_);
   handover_ = make_event(device_, cudaEventDisableTiming);
-  void* word = nullptr;
-  check(cudaHostAlloc(&word, sizeof(const char*), cudaHostAllocMapped), "creating a stream");
-  complaint_ = device_.own(static_cast<const char**>(word),
-                           [](const char** owned) { cudaFreeHost(static_cast<void*>(owned)); });
+  tray_ = make_mapped<std::byte>(device_, Parcel::kTrayBytes);
+  complaint_ = make_mapped<const char*>(device_, 1);
   *complaint_ = nullptr;
 }
 
@@ -57,23 +62,32 @@ void Stream::upload(std::byte* device, Bytes host) {
 
 void Stream::upload_together(std::span<const runtime::Upload> uploads) {
   const ContextScope scope = device_.enter();
+  size_t small_bytes = 0;
+  for (const auto& [device, host] : uploads)
+    small_bytes += host.size() <= Parcel::kTrayBytes ? round_up(host.size(), Parcel::kAlignment) : 0;
+  const bool uses_tray =
+      small_bytes > Parcel::kBytes && !is_captured() && std::exchange(is_tray_free_, false);
   Parcel parcel;
-  int pieces = 0, filled = 0;
+  parcel.tray = uses_tray ? tray_.get() : nullptr;
+  int pieces = 0, filled = 0, longest = 0;
   const auto send = [&] {
-    launch(unpack_kernel(), {dim3(pieces), kItemThreads}, parcel);
-    pieces = filled = 0;
+    launch(unpack_kernel(), {dim3(pieces, ceil_div(longest, Parcel::kBlockBytes)), kItemThreads}, parcel);
+    pieces = longest = 0;
+    if (!uses_tray) filled = 0;
   };
   for (const auto& [device, host] : uploads) {
     if (host.empty()) continue;
-    if (host.size() > Parcel::kBytes || is_on_device(host.data())) {
+    if (std::ssize(host) > (uses_tray ? Parcel::kTrayBytes - filled : Parcel::kBytes) ||
+        is_on_device(host.data())) {
       upload(device, host);
       continue;
     }
     const auto size = static_cast<int>(host.size());
-    if (pieces == Parcel::kMostPieces || filled + size > Parcel::kBytes) send();
+    if (pieces == Parcel::kMostPieces || (!uses_tray && filled + size > Parcel::kBytes)) send();
     parcel.pieces[pieces++] = {device, filled, size};
-    std::ranges::copy(host, parcel.bytes + filled);
+    std::ranges::copy(host, (uses_tray ? tray_.get() : parcel.bytes) + filled);
     filled += round_up(size, Parcel::kAlignment);
+    longest = std::max(longest, size);
   }
   if (pieces > 0) send();
 }
@@ -87,6 +101,7 @@ void Stream::download(std::span<std::byte> host, const std::byte* device) {
 void Stream::synchronize() {
   const ContextScope scope = device_.enter();
   check(cudaStreamSynchronize(stream_.get()), "running kernels");
+  is_tray_free_ = true;
   if (const char* text = std::exchange(*complaint_, nullptr)) fail_input("{}", text);
 }
 

@@ -62,6 +62,9 @@ class Stream final : public runtime::Stream {
   std::shared_ptr<void> cudnn_;
   /// In host memory that the GPU can write.
   std::shared_ptr<const char*> complaint_;
+  /// In host memory that the GPU can read. It may be filled again once the stream has been synchronized.
+  std::shared_ptr<std::byte> tray_;
+  bool is_tray_free_ = true;
   bool backwards_ = true;
   /// While it is set, launches go into it.
   std::optional<GraphRecorder> recorder_;

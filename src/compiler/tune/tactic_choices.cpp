@@ -60,4 +60,18 @@ const Tactic& TacticChoices::choose(const Program& program, size_t position,
   return tactics.front();
 }
 
+std::set<std::string> TacticChoices::nearby_winners(const Program& program, size_t position) const {
+  // It takes in two or three measured sizes on each side.
+  constexpr int64_t kNear = 3;
+  const Layer& layer = program.layers[position];
+  const auto winners = table_.find(layer.name);
+  if (winners == table_.end()) return {};
+  const int64_t own_size = result_size(program, layer);
+  std::set<std::string> names;
+  for (const auto& [size, name] : winners->second) {
+    if (size <= kNear * own_size && own_size <= kNear * size) names.insert(name);
+  }
+  return names;
+}
+
 }  // namespace octavo::compiler

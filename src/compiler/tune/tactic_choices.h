@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ class TacticChoices {
   /// One of `tactics`, which must not be empty: the nearest winner that is among them, or else the first.
   const runtime::Tactic& choose(const ir::Program& program, size_t position,
                                 const std::vector<runtime::Tactic>& tactics) const;
+
+  /// The tactics that won for the layer at sizes near its own.
+  std::set<std::string> nearby_winners(const ir::Program& program, size_t position) const;
 
   const Table& table() const { return table_; }
 

@@ -1,6 +1,8 @@
 #include "compiler/tune/tune.h"
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 
 #include "base/log.h"
 #include "base/progress.h"
@@ -13,12 +15,39 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
+// In launches. Inside a model, a fused kernel is slower than alone: on an H100, each pair of YOLOX-nano's
+// products that had won by a hair lost half a microsecond.
+constexpr double kFusionHandicap = 0.3;
+
+// By position.
+using Offers = std::vector<std::vector<Tactic>>;
+
+Offers offers_for(const Program& program, const Backend& backend) {
+  Offers offered;
+  for (size_t position = 0; position < program.layers.size(); ++position)
+    offered.push_back(backend.tactics(program, position));
+  return offered;
+}
+
+// One tactic for the layer alone always stays, since fused ones are checked against it.
+void keep_only(std::set<std::string> names, std::vector<Tactic>& tactics) {
+  const auto is_alone = [](const Tactic& tactic) {
+    return tactic.layer_count == 1 && tactic.is_worth_timing;
+  };
+  const auto is_named = [&](const Tactic& tactic) { return names.contains(tactic.name); };
+  auto alone = tactics | std::views::filter(is_alone);
+  if (!alone.empty() && std::ranges::none_of(alone, is_named)) names.insert(alone.front().name);
+  std::erase_if(tactics, std::not_fn(is_named));
+}
+
 class Tuner {
  public:
-  Tuner(const Program& program, LoadedBackend& primary, Timings& timings)
-      : program_(program), timings_(timings), bench_(program, primary) {
-    for (size_t position = 0; position < program.layers.size(); ++position)
-      offered_.push_back(primary.backend->tactics(program, position));
+  Tuner(const Program& program, Offers offered, LoadedBackend& primary, Timings& timings)
+      : program_(program),
+        timings_(timings),
+        bench_(program, primary),
+        offered_(std::move(offered)),
+        fusion_handicap_ms_(kFusionHandicap * primary.backend->rates().launch_ms) {
     // All the code is compiled side by side, and before any clock starts.
     std::vector<std::shared_future<std::string>> compiling;
     for (size_t position = 0; position < program.layers.size(); ++position) {
@@ -51,7 +80,7 @@ class Tuner {
       if (!measured[position]) offered_[position].clear();
     }
     const auto time_of = [&](size_t position, const Tactic& tactic) {
-      return timings_.at(key(position, tactic));
+      return timings_.at(key(position, tactic)) + (tactic.layer_count > 1 ? fusion_handicap_ms_ : 0);
     };
     choose_fastest(program_, offered_, time_of, choices);
   }
@@ -108,13 +137,34 @@ class Tuner {
   const Program& program_;
   Timings& timings_;
   TrialBench bench_;
-  std::vector<std::vector<Tactic>> offered_;
+  Offers offered_;
+  double fusion_handicap_ms_;
 };
 
 }  // namespace
 
 void tune(const Program& program, LoadedBackend& primary, Timings& timings, TacticChoices& choices) {
-  Tuner(program, primary, timings).choose(choices);
+  Tuner(program, offers_for(program, *primary.backend), primary, timings).choose(choices);
+}
+
+// A model that repeats a few layers suffers from each poor choice many times over, and is quick to measure.
+void tune_among_winners(std::span<const Program* const> programs, LoadedBackend& primary, Timings& timings,
+                        TacticChoices& choices) {
+  constexpr size_t kMostSignatures = 3000;
+  std::set<std::string> signatures;
+  for (const Program* program : programs) {
+    for (const Layer& layer : program->layers) signatures.insert(signature(*program, layer));
+  }
+  if (signatures.size() > kMostSignatures) return;
+  const TacticChoices earlier = choices;
+  Progress progress("Measuring buckets", std::ssize(programs));
+  for (const Program* program : programs) {
+    Offers offered = offers_for(*program, *primary.backend);
+    for (size_t position = 0; position < offered.size(); ++position)
+      keep_only(earlier.nearby_winners(*program, position), offered[position]);
+    Tuner(*program, std::move(offered), primary, timings).choose(choices);
+    progress.advance();
+  }
 }
 
 }  // namespace octavo::compiler

@@ -16,4 +16,9 @@ using Timings = std::map<std::string, double>;
 /// has given the results of the back end's first choice for each layer alone.
 void tune(const ir::Program& program, LoadedBackend& primary, Timings& timings, TacticChoices& choices);
 
+/// The same for each program, but only among the tactics that have won at nearby sizes. It does nothing if
+/// the programs have too many different layers to measure in seconds.
+void tune_among_winners(std::span<const ir::Program* const> programs, LoadedBackend& primary,
+                        Timings& timings, TacticChoices& choices);
+
 }  // namespace octavo::compiler
