@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "backends/case_builder.h"
 #include "backends/random_graph.h"
@@ -90,6 +91,32 @@ TEST(Branches, ThePartsOfAConcatRunSideBySideUnlessTheyFillTheDevice) {
   const GraphCase given = towers(1, 4, 1);
   EXPECT_GE(branch_count(*branched_plan(given.graph, kSideBySide)), 4);
   EXPECT_EQ(branch_count(*branched_plan(given.graph, {.branches = runtime::kMostBranches})), 1);
+}
+
+TEST(Branches, AShortcutAddsLittleTimeWhereverItStandsInTheOrder) {
+  // Step 0 feeds a chain of four and a shortcut, which the last step joins.
+  constexpr size_t kSteps = 7;
+  for (size_t shortcut = 1; shortcut < kSteps - 1; ++shortcut) {
+    ir::Program program;
+    std::vector<runtime::Step> steps(kSteps);
+    ir::ValueId chain = 0;
+    for (size_t i = 0; i < kSteps; ++i) {
+      const auto own = static_cast<ir::ValueId>(i);
+      program.values.push_back(ir::plain_value(std::to_string(i), DType::Float32, {8}));
+      steps[i].estimated_ms = 1.5;
+      steps[i].writes = {own};
+      if (i > 0) steps[i].reads = {i == shortcut ? 0 : std::exchange(chain, own)};
+    }
+    steps.back().reads.push_back(static_cast<ir::ValueId>(shortcut));
+    compiler::assign_branches(program, steps,
+                              {.launch_ms = 1.5, .branches = 8, .handover_ms = 1, .filling_ms = 15});
+    double total = 0;
+    for (size_t i = 0; i < kSteps; ++i) {
+      EXPECT_EQ(steps[i].branch != 0, i == shortcut) << "step " << i << ", the shortcut being " << shortcut;
+      total += steps[i].estimated_ms;
+    }
+    EXPECT_LT(total, 7 * 1.5) << shortcut;
+  }
 }
 
 TEST(Branches, MemoryIsStillShared) {

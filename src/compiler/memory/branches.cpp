@@ -25,54 +25,85 @@ Access access_of(const Program& program, ValueId id, size_t step) {
   return end <= row ? Access{step, first, end} : Access{step};
 }
 
+// A step that fills the device gains nothing from company, and would lose its input from the cache.
+bool runs_alone(const Step& step, const Rates& rates) {
+  return rates.branches == 1 || step.is_fallback || step.estimated_ms > rates.filling_ms;
+}
+
+// For each step, the earlier ones that write what it touches, or read what it writes. Steps that run alone
+// are left out, as all later ones wait for them.
+std::vector<std::vector<size_t>> conflicts_of(const Program& program, std::span<const Step> steps,
+                                              const Rates& rates) {
+  std::vector<std::vector<size_t>> conflicts(steps.size());
+  // By the value that owns the memory.
+  std::vector<std::vector<Access>> reads(program.values.size()), writes(program.values.size());
+  std::optional<size_t> workspace_user;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const Step& step = steps[index];
+    if (runs_alone(step, rates)) continue;
+    const auto search = [&](const std::vector<Access>& earlier, const Access& own) {
+      for (const Access& other : earlier) {
+        if (other.step != index && other.overlaps(own)) conflicts[index].push_back(other.step);
+      }
+    };
+    for (const ValueId id : step.reads) {
+      const ValueId owner = program.owner(id);
+      search(writes[owner], reads[owner].emplace_back(access_of(program, id, index)));
+    }
+    for (const ValueId id : step.writes) {
+      const ValueId owner = program.owner(id);
+      const Access own = writes[owner].emplace_back(access_of(program, id, index));
+      search(writes[owner], own);
+      search(reads[owner], own);
+    }
+    if (step.kernel && step.kernel->workspace_bytes() > 0) {
+      if (workspace_user) conflicts[index].push_back(*workspace_user);
+      workspace_user = index;
+    }
+  }
+  return conflicts;
+}
+
 class BranchDealer {
  public:
   BranchDealer(const Program& program, std::span<Step> steps, const Rates& rates)
-      : program_(program),
-        steps_(steps),
+      : steps_(steps),
         rates_(rates),
-        reads_(program.values.size()),
-        writes_(program.values.size()) {}
+        conflicts_(conflicts_of(program, steps, rates)),
+        path_ms_(steps.size()),
+        heirs_(steps.size()) {
+    for (size_t index = steps.size(); index-- > 0;) {
+      path_ms_[index] += steps[index].estimated_ms;
+      for (const size_t earlier : conflicts_[index]) {
+        if (path_ms_[index] < path_ms_[earlier]) continue;
+        path_ms_[earlier] = path_ms_[index];
+        heirs_[earlier] = index;
+      }
+    }
+  }
 
   void deal(size_t index) {
     Step& step = steps_[index];
-    // A step that fills the device gains nothing from company, and would lose its input from the cache.
-    const bool runs_alone = rates_.branches == 1 || step.is_fallback || step.estimated_ms > rates_.filling_ms;
-    Frontier needed = runs_alone ? last_ : conflicts_of(index);
-    needed.join(last_alone_);
-    if (!runs_alone) step.branch = soonest_branch(needed);
+    const bool is_alone = runs_alone(step, rates_);
+    Frontier needed = is_alone ? last_ : last_alone_;
+    for (const size_t earlier : conflicts_[index]) needed.include(earlier, steps_[earlier]);
+    if (!is_alone) step.branch = soonest_branch(index, needed);
     end_ms_.push_back(start_ms(needed, step.branch) + step.estimated_ms);
     needed.ends[step.branch] = last_.ends[step.branch];
     wait_for(needed, step);
     last_.include(index, step);
-    if (runs_alone) last_alone_ = last_;
+    if (is_alone) last_alone_ = last_;
+    charge(step);
   }
 
  private:
-  // The earlier steps that write what this one touches, or read what it writes.
-  Frontier conflicts_of(size_t index) {
-    const Step& step = steps_[index];
-    Frontier found;
-    const auto search = [&](const std::vector<Access>& earlier, const Access& own) {
-      for (const Access& other : earlier) {
-        if (other.step != index && other.overlaps(own)) found.include(other.step, steps_[other.step]);
-      }
-    };
-    for (const ValueId id : step.reads) {
-      const ValueId owner = program_.owner(id);
-      search(writes_[owner], reads_[owner].emplace_back(access_of(program_, id, index)));
-    }
-    for (const ValueId id : step.writes) {
-      const ValueId owner = program_.owner(id);
-      const Access own = writes_[owner].emplace_back(access_of(program_, id, index));
-      search(writes_[owner], own);
-      search(reads_[owner], own);
-    }
-    if (step.kernel && step.kernel->workspace_bytes() > 0) {
-      if (workspace_user_) found.include(*workspace_user_, steps_[*workspace_user_]);
-      workspace_user_ = index;
-    }
-    return found;
+  // Beside other steps, a launch is hidden. The work is not, since they share the device.
+  void charge(Step& step) {
+    constexpr double kLeastShare = 0.25;
+    const double delay = end_ms_.back() - latest_ms_, alone = step.estimated_ms;
+    latest_ms_ = std::max(latest_ms_, end_ms_.back());
+    if (rates_.branches > 1)
+      step.estimated_ms = std::max({delay, alone - rates_.launch_ms, kLeastShare * alone});
   }
 
   double end_ms(const Frontier& frontier, int branch) const {
@@ -86,11 +117,19 @@ class BranchDealer {
     return start;
   }
 
-  // A step that does not go on from one that it needs also owes the handover of joining the others again.
-  int soonest_branch(const Frontier& needed) const {
+  // How much longer than this step's path is that of a later step, which is to go on from the branch's last
+  // one.
+  double slack_ms(int branch, size_t index) const {
+    const size_t heir = last_.ends[branch] ? heirs_[last_.ends[branch] - 1] : 0;
+    return heir > index ? std::max(path_ms_[heir] - path_ms_[index], 0.0) : 0;
+  }
+
+  // A step that does not go on from one that it needs also owes the handover of joining the others again. It
+  // makes way for a longer path if it has the slack to pay for that.
+  int soonest_branch(size_t index, const Frontier& needed) const {
     const auto cost = [&](int branch) {
       const bool goes_on = branch == 0 || (last_.ends[branch] && needed.ends[branch] == last_.ends[branch]);
-      return start_ms(needed, branch) + (goes_on ? 0 : rates_.handover_ms);
+      return start_ms(needed, branch) + (goes_on ? 0 : rates_.handover_ms) + slack_ms(branch, index);
     };
     int best = 0;
     for (int branch = 1; branch < rates_.branches; ++branch) {
@@ -111,13 +150,14 @@ class BranchDealer {
     step.ended.join(needed);
   }
 
-  const Program& program_;
   std::span<Step> steps_;
   const Rates& rates_;
-  // By the value that owns the memory. Steps that run alone are left out, as all later ones wait for them.
-  std::vector<std::vector<Access>> reads_, writes_;
-  std::optional<size_t> workspace_user_;
+  std::vector<std::vector<size_t>> conflicts_;
+  // The longest path of dependent steps that starts at each one, and the next step on it, or 0.
+  std::vector<double> path_ms_;
+  std::vector<size_t> heirs_;
   std::vector<double> end_ms_;
+  double latest_ms_ = 0;
   Frontier last_, last_alone_;
 };
 

@@ -15,10 +15,6 @@ namespace {
 using namespace ir;
 using namespace runtime;
 
-// In launches. Inside a model, a fused kernel is slower than alone: on an H100, each pair of YOLOX-nano's
-// products that had won by a hair lost half a microsecond.
-constexpr double kFusionHandicap = 0.3;
-
 // By position.
 using Offers = std::vector<std::vector<Tactic>>;
 
@@ -47,7 +43,7 @@ class Tuner {
         timings_(timings),
         bench_(program, primary),
         offered_(std::move(offered)),
-        fusion_handicap_ms_(kFusionHandicap * primary.backend->rates().launch_ms) {
+        rates_(primary.backend->rates()) {
     // All the code is compiled side by side, and before any clock starts.
     std::vector<std::shared_future<std::string>> compiling;
     for (size_t position = 0; position < program.layers.size(); ++position) {
@@ -80,9 +76,9 @@ class Tuner {
       if (!measured[position]) offered_[position].clear();
     }
     const auto time_of = [&](size_t position, const Tactic& tactic) {
-      return timings_.at(key(position, tactic)) + (tactic.layer_count > 1 ? fusion_handicap_ms_ : 0);
+      return timings_.at(key(position, tactic));
     };
-    choose_fastest(program_, offered_, time_of, choices);
+    choose_fastest(program_, offered_, time_of, rates_, choices);
   }
 
  private:
@@ -138,7 +134,7 @@ class Tuner {
   Timings& timings_;
   TrialBench bench_;
   Offers offered_;
-  double fusion_handicap_ms_;
+  Rates rates_;
 };
 
 }  // namespace

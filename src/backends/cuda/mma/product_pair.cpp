@@ -182,6 +182,8 @@ void offer_product_pair(const LayerCursor& cursor, Tactics& tactics) {
                     keeps_weights ? " persistent" : ""),
         layers->count(), instance_text("mma/product_pair.jit.cuh", "ProductPair", form),
         {32 * form.warps, form.stages * form.stage_bytes(), form.blocks}, cursor, *layers, form));
+    // On few rows, each product waits for the one before it as long as for a launch.
+    tactics.back().effort.launches = static_cast<double>(layers->count());
   }
 }
 
