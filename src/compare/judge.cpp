@@ -6,7 +6,6 @@
 
 #include "passes/pipeline.h"
 #include "tasks/kept_answers.h"
-#include "tasks/padded_tokens.h"
 #include "tensor/convert.h"
 
 namespace octavo::comparison {
@@ -93,7 +92,7 @@ Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_mo
       for (size_t i = 0; i < batches_.size(); ++i) {
         for (int64_t sample = 0; sample < batches_[i].count; ++sample) {
           for (const float value :
-               to_floats(tasks::unpadded_part(expected_[i].at(name), batches_[i], sample))) {
+               to_floats(padding_.unpadded_part(name, expected_[i], batches_[i], sample))) {
             sum += std::isfinite(value) ? term(value) : 0;
             ++count;
           }
@@ -123,8 +122,8 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
                       const NamedTensors& expected) const {
   double loss = 0;
   for (const auto& [name, scale] : scales_) {
-    const auto values = to_floats(tasks::unpadded_part(actual.at(name), batch, sample));
-    const auto truth = to_floats(tasks::unpadded_part(expected.at(name), batch, sample));
+    const auto values = to_floats(padding_.unpadded_part(name, actual, batch, sample));
+    const auto truth = to_floats(padding_.unpadded_part(name, expected, batch, sample));
     if (values.size() != truth.size()) loss += 1;
     if (values.size() != truth.size() || truth.empty() || !(scale.fourth > 0)) continue;
     double plain = 0, weighted = 0;
@@ -145,7 +144,7 @@ Score Judge::score_until(const Graph& model, const HeadStart* start,
   engine_ = std::make_shared<engine::Engine>(
       start ? start->shorten(with_outputs(model, judged_)) : with_outputs(model, judged_), device_);
   engine::Context context(engine_);
-  tasks::EvaluationMeter meter(engine_->graph().outputs, *samples_);
+  tasks::EvaluationMeter meter(float_model_, engine_->graph().outputs, *samples_);
   std::optional<tasks::KeptAnswersMeter> kept;
   if (task_ && !task_->outputs.empty())
     kept.emplace(*task_->float_model, task_->outputs, task_->outputs, task_->metrics, *samples_);

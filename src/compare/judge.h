@@ -67,6 +67,7 @@ class Judge {
   std::vector<std::string> judged_;
   std::shared_ptr<engine::Device> device_;
   Graph float_model_;
+  tasks::PaddedTokens padding_{float_model_};
   /// The last model judged. While it lives, the next one finds the weights that they share already packed.
   std::shared_ptr<engine::Engine> engine_;
   std::vector<data::Batch> batches_;

@@ -25,7 +25,7 @@ NamedTensors Teacher::targets_for(data::Batch& batch) {
 
 Verdict Teacher::judge(const Graph& model, const Samples& samples) {
   engine::Context candidate(engine_for(model, loss_, context_.engine().device()));
-  tasks::EvaluationMeter meter(candidate.engine().graph().outputs, *samples);
+  tasks::EvaluationMeter meter(candidate.engine().graph(), candidate.engine().graph().outputs, *samples);
   LossMeter losses(loss_);
   // Either model may be the one that has a fixed batch.
   const data::BatchSizes own = tasks::batch_sizes(candidate.engine(), *samples, 0);

@@ -20,10 +20,15 @@ struct ProductCosts {
 };
 constexpr ProductCosts kInt8Product{0.0113, 0.055, 0.09, 0.25}, kFloatProduct{0.023, 0.045, 0.33, 0.25};
 constexpr double kByteElement = 0.35, kFloatElement = 0.55, kDequantizedElement = 0.25;
+// In groups, the INT8 kernel gathers each tap of each group apart, and the float one fills vectors of 16.
+constexpr double kInt8GroupTap = 5.3, kFloatGroupWidth = 16;
 
 class OnnxRuntimeEstimator {
  public:
-  OnnxRuntimeEstimator(const Graph& model, const ops::TypeMap& types) : index_(model), types_(types) {}
+  OnnxRuntimeEstimator(const Graph& model, const ops::TypeMap& types)
+      : index_(model),
+        types_(types),
+        is_all_float_(std::ranges::count(model.nodes, kDequantize, &Node::op) == 0) {}
 
   double nanoseconds() {
     double total = 0;
@@ -59,22 +64,43 @@ class OnnxRuntimeEstimator {
     return total * kDequantizedElement;
   }
 
+  double cost_of_mac(const Node& node, bool is_int8) const {
+    const ProductCosts& costs = is_int8 ? kInt8Product : kFloatProduct;
+    const auto groups = static_cast<double>(node.integer("group", 1));
+    if (groups <= 1) return costs.a_mac;
+    const Shape& weights = types_.at(node.inputs[1]).shape;
+    if (weights.at(1) == 1) return costs.a_depthwise_mac;
+    const auto inputs = static_cast<double>(weights[1]), outputs = static_cast<double>(weights[0]) / groups;
+    return is_int8 ? costs.a_mac + kInt8GroupTap / (inputs * outputs)
+                   : costs.a_mac * std::max(kFloatGroupWidth / outputs, 1.0);
+  }
+
   double cost_of_product(const Node& node) {
     const bool is_int8 = is_dequantized(node.inputs[0]) && node.has_input(1) &&
                          is_dequantized(node.inputs[1]) &&
                          (absorb_quantize(node) || !node.op.starts_with("Conv"));
     const ProductCosts& costs = is_int8 ? kInt8Product : kFloatProduct;
-    const bool is_depthwise = node.integer("group", 1) > 1 && types_.at(node.inputs[1]).shape.at(1) == 1;
     const auto macs = static_cast<double>(ops::macs_of(node, types_));
-    const double work = std::max(macs * (is_depthwise ? costs.a_depthwise_mac : costs.a_mac),
+    const double work = std::max(macs * cost_of_mac(node, is_int8),
                                  (node.has_input(1) ? elements(node.inputs[1]) : 0) * costs.a_weight) +
                         elements(node.outputs[0]) * costs.an_element;
-    return is_int8 ? work : work + elements(node.inputs[0]) * costs.an_element + cost_of_dequantizing(node);
+    if (is_int8 || is_all_float_) return work;
+    return work + elements(node.inputs[0]) * costs.an_element + cost_of_dequantizing(node);
+  }
+
+  bool joins_convolution(const Node& node) const {
+    const auto is_fused = [&](const std::string& input) {
+      const Node* producer = index_.producer(input);
+      return producer && (producer->op == "Conv" || (producer->op == "Add" && node.op != "Add"));
+    };
+    return (node.op == "Relu" || node.op == "Clip" || node.op == "Add") &&
+           std::ranges::any_of(node.inputs, is_fused);
   }
 
   double cost_of(const Node& node) {
     const ops::Role role = ops::operator_of(node).role;
     if (role == ops::Role::Product) return cost_of_product(node);
+    if (is_all_float_ && joins_convolution(node)) return 0;
     const bool moves = ops::only_moves_data(node) && node.op != "Concat";
     const auto data = std::span(node.inputs).first(moves ? 1 : node.inputs.size());
     const bool on_bytes =
@@ -89,6 +115,8 @@ class OnnxRuntimeEstimator {
 
   GraphIndex index_;
   const ops::TypeMap& types_;
+  // Its convolutions then keep one layout between them, and take in their sums and rectifiers.
+  bool is_all_float_;
   std::set<const Node*> absorbed_;
 };
 

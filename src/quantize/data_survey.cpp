@@ -166,6 +166,18 @@ std::vector<std::string> DataSurvey::warnings(const Graph& model, const Placemen
   return found;
 }
 
+std::optional<std::string> DataSurvey::overlap_with(const DataSurvey& validation) const {
+  const int64_t distinct = std::ssize(validation.hashes_),
+                shared = std::ranges::count_if(validation.hashes_,
+                                               [&](uint64_t hash) { return hashes_.contains(hash); });
+  if (10 * shared <= distinct) return std::nullopt;
+  return fmt::format(
+      "{} of the {} samples of --val are in --data too and were fitted on, so the verdict flatters the "
+      "result. "
+      "Give other samples",
+      shared, distinct);
+}
+
 std::optional<std::string> DataSurvey::warning_about(const DataSurvey& validation) const {
   for (const auto& [name, own] : inputs_) {
     const auto other = validation.inputs_.find(name);

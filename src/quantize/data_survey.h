@@ -16,6 +16,8 @@ class DataSurvey {
                                     const calibrate::Statistics& statistics) const;
   /// Whether `validation` looks as if it came from elsewhere, or was prepared otherwise.
   std::optional<std::string> warning_about(const DataSurvey& validation) const;
+  /// A warning if so many of the samples of `validation` are among these that they flatter a verdict.
+  std::optional<std::string> overlap_with(const DataSurvey& validation) const;
 
   /// 0 unless the model is a classifier.
   int64_t classes() const { return classes_; }

@@ -128,12 +128,26 @@ std::string estimate_text(const TimeEstimate& estimate) {
                      format_named_shapes(estimate.shapes), estimate.device);
 }
 
+// An interval narrows with the root of the number of samples.
+std::string remedy_for_doubt(const Evaluation& evaluation) {
+  constexpr double kMostToAskFor = 5000;
+  double narrowing = 1;
+  for (const KeptAnswers& kept : evaluation.kept) {
+    if (kept.low < kept.good)
+      narrowing = std::max(narrowing, (kept.value - kept.low) / (kept.value - kept.good));
+  }
+  const double wanted = 10 * std::ceil(static_cast<double>(evaluation.samples) * narrowing * narrowing / 10);
+  return wanted <= kMostToAskFor ? fmt::format(" About {:.0f} others as --val should settle it.", wanted)
+                                 : "";
+}
+
 std::string verdict_text(const QuantizeResult& result) {
   if (!result.passed()) return "Rejected";
   if (!result.verified) return "Unverified";
   if (result.verdict == "degraded") return "Degraded: it has not collapsed, but it is short of good";
   if (result.verdict != "unsure") return "Passed";
-  return fmt::format("Unsure: {} samples are too few to rule out a loss.\nPassed", result.evaluation.samples);
+  return fmt::format("Unsure: {} samples are too few to rule out a loss.{}\nPassed",
+                     result.evaluation.samples, remedy_for_doubt(result.evaluation));
 }
 
 // "2 person, 1 dog", by their best scores.

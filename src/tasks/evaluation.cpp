@@ -12,7 +12,6 @@
 #include "tasks/classes.h"
 #include "tasks/custom_metric.h"
 #include "tasks/kept_answers.h"
-#include "tasks/padded_tokens.h"
 #include "tasks/row_pairing.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
@@ -82,8 +81,9 @@ void EvaluationMeter::add(const data::Batch& batch, const NamedTensors& actual,
     const Tensor& output = actual.at(port.name);
     const bool divides = output.rank() > 0 && output.dim(0) % rows_of(batch) == 0;
     for (int64_t i = 0; i < (divides ? batch.count : 1); ++i) {
-      const Tensor own = unpadded_part(output, batch, i);
-      const Tensor truth = expected.empty() ? Tensor() : unpadded_part(expected.at(port.name), batch, i);
+      const Tensor own = padding_.unpadded_part(port.name, actual, batch, i);
+      const Tensor truth =
+          expected.empty() ? Tensor() : padding_.unpadded_part(port.name, expected, batch, i);
       meters_[port.name].add(own, truth, label_for(batch.first + i, own));
     }
   }
@@ -128,7 +128,7 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
     kept.emplace(reference->engine().graph(),
                  scoring.real.empty() ? port_names(model.engine().graph().outputs) : scoring.real,
                  port_names(outputs), scoring.metrics, *dataset);
-  EvaluationMeter meter(std::move(outputs), *dataset);
+  EvaluationMeter meter((reference ? reference : &model)->engine().graph(), std::move(outputs), *dataset);
   const std::vector<std::string> suppressed = outputs_after_suppression(model.engine().graph());
   const auto expected_for = [&](const data::Batch& batch) {
     if (auto known = remembered ? remembered->find(batch.inputs) : std::nullopt) return std::move(*known);

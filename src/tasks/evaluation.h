@@ -14,8 +14,8 @@ namespace octavo::tasks {
 class EvaluationMeter {
  public:
   /// `outputs` are the model's, in order. `dataset` gives the labels, if it has any.
-  EvaluationMeter(std::vector<Port> outputs, const data::Dataset& dataset)
-      : outputs_(std::move(outputs)), dataset_(&dataset) {}
+  EvaluationMeter(const Graph& model, std::vector<Port> outputs, const data::Dataset& dataset)
+      : padding_(model), outputs_(std::move(outputs)), dataset_(&dataset) {}
 
   /// `expected` is empty if there is no reference.
   void add(const data::Batch& batch, const NamedTensors& actual, const NamedTensors& expected);
@@ -24,6 +24,7 @@ class EvaluationMeter {
  private:
   std::optional<int64_t> label_for(int64_t sample, const Tensor& output);
 
+  PaddedTokens padding_;
   std::vector<Port> outputs_;
   const data::Dataset* dataset_;
   std::optional<int64_t> named_classes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "tasks/batching.h"
 #include "tasks/classes.h"
 #include "tasks/cosine.h"
@@ -10,7 +11,6 @@
 #include "tasks/kept_detections.h"
 #include "tasks/output_origin.h"
 #include "tasks/overlay.h"
-#include "tasks/padded_tokens.h"
 #include "tensor/dtype.h"
 
 namespace octavo::tasks {
@@ -25,6 +25,17 @@ KeptAnswers answers_of(const std::string& output, const char* measure, const Est
   return {output, measure, estimate.value, estimate.low, estimate.high, good};
 }
 
+bool takes_tokens(const Graph& model) {
+  return std::ranges::none_of(model.inputs,
+                              [](const Port& port) { return is_float(port.type) || is_8_bit(port.type); });
+}
+
+// The tokens as one row of pixels, so that the commonest tag counts as background.
+SampleOutput as_row_of_pixels(const SampleOutput& output) {
+  const Shape shape{1, 1, output.expected.dim(1), output.expected.dim(2)};
+  return {output.name, output.actual.reshaped(shape), output.expected.reshaped(shape), true};
+}
+
 }  // namespace
 
 KeptAnswersMeter::KeptAnswersMeter(const Graph& reference, std::vector<std::string> outputs,
@@ -32,6 +43,7 @@ KeptAnswersMeter::KeptAnswersMeter(const Graph& reference, std::vector<std::stri
                                    const data::Dataset& dataset)
     : reference_(reference),
       notes_(reference.info.metadata),
+      padding_(reference),
       real_outputs_(std::move(outputs)),
       judged_(std::move(judged)),
       metrics_(std::move(metrics)),
@@ -58,6 +70,10 @@ KeptAnswersMeter::Meaning KeptAnswersMeter::meaning_of(const SampleOutput& outpu
   }
   if (origin == OutputOrigin::Features)
     return truth.rank() == 3 && truth.dim(2) >= kLeastEmbedding ? Meaning::Embedding : Meaning::Other;
+  // A projection of each token, as for retrieval, ends as a tagger does, so only the name tells them apart.
+  if (truth.rank() == 3 && truth.dim(2) > 1 && takes_tokens(reference_) &&
+      (origin == OutputOrigin::Probabilities || matches_glob(to_lower(output.name), "*logits*")))
+    return Meaning::Tags;
   // Several maps are more likely a detector's raw heads, and three planes a picture.
   if (truth.rank() != 4 || judged_.size() > 2) return Meaning::Other;
   const int64_t planes = truth.dim(output.channels_last ? 3 : 1);
@@ -93,14 +109,15 @@ void KeptAnswersMeter::add(const data::Batch& batch, const NamedTensors& actual,
       add_detections(sample);
     }
     for (const std::string& name : judged_) {
-      SampleOutput output{name, unpadded_part(actual.at(name), batch, i),
-                          unpadded_part(expected.at(name), batch, i)};
+      SampleOutput output{name, padding_.unpadded_part(name, actual, batch, i),
+                          padding_.unpadded_part(name, expected, batch, i)};
       output.channels_last = has_channels_last(output.expected, batch);
       const auto [entry, is_new] = outputs_.try_emplace(name);
       auto& [meaning, meter, choices] = entry->second;
       if (is_new && !layout_) meaning = meaning_of(output);
       if (output.actual.shape() != output.expected.shape() || output.actual.size() == 0) continue;
       if (meaning == Meaning::Classes) ++choices[count_kept_class(output, meter)];
+      if (meaning == Meaning::Tags) count_kept_pixels(as_row_of_pixels(output), meter);
       if (meaning == Meaning::Mask && is_pixel_map(output.actual)) count_kept_pixels(output, meter);
       if (meaning == Meaning::Embedding) meter.add(1 - cosine_of(output.actual, output.expected), 1);
     }

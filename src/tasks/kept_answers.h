@@ -22,7 +22,7 @@ class KeptAnswersMeter {
   std::vector<KeptAnswers> result(const Evaluation& evaluation) const;
 
  private:
-  enum class Meaning { Classes, Mask, Embedding, Other };
+  enum class Meaning { Classes, Tags, Mask, Embedding, Other };
   struct Output {
     Meaning meaning = Meaning::Other;
     /// For an embedding, one less the cosine.
@@ -37,6 +37,7 @@ class KeptAnswersMeter {
 
   const Graph& reference_;
   ModelNotes notes_;
+  PaddedTokens padding_;
   std::vector<std::string> real_outputs_, judged_;
   std::vector<Metric> metrics_;
   const data::Dataset& dataset_;

@@ -24,6 +24,20 @@ const std::string* passed_on(const Graph& model, const Node& node) {
   return moves || std::ranges::count(kUnary, node.op) > 0 ? node.inputs.data() : nullptr;
 }
 
+// The nodes that pass the output's values on, last first. The final one is where they come from.
+std::vector<const Node*> last_nodes(const Graph& model, const std::string& output) {
+  std::vector<const Node*> nodes;
+  const std::string* tensor = &output;
+  for (auto node = model.nodes.rbegin(); node != model.nodes.rend() && tensor; ++node) {
+    if (std::ranges::count(node->outputs, *tensor) == 0) continue;
+    nodes.push_back(&*node);
+    tensor = passed_on(model, *node);
+  }
+  return nodes;
+}
+
+bool is_product(const Node& node) { return ops::operator_of(node).role == ops::Role::Product; }
+
 }  // namespace
 
 OutputOrigin origin_of(const Graph& model, const std::string& output) {
@@ -31,14 +45,17 @@ OutputOrigin origin_of(const Graph& model, const std::string& output) {
   if (const std::string name = to_lower(output);
       matches_glob(name, "*embed*") || matches_glob(name, "*feature*"))
     return OutputOrigin::Features;
-  const std::string* tensor = &output;
-  for (auto node = model.nodes.rbegin(); node != model.nodes.rend() && tensor; ++node) {
-    if (std::ranges::count(node->outputs, *tensor) == 0) continue;
-    if (node->op == "Softmax" || node->op == "LogSoftmax") return OutputOrigin::Probabilities;
-    if (ops::operator_of(*node).role == ops::Role::Product) return OutputOrigin::Head;
-    tensor = passed_on(model, *node);
-  }
-  return OutputOrigin::Features;
+  const std::vector<const Node*> nodes = last_nodes(model, output);
+  if (nodes.empty()) return OutputOrigin::Features;
+  if (nodes.back()->op == "Softmax" || nodes.back()->op == "LogSoftmax") return OutputOrigin::Probabilities;
+  return is_product(*nodes.back()) ? OutputOrigin::Head : OutputOrigin::Features;
+}
+
+bool is_cut_from_product(const Graph& model, const std::string& output) {
+  const std::vector<const Node*> nodes = last_nodes(model, output);
+  return !nodes.empty() && is_product(*nodes.back()) && std::ranges::any_of(nodes, [](const Node* node) {
+    return node->op == "Squeeze" || node->op == "Gather" || node->op == "Reshape";
+  });
 }
 
 }  // namespace octavo::tasks

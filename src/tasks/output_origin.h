@@ -16,4 +16,8 @@ enum class OutputOrigin {
 
 OutputOrigin origin_of(const Graph& model, const std::string& output);
 
+/// Whether the output is a product's result that has lost an axis since, as a question answerer's scores for
+/// each token have. A classifier's row of scores comes from its product as it is.
+bool is_cut_from_product(const Graph& model, const std::string& output);
+
 }  // namespace octavo::tasks

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "tasks/batching.h"
+#include "tasks/output_origin.h"
 #include "tensor/convert.h"
 #include "tensor/shape.h"
 
@@ -19,22 +20,32 @@ bool names_attention_mask(const std::string& input) {
 
 }  // namespace
 
-Tensor unpadded_part(const Tensor& output, const data::Batch& batch, int64_t sample) {
-  Tensor part = part_of(output, batch, sample, 1);
-  if (part.rank() != 3) return part;
-  for (const auto& [name, input] : batch.inputs) {
-    if (input.rank() != 2 || !names_attention_mask(name)) continue;
+PaddedTokens::PaddedTokens(const Graph& model) {
+  if (std::ranges::none_of(model.inputs, names_attention_mask, &Port::name)) return;
+  for (const Port& output : model.outputs) {
+    if (is_cut_from_product(model, output.name)) token_scores_.insert(output.name);
+  }
+}
+
+Tensor PaddedTokens::unpadded_part(const std::string& name, const NamedTensors& outputs,
+                                   const data::Batch& batch, int64_t sample) const {
+  Tensor part = part_of(outputs.at(name), batch, sample, 1);
+  if (part.rank() != 3 && !(part.rank() == 2 && token_scores_.contains(name))) return part;
+  for (const auto& [port, input] : batch.inputs) {
+    if (input.rank() != 2 || !names_attention_mask(port)) continue;
     const Tensor mask = part_of(input, batch, sample, 1);
     if (mask.dim(0) != part.dim(0) || mask.dim(1) != part.dim(1)) continue;
     const std::vector<float> flags = to_floats(mask);
     const int64_t real = std::ranges::count(flags, 1.0f), padded = std::ranges::count(flags, 0.0f);
     if (real == 0 || padded == 0 || real + padded != mask.size()) continue;
-    const Tensor tokens = part.reshaped({mask.size(), part.dim(2)});
+    const Tensor tokens = part.reshaped({mask.size(), part.size() / mask.size()});
     std::vector<Tensor> kept;
     for (int64_t token = 0; token < mask.size(); ++token) {
       if (flags[token] == 1) kept.push_back(tokens.slice(token, token + 1));
     }
-    return concatenate(kept).reshaped({1, real, part.dim(2)});
+    Shape shape = part.shape();
+    shape[0] = 1, shape[1] = real;
+    return concatenate(kept).reshaped(std::move(shape));
   }
   return part;
 }

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "tasks/batching.h"
 #include "tasks/custom_metric.h"
-#include "tasks/padded_tokens.h"
 #include "tensor/shape.h"
 
 namespace octavo::tasks {
@@ -125,7 +124,7 @@ const SampleOutput& ScoredSample::first_output(bool (*suits)(const Tensor&), std
 }
 
 TaskMeters::TaskMeters(std::span<const Metric> metrics, const Graph& model, const data::Dataset& dataset)
-    : outputs_(model.outputs), notes_(model.info.metadata), dataset_(&dataset) {
+    : outputs_(model.outputs), notes_(model.info.metadata), padding_(model), dataset_(&dataset) {
   std::vector<std::string> names(outputs_.size());
   std::ranges::transform(outputs_, names.begin(), &Port::name);
   for (const Metric& metric : metrics) {
@@ -144,8 +143,8 @@ void TaskMeters::add(const data::Batch& batch, const NamedTensors& actual, const
       for (const Port& port : outputs_) {
         if (!metric.output.empty() && port.name != metric.output) continue;
         const auto part = [&](const NamedTensors& outputs) {
-          const Tensor& whole = outputs.at(port.name);
-          return entry.second->reads_padding() ? part_of(whole, batch, i, 1) : unpadded_part(whole, batch, i);
+          return entry.second->reads_padding() ? part_of(outputs.at(port.name), batch, i, 1)
+                                               : padding_.unpadded_part(port.name, outputs, batch, i);
         };
         sample.outputs.push_back({port.name, part(actual), expected.empty() ? Tensor() : part(expected)});
         SampleOutput& output = sample.outputs.back();

@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 #include "octavo/evaluate.h"
 #include "tasks/model_notes.h"
+#include "tasks/padded_tokens.h"
 
 namespace octavo::tasks {
 
@@ -83,6 +84,7 @@ class TaskMeters {
  private:
   std::vector<Port> outputs_;
   ModelNotes notes_;
+  PaddedTokens padding_;
   const data::Dataset* dataset_;
   std::vector<std::pair<Metric, std::unique_ptr<TaskMeter>>> meters_;
 };

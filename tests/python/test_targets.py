@@ -186,6 +186,18 @@ def test_onnx_runtime_leaves_a_layer_that_is_kept_in_float_alone(octavo, tmp_pat
     assert (ops["QLinearConv"], ops["QGemm"]) == (7, 0) and sqnr(literal(tmp_path / "int8.onnx", x), y) > 50
 
 
+@pytest.mark.parametrize("groups", [1, 16])
+def test_narrow_groups_gain_onnx_runtime_nothing_and_a_warning_says_so(octavo, tmp_path, groups):
+    net = Net()
+    x = net.op("Relu", net.conv("x", 3, 128))
+    for _ in range(3):
+        x = net.op("Relu", net.conv(x, 128 // groups, 128, group=groups))
+    net.save(tmp_path / "float.onnx", x)
+    samples(tmp_path / "x.npy", 32)
+    warnings = octavo.json(*FOR_ORT, "--method", "max")["warnings"]
+    assert any("gains little or nothing" in text for text in warnings) == (groups > 1)
+
+
 def test_the_bias_of_a_dead_filter_fits_int32(octavo, tmp_path):
     net = Net()
     net.save(tmp_path / "float.onnx", net.conv("x", 3, 4, gain=[1, 1e-9, 0, 1], bias=2))

@@ -1,6 +1,7 @@
 """The verdict in the task's terms, blame by harm at the outputs, and accuracy targets."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -75,6 +76,30 @@ def test_few_samples_leave_the_verdict_unsure(octavo, tmp_path):
         record = octavo.json(*line)
         assert (record["verdict"], only_kept(record)["measure"]) == (verdict, "classes_kept")
         assert ("4 samples are too few" in octavo(*line).stdout) == (count == 4)
+
+
+def test_as_many_samples_as_an_unsure_verdict_asks_for_settle_it(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy", 128)
+    wanted = int(re.search(r"About (\d+) others as --val", octavo(*QUANTIZE, "--method", "max").stdout)[1])
+    samples(tmp_path / "val.npy", wanted, seed=2)
+    assert wanted < 200 and octavo.json(*QUANTIZE, "--method", "max", "--val", "val.npy")["verdict"] == "good"
+
+
+def test_validation_samples_that_were_fitted_on_draw_a_warning(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    fitted, others = samples(tmp_path / "x.npy", 64), samples(tmp_path / "val.npy", 64, seed=2)
+    for shared in (2, 32):
+        np.save(tmp_path / "val.npy", np.concatenate([fitted[:shared], others[shared:]]))
+        record = octavo.json(*QUANTIZE, "--method", "max", "--val", "val.npy")
+        assert any("32 of the 64 samples of --val" in text for text in record["warnings"]) == (shared == 32)
+
+
+def test_a_target_that_leaves_next_to_no_int8_says_so(octavo, tmp_path):
+    residual_classifier(tmp_path / "float.onnx")
+    samples(tmp_path / "x.npy")
+    record = octavo.json(*QUANTIZE, "--method", "max", "--min-sqnr", "50", "--target", "onnxruntime", status=None)
+    assert record["int8_mac_share"] < 0.05 and any("the work was left in float" in text for text in record["warnings"])
 
 
 @pytest.mark.parametrize(("spread", "verdict"), [(55, "degraded"), (20, "unsure")])
@@ -203,6 +228,48 @@ def test_padded_tokens_do_not_count(octavo, tmp_path):
     tokens = [sample[flags] for sample, flags in zip(x, real, strict=True)]
     expected = cosines(tokens, [np.clip(sample, -2, 2) for sample in tokens]).mean()
     assert record["cosine"] == pytest.approx(expected) == only_kept(record)["value"]
+
+
+TOKENS = 24
+
+
+def token_models(folder, head, nudge):
+    """Saves a model, one whose table of tokens is changed by `nudge`, and padded samples. Token 0 is padding."""
+    rng = np.random.default_rng(0)
+    table = np.float32(rng.standard_normal((50, 16)))
+    for name, values in (("float", table), ("other", table + np.float32(nudge))):
+        model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
+            text (int64[N, {TOKENS}] ids, int64[N, {TOKENS}] attention_mask) => (logits)
+            <int64 zero = {{0}}, int64[1] last = {{2}}> {{ states = Gather(table, ids) {head} }}""")
+        constants = {"table": values, **{f"w{n}": np.eye(16, n, dtype="f") + 0.1 for n in (1, 5, TOKENS)}}
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(array, key) for key, array in constants.items())
+        onnx.save(onnx.shape_inference.infer_shapes(model), folder / f"{name}.onnx")
+    real = np.arange(TOKENS) < rng.integers(4, TOKENS, (40, 1))
+    ids = rng.integers(1, 50, real.shape) * real
+    np.savez(folder / "x.npz", ids=ids, attention_mask=real.astype(np.int64))
+    return table, ids, real
+
+
+def test_padding_is_left_out_of_scores_for_each_token_but_not_of_a_row_as_long(octavo, tmp_path):
+    nudge = np.random.default_rng(1).normal(0, 0.05, (50, 16))
+    nudge[0] = 5
+    table, ids, real = token_models(tmp_path, "scores = MatMul(states, w1) logits = Squeeze(scores, last)", nudge)
+    column = np.eye(16, 1) + 0.1
+    expected = sqnr(table[ids[real]] @ column, (table + nudge)[ids[real]] @ column)
+    assert octavo.json(*EVAL[:-1], "x.npz")["sqnr_db"] == pytest.approx(expected, abs=0.01)
+
+    token_models(tmp_path, f"first = Gather <axis = 1> (states, zero) logits = MatMul(first, w{TOKENS})", nudge)
+    rows = np.eye(16, TOKENS) + 0.1
+    expected = sqnr(table[ids[:, 0]] @ rows, (table + nudge)[ids[:, 0]] @ rows)
+    assert octavo.json(*EVAL[:-1], "x.npz")["sqnr_db"] == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("noise", "low", "high"), [(0.02, 99, 100), (1, 20, 70)])
+def test_a_tagger_is_judged_by_the_tags_that_it_keeps(octavo, tmp_path, noise, low, high):
+    nudge = np.random.default_rng(1).normal(0, noise, (50, 16))
+    token_models(tmp_path, "logits = MatMul(states, w5)", nudge)
+    kept = only_kept(octavo.json(*EVAL[:-1], "x.npz"))
+    assert kept["measure"] == "classes_kept" and low <= kept["value"] <= high
 
 
 def test_blame_goes_by_harm_at_the_outputs_and_not_by_a_layers_own_error(octavo, tmp_path):

@@ -173,6 +173,7 @@ class QuantizeJob {
     inspect_plan(draft.read_back);
     warn_of_unjudged(draft.recipe);
     warn_of_time(draft.recipe);
+    warn_of_no_gain(draft.recipe);
     if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
       warn(result_.warnings,
            "TensorRT 11 has no FP16 flag, so what is not INT8 will run in FP32; "
@@ -210,6 +211,22 @@ class QuantizeJob {
          fmt::format("the verdict does not cover the INT8 layers after a shape that rounding can change: {}. "
                      "Check them with --metric, or leave them out with --keep-float",
                      join_some(names)));
+  }
+
+  void warn_of_no_gain(const Recipe& recipe) {
+    // Estimates are rough, so a smaller gain may be none.
+    constexpr double kLeastGain = 1.3, kLeastShare = 0.05;
+    if (result_.int8_mac_share < kLeastShare && !recipe.in_float.empty())
+      return warn(
+          result_.warnings,
+          "nearly all the work was left in float, so the file will hardly be faster than the float model");
+    if (!settings_.target.has_own_prices) return;
+    if (const double float_ms = pricer().planned_ms(problem_.model);
+        float_ms < kLeastGain * pricer().ms(recipe))
+      warn(result_.warnings, fmt::format("ONNX Runtime gains little or nothing from INT8 for this model: it "
+                                         "is estimated at {:.3g} ms, against {:.3g} ms in float. "
+                                         "Time both, or use Octavo's provider",
+                                         pricer().ms(recipe), float_ms));
   }
 
   void warn_of_time(const Recipe& recipe) {

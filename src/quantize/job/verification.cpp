@@ -104,6 +104,8 @@ void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen
   if (!samples->is_random()) result.failures = settings.requirements.failures(result.evaluation);
   if (problem.validation && options.validation == options.data.path)
     warn(result.warnings, "--val is the same as --data, so the verdict is on samples that were fitted on");
+  else if (auto overlap = samples == problem.validation ? ranges.survey.overlap_with(seen) : std::nullopt)
+    warn(result.warnings, std::move(*overlap));
   if (auto warning = problem.validation ? ranges.survey.warning_about(seen) : std::nullopt)
     warn(result.warnings, std::move(*warning));
   if (options.max_drop && settings.metrics.empty() && !result.evaluation.overall.top1)

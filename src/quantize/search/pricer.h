@@ -18,6 +18,8 @@ class Pricer {
   double ms(const Recipe& recipe, const Graph& model);
   /// With every layer in INT8, and no maps.
   double plain_ms() const { return plain_ms_; }
+  /// Of any model, up to where its shapes depend on the data.
+  double planned_ms(const Graph& model) const;
 
   const NamedShapes& shapes() const { return shapes_; }
   std::string device_label() const {
@@ -25,7 +27,6 @@ class Pricer {
   }
 
  private:
-  double planned_ms(const Graph& model) const;
   double tail_ms(const Recipe& recipe) const;
 
   Quantizer& quantizer_;

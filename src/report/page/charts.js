@@ -35,7 +35,7 @@ function histogram({ low, high, counts }, range) {
 
 /** A dot for each recipe that was tried. A line joins those that were kept, and ends at the result. */
 function trialChart(title, valueOf, textOf) {
-  const [width, height, left, right, top, bottom] = [420, 220, 52, 22, 10, 20];
+  const [width, height, left, right, top, bottom] = [420, 220, 52, 32, 10, 20];
   const trials = quantize.trials.filter((trial) => known(valueOf(trial)));
   const plain = quantize.estimate?.plain_ms ?? trials[0].estimated_ms;
   const axis = (values, leastSpan, from, to) => {

@@ -33,7 +33,7 @@ addSection(
 );
 addSection("Pictures", "What each side finds in a few of the samples.", compare && picturesView());
 addSection("Outputs", "Values on either side, and their difference, in log counts.", outputsView());
-addSection("Recipes", "In the order tried, on samples that were kept for selection. Times are estimates.", recipesView());
+addSection("Recipes", `In the order tried, on samples that were kept for selection. Times are estimates, for ${estimateScope()}.`, recipesView());
 addSection("Latency", "Of whole calls, with the input on the device and with the copies.", timingView());
 addSection(
   "TensorRT",

@@ -100,6 +100,13 @@ function outputView([name, output]) {
 const outputsView = () =>
   Object.keys(compare?.outputs ?? {}).length > 0 && Object.entries(compare.outputs).map(outputView);
 
+/** What the estimates are for, which need not be what the rest of the page was measured on. */
+function estimateScope() {
+  if (!quantize?.estimate) return "";
+  const { device, shapes } = quantize.estimate;
+  return `${Object.values(shapes).map(shapeText).join(", ")} on ${device}`;
+}
+
 function recipesView() {
   if (!quantize?.trials.length) return null;
   const best = largest(quantize.trials.map((trial) => trial.sqnr_db));

@@ -85,7 +85,7 @@ function tiles() {
     [
       "Estimated time",
       quantize?.estimate && `${digits(quantize.estimate.ms)} ms`,
-      `plain INT8 ${digits(quantize?.estimate?.plain_ms)} ms`,
+      `plain INT8 ${digits(quantize?.estimate?.plain_ms)} ms, for ${estimateScope()}`,
     ],
     [
       "Latency",
