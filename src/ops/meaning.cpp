@@ -1,5 +1,6 @@
 #include "ops/meaning.h"
 
+#include "expr/checks.h"
 #include "expr/tiles.h"
 #include "ops/infer.h"
 #include "ops/kernel.h"
@@ -12,19 +13,6 @@ namespace {
 using expr::Memory;
 
 bool is_integer(DType type) { return !is_float(type) && type != DType::Bool; }
-
-Expr scalar_meaning(const Operator& op, Reader& in, const Index& at) {
-  std::vector<Expr> operands;
-  for (size_t i = 0; i < in.inputs.size(); ++i) {
-    const Expr element = !in.inputs[i]                     ? 0
-                         : element_count(in.shape(i)) == 1 ? in.only(i)
-                                                           : in.broadcast(i, at);
-    operands.push_back(in.inputs[i] && is_integer(in.inputs[i]->type) ? to_integer(element) : element);
-  }
-  Expr result = op.scalar(in.node, operands);
-  if (in.result.type == DType::Bool) return result;
-  return cast_to(result, result->type == expr::Type::Integer, in.result.type);
-}
 
 // Memory::id is an input's number.
 class TensorReader final : public Reader {
@@ -59,10 +47,25 @@ bool fold_elements(Reader& in, Tensor& result) {
 
 }  // namespace
 
+Expr Reader::checked(const Expr& value, const Expr& is_valid, std::string complaint) const {
+  return expr::checked(value, wanted_.is(1) ? is_valid : max(is_valid, negation(wanted_)),
+                       std::move(complaint));
+}
+
+Expr Reader::scalar_meaning(const Operator& op, const Index& at) {
+  std::vector<Expr> operands;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Expr operand = !inputs[i] ? 0 : element_count(shape(i)) == 1 ? only(i) : broadcast(i, at);
+    operands.push_back(inputs[i] && is_integer(inputs[i]->type) ? to_integer(operand) : operand);
+  }
+  Expr value = checked_only_if(wanted_, op.scalar(node, operands), operands);
+  if (result.type == DType::Bool) return value;
+  return cast_to(value, value->type == expr::Type::Integer, result.type);
+}
+
 Expr Reader::meaning(const Index& at) {
   const Operator& op = operator_of(node);
-  return converted(op.scalar ? scalar_meaning(op, *this, at) : op.element(*this, at),
-                   expr::type_for(result.type));
+  return converted(op.scalar ? scalar_meaning(op, at) : op.element(*this, at), expr::type_for(result.type));
 }
 
 bool has_meaning(const Operator& op) { return op.scalar || op.element; }
@@ -109,8 +112,8 @@ Expr cast_to(const Expr& value, bool is_whole, DType type) {
 
 Expr checked_index(const Reader& in, const Expr& index, int64_t length) {
   const Expr valid =
-      checked(index, is_between(index, -length, length),
-              fmt::format("{}: an index is outside an axis of length {}", in.node.label(), length));
+      in.checked(index, is_between(index, -length, length),
+                 fmt::format("{}: an index is outside an axis of length {}", in.node.label(), length));
   return clamp(select(valid < 0, valid + length, valid), 0, length - 1);
 }
 

@@ -14,13 +14,16 @@ using expr::Index;
 /// One result of a node whose shapes are static and hold elements, and the way to its inputs.
 class Reader {
  public:
-  Reader(const Node& node, InputTypes inputs, size_t output, const TensorType& result)
-      : node(node), inputs(inputs), output(output), result(result) {}
+  /// Where `wanted` is 0 the element is made of any numbers, and the node's checks do not fail.
+  Reader(const Node& node, InputTypes inputs, size_t output, const TensorType& result, Expr wanted = 1)
+      : node(node), inputs(inputs), output(output), result(result), wanted_(std::move(wanted)) {}
   virtual ~Reader() = default;
 
   /// Of expr::type_for the input's type. Where `wanted` is 0, `at` may be outside the tensor, and the result
   /// is any number.
-  Expr read(size_t input, const Index& at, const Expr& wanted = 1) { return element(input, at, wanted); }
+  Expr read(size_t input, const Index& at, const Expr& wanted = 1) {
+    return element(input, at, wanted_.is(1) ? wanted : both(wanted_, wanted));
+  }
   /// The element that broadcasting puts at `at`.
   Expr broadcast(size_t input, const Index& at) {
     return read(input, expr::before_broadcast(at, shape(input)));
@@ -28,6 +31,8 @@ class Reader {
   /// An input of one element.
   Expr only(size_t input) { return read(input, Index(shape(input).size(), 0)); }
   const Shape& shape(size_t input) const { return inputs[input]->shape; }
+  /// A meaning makes its checks with this, in place of expr::checked.
+  Expr checked(const Expr& value, const Expr& is_valid, std::string complaint) const;
 
   /// The operator's meaning at `at`, as the result holds it.
   Expr meaning(const Index& at);
@@ -39,6 +44,9 @@ class Reader {
 
  private:
   virtual Expr element(size_t input, const Index& at, const Expr& wanted) = 0;
+  Expr scalar_meaning(const Operator& op, const Index& at);
+
+  Expr wanted_;
 };
 
 /// Whether the operator has a `scalar` or an `element`.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "expr/checks.h"
 #include "ir/region_form.h"
 #include "ops/meaning.h"
 #include "ops/registry.h"
@@ -19,15 +18,14 @@ class InliningReader final : public ops::Reader {
  public:
   InliningReader(Inliner& inliner, const Node& node, ops::InputTypes inputs, size_t output,
                  const ops::TensorType& result, Expr wanted)
-      : Reader(node, inputs, output, result), inliner_(inliner), wanted_(std::move(wanted)) {}
+      : Reader(node, inputs, output, result, std::move(wanted)), inliner_(inliner) {}
 
  private:
   Expr element(size_t input, const Index& at, const Expr& wanted) override {
-    return inliner_.element(node.inputs[input], at, both(wanted_, wanted));
+    return inliner_.element(node.inputs[input], at, wanted);
   }
 
   Inliner& inliner_;
-  Expr wanted_;
 };
 
 }  // namespace
@@ -51,8 +49,8 @@ Expr Inliner::element(const std::string& tensor, const Index& at, const Expr& wa
   for (const std::string& input : node->inputs)
     inputs.push_back(input.empty() ? nullptr : &facts.types().at(input));
   const size_t output = std::ranges::find(node->outputs, tensor) - node->outputs.begin();
-  const Expr element = checked_only_if(
-      wanted, InliningReader(*this, *node, inputs, output, facts.types().at(tensor), wanted).meaning(at));
+  const Expr element =
+      InliningReader(*this, *node, inputs, output, facts.types().at(tensor), wanted).meaning(at);
   uses.push_back({at, wanted, element});
   return element;
 }

@@ -54,7 +54,7 @@ Expr next_term(ProgramCursor& cursor, std::span<const Expr> terms, Reader& in, c
     case Load:
       return in.read(number, expr::unflatten(operands[0], in.shape(number)), operands[1]);
     case Check:
-      return checked(
+      return in.checked(
           operands[0], operands[1],
           std::get<std::vector<std::string>>(in.node.attributes.at(Expression::kComplaints))[number]);
     case Sum:

@@ -104,7 +104,7 @@ Expr dropout_element(Reader& in, const Index& at) {
   if (!in.node.has_input(2)) return element;
   const Expr training = to_integer(in.only(2));
   const std::string complaint = fmt::format("{}: {}", in.node.label(), kNoTraining);
-  return select(checked(training, equal(training, 0), complaint), 0, element);
+  return select(in.checked(training, equal(training, 0), complaint), 0, element);
 }
 
 }  // namespace
