@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <unordered_set>
+#include <utility>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -48,6 +48,38 @@ Expr condition_as(const Expr& condition, Type type) {
   return to_integer(is_zero_or_one ? condition : negation(equal(condition, 0)));
 }
 
+// A set of terms' hashes with open addressing, since a walk would spend most of its time allocating the nodes
+// of a std::unordered_set.
+class SeenTerms {
+ public:
+  /// False if it was there already.
+  bool insert(uint64_t hash) {
+    if (hash == kFree) return !std::exchange(has_free_, true);
+    uint64_t& slot = slot_for(hash);
+    if (std::exchange(slot, hash) == hash) return false;
+    if (2 * ++count_ > slots_.size()) {
+      for (const uint64_t kept : std::exchange(slots_, std::vector(4 * slots_.size(), kFree))) {
+        if (kept != kFree) slot_for(kept) = kept;
+      }
+    }
+    return true;
+  }
+
+ private:
+  static constexpr uint64_t kFree = 0;
+
+  uint64_t& slot_for(uint64_t hash) {
+    const size_t mask = slots_.size() - 1;
+    size_t at = hash & mask;
+    while (slots_[at] != kFree && slots_[at] != hash) at = (at + 1) & mask;
+    return slots_[at];
+  }
+
+  std::vector<uint64_t> slots_ = std::vector(128, kFree);
+  size_t count_ = 0;
+  bool has_free_ = false;
+};
+
 }  // namespace
 
 Type type_for(DType stored) { return is_float(stored) || size_of(stored) <= 2 ? Type::Float : Type::Integer; }
@@ -67,8 +99,14 @@ Expr Expr::integer_constant(int64_t number) {
   const auto fresh = [](int64_t value) {
     return make({.type = Type::Integer, .integer = value, .range = {value, value}});
   };
-  static const Expr zero = fresh(0), one = fresh(1);
-  return number == 0 ? zero : number == 1 ? one : fresh(number);
+  // Most are small factors and bounds, which are made once.
+  constexpr int64_t kLeast = -16, kEnd = 512;
+  static const std::vector<Expr> small = [&] {
+    std::vector<Expr> made;
+    for (int64_t value = kLeast; value < kEnd; ++value) made.push_back(fresh(value));
+    return made;
+  }();
+  return number >= kLeast && number < kEnd ? small[number - kLeast] : fresh(number);
 }
 
 Expr Expr::make(Term term) {
@@ -252,9 +290,9 @@ Expr sigmoid(const Expr& a) { return apply(Opcode::Sigmoid, {a}); }
 Expr detach(const Expr& a) { return apply(Opcode::Detach, {a}); }
 
 void for_each_term(std::span<const Expr> roots, const std::function<void(const Expr&)>& visit) {
-  std::unordered_set<uint64_t> seen;
+  SeenTerms seen;
   const auto descend = [&](const auto& self, const Expr& term) -> void {
-    if (!seen.insert(term->hash).second) return;
+    if (!seen.insert(term->hash)) return;
     for (const Expr& operand : term->operands) self(self, operand);
     visit(term);
   };

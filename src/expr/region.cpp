@@ -111,8 +111,9 @@ Expr reduce(Opcode op, const Shape& shape, const std::function<Expr(const Index&
 
 std::optional<Region> make_region(const Shape& shape, std::vector<Store> stores) {
   Region region{shape, {}, std::move(stores)};
+  if (std::ranges::none_of(region.roots(), [](const Expr& root) { return root->has_reductions; }))
+    return region;
   const std::vector<Expr> reductions = region.terms(Opcode::Reduce);
-  if (reductions.empty()) return region;
   const int64_t length = reductions[0]->integer;
   const auto has_length = [&](const Expr& reduction) { return reduction->integer == length; };
   if (length == 0 || !std::ranges::all_of(reductions, has_length)) return std::nullopt;
@@ -158,34 +159,51 @@ std::vector<std::vector<Expr>> reduction_passes(const Region& region) {
 
 namespace {
 
-// At how many of a few evenly spread positions a load is made, and at least 1. One part of a join may have a
-// large offset range and still be a sliver of the region.
-int64_t samples_wanted(const Region& region, const Expr& wanted) {
-  constexpr int64_t kSamples = 16;
-  if (wanted.is_constant()) return kSamples + 1;
-  int64_t count = 1;
-  for (int64_t sample = 0; sample < kSamples; ++sample) {
-    std::unordered_map<int, Expr> position;
-    for (const int id : region.axes()) {
-      // An odd step visits every stratum of an axis, in an order of its own.
-      const int64_t stratum = sample * (2 * id + 1) % kSamples;
-      position.emplace(id, (2 * stratum + 1) * region.extent(id) / (2 * kSamples));
-    }
-    count += !Rewriter::substituting(std::move(position))(wanted).is(0);
+// A few evenly spread positions of a region. One part of a join may have a large offset range and still be a
+// sliver of it.
+class Samples {
+ public:
+  static constexpr int64_t kCount = 16;
+
+  explicit Samples(const Region& region) : region_(region) {}
+
+  /// At how many of them a load is made, plus 1.
+  int64_t weight_of(const Expr& wanted) {
+    if (wanted.is_constant()) return kCount + 1;
+    if (positions_.empty()) choose();
+    return 1 + std::ranges::count_if(positions_, [&](Rewriter& at) { return !at(wanted).is(0); });
   }
-  return count;
-}
+
+ private:
+  void choose() {
+    for (int64_t sample = 0; sample < kCount; ++sample) {
+      std::unordered_map<int, Expr> position;
+      for (const int id : region_.axes()) {
+        // An odd step visits every stratum of an axis, in an order of its own.
+        const int64_t stratum = sample * (2 * id + 1) % kCount;
+        position.emplace(id, (2 * stratum + 1) * region_.extent(id) / (2 * kCount));
+      }
+      positions_.push_back(Rewriter::substituting(std::move(position)));
+    }
+  }
+
+  const Region& region_;
+  /// Each remembers what it has worked out, since loads share most of their conditions.
+  std::vector<Rewriter> positions_;
+};
 
 }  // namespace
 
 std::optional<Expr> heaviest_load(const Region& region, Axes axes) {
   std::optional<Expr> heaviest;
   int64_t most = 0;
+  Samples samples(region);
   for (const Expr& load : region.terms(Opcode::Load)) {
-    const int64_t bytes = region.positions_of(load[0]) * static_cast<int64_t>(size_of(load->memory.type)) *
-                          samples_wanted(region, load[1]);
-    if (bytes > most && load[0]->axes & axes && load->memory.kind != Memory::Kind::Table)
-      heaviest = load, most = bytes;
+    if (!(load[0]->axes & axes) || load->memory.kind == Memory::Kind::Table) continue;
+    const int64_t bytes = region.positions_of(load[0]) * static_cast<int64_t>(size_of(load->memory.type));
+    if (bytes * (Samples::kCount + 1) <= most) continue;
+    if (const int64_t weight = bytes * samples.weight_of(load[1]); weight > most)
+      heaviest = load, most = weight;
   }
   return heaviest;
 }

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <array>
 #include <cmath>
 
@@ -22,6 +24,54 @@ TEST(Fusion, AResidualNetworkIsOneLayerAConvolution) {
   EXPECT_EQ(program[output.value].type, DType::Int8);
   EXPECT_TRUE(program[output.value].is_non_negative());
   EXPECT_EQ(output.scale, 1);
+}
+
+// A copy of a check for each node on the way would multiply the region's terms.
+TEST(Fusion, ACheckBehindJoinsStaysOneTerm) {
+  NetBuilder g(1);
+  const auto places = g.op("Cast", {g.op("Sigmoid", {g.input("at", {5})})}, {{"to", int64_t{7}}});
+  const auto pair = g.op("Concat", {g.input("a", {3}), g.input("b", {4})}, {{"axis", int64_t{0}}});
+  const auto joined =
+      g.op("Concat", {g.op("Gather", {pair, places}), g.input("c", {2})}, {{"axis", int64_t{0}}});
+  const CompiledModel model(g.finish({g.op("Tanh", {joined})}));
+  size_t checks = 0;
+  for (const ir::Layer& layer : model.plan().program.layers)
+    checks += layer.as<ir::RegionLayer>()->region.terms(expr::Opcode::Check).size();
+  EXPECT_EQ(checks, 1);
+  EXPECT_TRUE(model.matches_literal());
+}
+
+// Outside its part of the join, the divisor is loaded as 0.
+TEST(Fusion, ADivisorIsCheckedOnlyWhereItIsWanted) {
+  NetBuilder g(1);
+  const auto divisors = g.op("Cast", {g.op("Exp", {g.op("Abs", {g.input("x", {5})})})}, {{"to", int64_t{7}}});
+  const auto quotients = g.op("Div", {g.integers({100}), divisors});
+  const auto stored = g.op("CumSum", {divisors, g.constant(make_scalar(int64_t{0}))});
+  const auto joined =
+      g.op("Concat", {g.op("Div", {quotients, stored}), g.integers({7, 8})}, {{"axis", int64_t{0}}});
+  const CompiledModel model(g.finish({g.op("Cast", {joined}, {{"to", int64_t{1}}})}));
+  EXPECT_TRUE(model.matches_literal());
+}
+
+TEST(Fusion, EachCostlyPartOfAJoinIsStoredAndSoIsAHeavyJoin) {
+  const auto stored_because = [](int parts) {
+    NetBuilder g(1);
+    std::vector<std::string> levels;
+    for (int i = 0; i < parts; ++i) {
+      const auto column = g.op("Tanh", {g.op("Exp", {g.input(fmt::format("x{}", i), {6, 1})})});
+      levels.push_back(g.op("Mul", {column, g.constant(random_tensor(g.random, {6, 8}))}));
+    }
+    const auto joined = g.op("Concat", levels, {{"axis", int64_t{0}}});
+    const CompiledModel model(g.finish({g.op("Sin", {joined})}));
+    EXPECT_TRUE(model.matches_literal());
+    std::map<std::string, int> counts;
+    for (const ir::Layer& layer : model.plan().program.layers) ++counts[layer.obstacle.reason];
+    return counts;
+  };
+  const std::string repeated = "what follows it would compute each of its elements several times",
+                    large = "the region would be too large";
+  EXPECT_EQ(stored_because(4), (std::map<std::string, int>{{"", 1}, {repeated, 4}}));
+  EXPECT_EQ(stored_because(30), (std::map<std::string, int>{{"", 1}, {repeated, 30}, {large, 1}}));
 }
 
 TEST(Fusion, AGateAndTheResidualAfterItAreOneRegion) {

@@ -25,6 +25,10 @@ constexpr double kCostOfStoring = 24;
 constexpr double kCostOfLaunching = 1 << 25;
 // Larger regions spill registers, and take long to compile.
 constexpr int64_t kMostCost = 1200;
+// Behind a join of more computing nodes than this, as of a detector's decoded levels, a trip through memory
+// adds little. Each attempt at what follows the join would write them all out again, for every place at which
+// it reads it.
+constexpr int64_t kMostJoinedNodes = 64;
 
 ir::Obstacle shared_by_others() { return {"several layers read its result"}; }
 
@@ -53,6 +57,7 @@ class Fuser {
 
   std::optional<ValueId> attempt(const std::optional<Value>& wanted, const ir::Obstacle& obstacle) {
     gather();
+    if (const std::string* join = heavy_join()) return store(*join, {"the region would be too large"});
     const Expr element = inliner_.element(tensor_, expr::before_broadcast(at_, facts_.shape(tensor_)));
     if (!inliner_.overused().empty()) return store(inliner_.overused(), {"it is read through many windows"});
     Value value = wanted ? *wanted : natural_layout(builder_, tensor_, element);
@@ -71,8 +76,11 @@ class Fuser {
     auto region = expr::make_region(shape_, stores_);
     if (!region)
       return store(first_reduction(), {"its reduction runs along other axes than what follows it"});
-    if (const std::string* costly = too_costly(*region))
-      return store(*costly, {"what follows it would compute each of its elements several times"});
+    if (const std::vector<const std::string*> costly = too_costly(*region); !costly.empty()) {
+      for (const std::string* repeated : costly)
+        store(*repeated, {"what follows it would compute each of its elements several times"});
+      return std::nullopt;
+    }
     if (const std::string* half = halfway(*region)) return store(*half, {"the region would be too large"});
     return emit(std::move(*region), obstacle);
   }
@@ -219,16 +227,49 @@ class Fuser {
     return own && here > kFarMore * most_reduced(element, *own);
   }
 
-  // Broadcasts, windows and joins compute an element more than once.
-  const std::string* too_costly(const expr::Region& region) const {
+  // The members on the way to a tensor, its own node included.
+  std::set<const Node*> members_behind(const std::string& tensor) const {
+    std::set<const Node*> found;
+    for (std::vector waiting{facts_.producer(tensor)}; !waiting.empty();) {
+      const Node* node = waiting.back();
+      waiting.pop_back();
+      if (!members_.contains(node) || !found.insert(node).second) continue;
+      for (const std::string& input : node->inputs) waiting.push_back(facts_.producer(input));
+    }
+    return found;
+  }
+
+  // The first result, other than the region's own, that joins too much work.
+  const std::string* heavy_join() const {
+    if (std::ssize(members_) <= kMostJoinedNodes) return nullptr;
+    const auto is_member = [&](const std::string& input) {
+      return members_.contains(facts_.producer(input));
+    };
+    for (const Node* node : members_ | std::views::keys | std::views::take(members_.size() - 1)) {
+      const std::string& result = node->outputs[0];
+      if (std::ranges::count_if(node->inputs, is_member) <= 2 || !builder_.is_deferred(result)) continue;
+      const auto computes = [](const Node* member) { return !is_free(*member); };
+      if (std::ranges::count_if(members_behind(result), computes) > kMostJoinedNodes) return &result;
+    }
+    return nullptr;
+  }
+
+  // Broadcasts, windows and joins compute an element more than once. Storing a tensor changes what is
+  // repeated only behind it, or in the rows of a reduction. So all the parts of a join are found in one
+  // attempt.
+  std::vector<const std::string*> too_costly(const expr::Region& region) const {
     expr::Axes row_axes = 0;
     for (const expr::Store& store : stores_) {
+      if (!store.value->has_reductions) continue;
       expr::for_each_term({&store.value, 1}, [&](const Expr& term) {
         row_axes |= term->op == expr::Opcode::Reduce ? term->axes : 0;
       });
     }
-    const std::string* costly = nullptr;
+    std::vector<const std::string*> costly;
+    std::set<const Node*> affected;
+    const auto is_affected = [&](const Node* node) { return affected.contains(node); };
     for (const std::string* tensor : inner_results()) {
+      if (is_affected(facts_.producer(*tensor))) continue;
       // Passes over one row read the same elements, which stay in registers or in the cache.
       std::map<expr::Axes, double> by_pass;
       for (const Inliner::Use& use : inliner_.uses_of(*tensor)) {
@@ -239,15 +280,23 @@ class Fuser {
       const Expr& element = inliner_.uses_of(*tensor)[0].element;
       const auto count = static_cast<double>(element_count(facts_.shape(*tensor)));
       const double repeats = std::ranges::max(by_pass | std::views::values) / count;
-      const double waste = (repeats - 1) * static_cast<double>(expr::cost_of({&element, 1}));
+      const double waste =
+          repeats > 1 ? (repeats - 1) * static_cast<double>(expr::cost_of({&element, 1})) : 0;
       const bool is_index = element->type == expr::Type::Integer || facts_.type(*tensor) == DType::Bool;
       const double launch = is_index ? kCostOfLaunching / count : 0;
       if ((element->has_reductions && repeats > 1.5) || waste > kCostOfStoring + launch) {
-        // Storing such a tensor would not end the repeats, so an earlier one is better.
-        if (!spreads_a_reduction(*tensor, region)) return tensor;
-        if (!costly) costly = tensor;
+        if (region.inner.empty()) {
+          std::set<const Node*> behind = members_behind(*tensor);
+          if (std::ranges::none_of(behind, is_affected)) costly.push_back(tensor);
+          affected.merge(behind);
+        } else if (!spreads_a_reduction(*tensor, region)) {
+          return {tensor};
+        } else if (costly.empty()) {
+          // Storing such a tensor would not end the repeats, so an earlier one is better.
+          costly = {tensor};
+        }
       } else if (element->has_reductions && multiplies_a_reduction(*tensor, region)) {
-        return tensor;
+        return {tensor};
       }
     }
     return costly;

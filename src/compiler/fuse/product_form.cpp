@@ -79,8 +79,8 @@ std::optional<ProductForm> product_form(const Node& node, const GraphFacts& fact
     if (!bias || (bias->size() != 1 && (bias->size() != channels || bias->dim(-1) != channels)))
       return std::nullopt;
     const std::vector<float> values = to_floats(*bias);
-    for (int64_t c = 0; c < channels; ++c)
-      form->bias[c] = double{values[c % values.size()]} * node.real("beta", 1);
+    const double beta = node.real("beta", 1);
+    for (int64_t c = 0; c < channels; ++c) form->bias[c] = values[values.size() == 1 ? 0 : c] * beta;
   }
   return form;
 }

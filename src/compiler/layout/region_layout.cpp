@@ -96,9 +96,7 @@ bool is_one_to_one(const Expr& position, const Shape& shape) {
 
 // Rounding keeps order, so a bound holds if it is rounded as the elements are.
 float lowest_of(const ir::Program& program, const Expr& element) {
-  expr::ExprMap<float> known;
-  const auto bound = [&](const Expr& term) -> float {
-    const auto of = [&](size_t operand) { return known.at(term[operand]); };
+  const auto bound = [&](const Expr& term, const auto& of) -> float {
     if (term->type == expr::Type::Integer) return term->range.low >= 0 ? 0 : -INFINITY;
     if (term.is_constant()) return term->number;
     switch (term->op) {
@@ -126,11 +124,14 @@ float lowest_of(const ir::Program& program, const Expr& element) {
                                                                                                  : -INFINITY;
     }
   };
-  expr::for_each_term({&element, 1}, [&](const Expr& term) {
-    const float lowest = bound(term);
-    known[term] = std::isnan(lowest) ? -INFINITY : lowest;
-  });
-  return known.at(element);
+  // From the top down, which leaves out the arithmetic of indices.
+  expr::ExprMap<float> known;
+  const std::function<float(const Expr&)> lowest = [&](const Expr& term) {
+    if (const auto found = known.find(term); found != known.end()) return found->second;
+    const float least = bound(term, [&](size_t operand) { return lowest(term[operand]); });
+    return known[term] = std::isnan(least) ? -INFINITY : least;
+  };
+  return lowest(element);
 }
 
 }  // namespace octavo::compiler
