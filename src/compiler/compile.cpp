@@ -108,10 +108,11 @@ void specialise_keeping(Graph& graph, const NamedShapes& inputs, const TensorNam
 
 Graph rewrite_for_shapes(Graph graph, const NamedShapes& inputs, const TensorNames& kept,
                          const passes::PaddingBudget& budget, passes::NearMisses* misses) {
+  const TensorNames computed = computed_paddings(graph);
   // Shape arithmetic goes first, or its reads of a tensor would hold a Q or DQ in place.
   specialise_keeping(graph, inputs, kept);
   passes::bound_shapes(graph, budget);
-  fold_padding(graph, kept);
+  fold_padding(graph, kept, computed);
   passes::NearMisses missed = passes::arrange_for_fusion(graph, {kept.begin(), kept.end()});
   std::ranges::move(hoist_encodings(graph), std::back_inserter(missed));
   if (misses) *misses = std::move(missed);

@@ -159,6 +159,9 @@ void Journal::add(std::unique_ptr<Transcript> transcript) {
       const auto found = seen.find(name);
       links.reads.emplace_back(found == seen.end() ? &unknown : found->second, aspects);
     }
+    for (const std::string& name : attempt.notes.decisive) {
+      if (const auto found = seen.find(name); found != seen.end()) found->second->fixed |= kElements;
+    }
     links.constants = add_patches(attempt, seen);
   }
   page.transcript->sweep.restart();

@@ -39,7 +39,7 @@ class Journal {
     ops::TensorType type;
     /// Those that have ever differed from the recorded ones.
     Aspects varying = 0;
-    /// Those that rewrites read without a note, and so must not differ.
+    /// Those that must not differ: rewrites read them without a note, or they are decisive.
     Aspects fixed = 0;
 
     bool update(ops::TensorType next);

@@ -23,6 +23,8 @@ struct Notes {
   };
 
   std::vector<std::pair<std::string, Aspects>> reads;
+  /// Tensors with other elements of which it would surely change the graph otherwise.
+  std::vector<std::string> decisive;
   std::vector<Name> names;
 };
 
@@ -55,6 +57,10 @@ class Sweep {
   const ops::TypeMap& types() const;
   void note(const std::string& tensor, Aspects aspects) const {
     if (notes_ && aspects != 0) notes_->reads.emplace_back(tensor, aspects);
+  }
+  /// Spares a journal a long attempt whose patch would differ whenever the tensor's elements do.
+  void note_decisive(const std::string& tensor) const {
+    if (notes_) notes_->decisive.push_back(resolve(tensor));
   }
 
   const GraphIndex index;

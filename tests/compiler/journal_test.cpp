@@ -57,6 +57,33 @@ class DynamicNet : public NetBuilder {
     return compiler::prepare(
         finish({conv(qdq(op("Mul", {joined({fine, enlarged}, 1), per_channel(32)})), 32, 16, 1, 0)}));
   }
+
+  // Two strided convolutions. TensorFlow's padding is worked out from the size, and PyTorch's is fixed.
+  Graph strided(bool pads_as_tensorflow) {
+    std::string x = input("x", {1, 16, kDynamic, kDynamic});
+    for (int layer = 0; layer < 2; ++layer) {
+      const auto odd = [&](int64_t axis) { return op("Mod", {size_of(x, axis), integers({2})}); };
+      const auto pads = pads_as_tensorflow
+                            ? joined({integers({0, 0}), odd(2), odd(3), integers({0, 0, 1, 1})})
+                            : integers({0, 0, 1, 1, 0, 0, 1, 1});
+      const auto weights = op("DequantizeLinear",
+                              {constant(random_tensor(random, {16, 16, 3, 3}, DType::Int8)), scalar(0.003f)});
+      x = op("Conv", {qdq(op("Pad", {x, pads})), weights}, {{"strides", Shape{2, 2}}});
+    }
+    return compiler::prepare(finish({x}));
+  }
+
+  // It turns once for each token.
+  Graph loop() {
+    const auto x = input("x", {kDynamic, kDynamic});
+    GraphBuilder body;
+    body.input("turn", {}, DType::Int64);
+    const auto goes_on = body.op("Identity", {body.input("go", {}, DType::Bool)}, {}, "goes_on");
+    const auto next = body.op("Tanh", {body.input("state", {kDynamic, kDynamic})}, {}, "next");
+    const auto turns = op("Squeeze", {size_of(x, 1)});
+    return compiler::prepare(finish({op(
+        "Loop", {turns, "", x}, {{"body", std::make_shared<const Graph>(body.finish({goes_on, next}))}})}));
+  }
 };
 
 // How many of the shapes a journal of the first one serves. Each must then give what rewriting afresh gives.
@@ -109,6 +136,26 @@ TEST(Journal, DoesNotServeAnotherScale) {
   const auto scale = g.op("Cast", {g.op("Size", {x})}, {{"to", int64_t{1}}});
   const Graph model = g.finish({g.op("DequantizeLinear", {g.op("QuantizeLinear", {x, scale}), scale})});
   EXPECT_EQ(replays_among(model, {{2, 4}, {3, 4}, {2, 4}}), 2);
+}
+
+TEST(Journal, ServesOddAndEvenSizesOfAPaddedStride) {
+  const std::vector<Shape> shapes{{1, 16, 20, 20}, {1, 16, 21, 20}, {1, 16, 22, 23}, {1, 16, 25, 27}};
+  for (const bool as_tensorflow : {true, false}) {
+    const Graph model = DynamicNet().strided(as_tensorflow);
+    EXPECT_EQ(replays_among(model, shapes), 4);
+    for (const Shape& shape : shapes) {
+      const ir::Program program = compiler::compile(model, {{"x", shape}}).program;
+      const auto first = std::ranges::find_if(
+          program.layers, [](const ir::Layer& layer) { return layer.as<ir::ConvLayer>() != nullptr; });
+      const ops::Window& rows = first->as<ir::ConvLayer>()->geometry.height;
+      EXPECT_EQ(rows.input, shape[2]);
+      EXPECT_EQ(rows.pad_begin, as_tensorflow ? shape[2] % 2 : 1);
+    }
+  }
+}
+
+TEST(Journal, ServesAnUnrolledLoopOnlyForAsManyTurns) {
+  EXPECT_EQ(replays_among(DynamicNet().loop(), {{2, 3}, {2, 4}, {5, 3}, {5, 2}}), 2);
 }
 
 TEST(ModelCompiler, RewritesOnceForEachKindOfShapeAndSharesMergedWeights) {

@@ -5,6 +5,7 @@
 #include "compiler/fuse/pointwise_steps.h"
 #include "compiler/split_tail.h"
 #include "ops/evaluate.h"
+#include "ops/window.h"
 #include "passes/round.h"
 #include "tensor/convert.h"
 
@@ -92,9 +93,24 @@ void make_unsigned(Node& node, NameSource& names, Patch& patch) {
   if (node.op == kQuantize) node.attributes.erase("output_dtype");
 }
 
+void set_padding(Node& conv, const std::vector<int64_t>& pads, bool is_computed, const Shape& input,
+                 const Shape& weights) {
+  conv.attributes.erase("pads");
+  if (is_computed) {
+    conv.attributes["auto_pad"] = std::string("SAME_UPPER");
+    const auto windows = ops::windows_of(conv, std::span(input).subspan(2), std::span(weights).subspan(2));
+    std::vector<int64_t> same;
+    for (const auto side : {&ops::Window::pad_begin, &ops::Window::pad_end})
+      std::ranges::transform(windows, std::back_inserter(same), side);
+    if (same == pads) return;
+  }
+  conv.attributes.erase("auto_pad");
+  conv.attributes["pads"] = pads;
+}
+
 // Adds to the patch what takes the place of one reader of the Pad and all up to its convolutions, if it can.
-bool fold_path(const Node& pad, const std::vector<int64_t>& pads, const Node& first, const GraphFacts& facts,
-               NameSource& names, Patch& patch) {
+bool fold_path(const Node& pad, const std::vector<int64_t>& pads, bool is_computed, const Node& first,
+               const GraphFacts& facts, NameSource& names, Patch& patch) {
   const auto path = path_to_dequantize(pad.outputs[0], &first, facts);
   if (path.empty()) return false;
   const auto convs = facts.consumers(path.back()->outputs[0]);
@@ -125,34 +141,47 @@ bool fold_path(const Node& pad, const std::vector<int64_t>& pads, const Node& fi
     patch.constants.insert({{border_name, border}, {bias, response_to(border, conv, facts)}});
     patch.added.push_back({names.fresh(conv.name + "/Sub"), "Sub", {unpadded, border_name}, {centred}});
     conv.inputs = {centred, conv.inputs[1], bias};
-    conv.attributes.erase("auto_pad");
-    conv.attributes["pads"] = pads;
+    set_padding(conv, pads, is_computed, facts.shape(pad.inputs[0]), facts.shape(conv.inputs[1]));
     patch.added.push_back(std::move(conv));
   }
   return true;
 }
 
-std::optional<Patch> fold_one(const Node& pad, const GraphFacts& facts, NameSource& names) {
-  if (pad.op != "Pad" || !has_static_outputs(pad, facts.types()) || !facts.is_real(pad.outputs[0]) ||
+std::optional<Patch> fold_one(const Node& pad, bool is_computed, const GraphFacts& facts, NameSource& names) {
+  if (!has_static_outputs(pad, facts.types()) || !facts.is_real(pad.outputs[0]) ||
       facts.is_exposed(pad.outputs[0]))
     return std::nullopt;
   const auto pads = spatial_zero_pads(pad, facts);
   Patch patch{.removed = {&pad}};
-  const auto folds = [&](const Node* reader) { return fold_path(pad, *pads, *reader, facts, names, patch); };
+  const auto folds = [&](const Node* reader) {
+    return fold_path(pad, *pads, is_computed, *reader, facts, names, patch);
+  };
   if (!pads || !std::ranges::all_of(facts.consumers(pad.outputs[0]), folds)) return std::nullopt;
   return patch;
 }
 
 }  // namespace
 
-void fold_padding(Graph& graph, const TensorNames& kept) {
+TensorNames computed_paddings(const Graph& graph) {
+  TensorNames results;
+  for (const Node& node : graph.nodes) {
+    if (node.op == "Pad" && node.has_input(1) && !graph.constant(node.inputs[1]))
+      results.insert(node.outputs[0]);
+  }
+  return results;
+}
+
+void fold_padding(Graph& graph, const TensorNames& kept, const TensorNames& computed) {
   if (std::ranges::count(graph.nodes, "Pad", &Node::op) == 0) return;
   passes::Round round(graph);
   const auto facts = std::make_shared<const GraphFacts>(round.sweep(), kept);
   for (const Node& node : round.graph().nodes) {
-    const auto attempt = [facts, &node, &names = round.sweep().names] {
+    if (node.op != "Pad") continue;
+    const bool is_computed = computed.contains(node.outputs[0]);
+    const auto attempt = [facts, &node, is_computed, &names = round.sweep().names] {
       passes::Answer answer;
-      if (auto patch = fold_one(node, *facts, names)) answer.patches.push_back(std::move(*patch));
+      if (auto patch = fold_one(node, is_computed, *facts, names))
+        answer.patches.push_back(std::move(*patch));
       return answer;
     };
     round.ask(attempt, [](const Patch&) { return true; });

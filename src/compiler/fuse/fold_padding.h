@@ -13,6 +13,11 @@ inline constexpr std::string_view kUnpadded = "/unpadded";
 /// If p is the least byte in every channel, as after a ReLU, the Q becomes unsigned, so that p is stored
 /// as 0 and needs no correction.
 /// A Pad stays if a tensor that has its border is kept.
-void fold_padding(Graph& graph, const TensorNames& kept);
+/// Where a `computed` Pad adds what ONNX's SAME_UPPER would, the Conv says so in place of the amounts.
+/// TensorFlow's padding then gives one graph at every size, which a journal can replay.
+void fold_padding(Graph& graph, const TensorNames& kept, const TensorNames& computed);
+
+/// The results of the Pads whose amounts are not constants, in a graph that has not been specialised.
+TensorNames computed_paddings(const Graph& graph);
 
 }  // namespace octavo::compiler

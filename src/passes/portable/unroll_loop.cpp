@@ -135,6 +135,7 @@ Outcome unroll_loop(const Node& node, Sweep& sweep) {
       (trips - 1) * constant_bytes(node, sweep) > kMostRepeatedBytes)
     return Declined{"it is too long to unroll"};
   sweep.unrolled_nodes += trips * each;
+  sweep.note_decisive(node.inputs[0]);
   return Unroller(node, sweep).unroll(trips);
 }
 

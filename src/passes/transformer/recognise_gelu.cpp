@@ -15,6 +15,11 @@ namespace {
 // The longest path through any spelling.
 constexpr int kLongestSpelling = 12;
 
+bool is_scalar_arithmetic(const Node* node) {
+  constexpr auto kOperators = std::to_array<std::string_view>({"Add", "Mul", "Div", "Pow", "Erf", "Tanh"});
+  return node && !node->inputs.empty() && std::ranges::count(kOperators, node->op) > 0;
+}
+
 // A tensor as a function of one other, where only scalar arithmetic lies between them. Comparing values
 // recognises every order of the factors at once.
 class ScalarFunction {
@@ -30,7 +35,7 @@ class ScalarFunction {
       return number;
     }
     const Node* node = sweep_.index.producer(tensor);
-    if (!node || node->inputs.empty() || depth == 0) return NAN;
+    if (!is_scalar_arithmetic(node) || depth == 0) return NAN;
     if (std::ranges::count(nodes, node) == 0) nodes.push_back(node);
     const double a = at(node->inputs[0], x, depth - 1);
     if (node->op == "Erf") return std::erf(a);
@@ -84,10 +89,10 @@ Outcome recognise_gelu(const Node& node, Sweep& sweep) {
   if (node.op != "Erf" && node.op != "Tanh") return NoMatch{};
   constexpr int kMostNodesAfter = 4;
   const Node* last = sweep.index.sole_consumer(node.outputs[0]);
-  for (int after = 0; last && after < kMostNodesAfter;
+  for (int after = 0; is_scalar_arithmetic(last) && after < kMostNodesAfter;
        ++after, last = sweep.index.sole_consumer(last->outputs[0])) {
     const Node* first = &node;
-    for (int before = 0; first && !first->inputs.empty() && before < kLongestSpelling; ++before) {
+    for (int before = 0; is_scalar_arithmetic(first) && before < kLongestSpelling; ++before) {
       const std::string& argument = sweep.value(first->inputs[0]) ? first->inputs.back() : first->inputs[0];
       if (auto patch = as_gelu(node, argument, last->outputs[0], sweep)) return std::move(*patch);
       first = sweep.index.producer(argument);
