@@ -17,6 +17,7 @@
 #include "engine/engine_file.h"
 #include "engine/shape_draw.h"
 #include "runtime/rated_device.h"
+#include "tasks/batch_axis.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -70,9 +71,16 @@ double warm_up(engine::Context& context, const NamedTensors& inputs, std::option
   return last;
 }
 
-double rows_of(const engine::Engine& model, const NamedShapes& shapes) {
-  const Shape& first = shapes.empty() ? Shape{} : shapes.at(model.graph().inputs[0].name);
-  return static_cast<double>(first.empty() ? 1 : first[0]);
+// The input whose first axis counts samples. Without one, a call takes a single sample.
+const Port* batched_input(const Graph& model) {
+  const std::set<std::string> unbatched = tasks::unbatched_inputs(model, 0);
+  const auto found =
+      std::ranges::find_if(model.inputs, [&](const Port& input) { return !unbatched.contains(input.name); });
+  return found == model.inputs.end() ? nullptr : &*found;
+}
+
+double samples_in(const NamedShapes& shapes, const Port* batched) {
+  return batched && !shapes.at(batched->name).empty() ? static_cast<double>(shapes.at(batched->name)[0]) : 1;
 }
 
 std::launch launch_policy(const BenchOptions& options) {
@@ -105,7 +113,7 @@ Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShape
   timing.latency_ms = summarise_latency(times);
   const double calls_a_second =
       options.streams > 1 ? static_cast<double>(times.size()) / wall.seconds() : 1e3 / timing.latency_ms.mean;
-  timing.throughput = calls_a_second * rows_of(*model, shapes);
+  timing.throughput = calls_a_second * samples_in(shapes, batched_input(model->graph()));
 
   NamedTensors outputs;
   times.resize(ceil_div(timing.iterations, 4));
@@ -120,7 +128,8 @@ Timing time_model(const std::shared_ptr<engine::Engine>& model, const NamedShape
 }
 
 struct VariedCall {
-  double rows, planning_ms, device_ms, first_ms, repeated_ms;
+  NamedShapes shapes;
+  double planning_ms, device_ms, first_ms, repeated_ms;
 };
 
 // Nothing if the model refuses the shapes that are drawn, and later ones are coarser.
@@ -128,7 +137,7 @@ std::optional<VariedCall> time_varied_call(engine::Context& context, engine::Sha
   engine::Engine& model = context.engine();
   const NamedShapes shapes = draw.next();
   std::optional<NamedShapes> output_shapes;
-  VariedCall call{};
+  VariedCall call{shapes};
   try {
     const Stopwatch clock;
     output_shapes = model.output_shapes(shapes);
@@ -153,7 +162,6 @@ std::optional<VariedCall> time_varied_call(engine::Context& context, engine::Sha
     *time = clock.milliseconds();
   }
   call.device_ms = time_call(context, outputs);
-  call.rows = rows_of(model, shapes);
   return call;
 }
 
@@ -180,17 +188,18 @@ Timing time_varied(const std::shared_ptr<engine::Engine>& model, const ShapeRang
   };
   std::vector<std::future<std::vector<VariedCall>>> streams(options.streams);
   for (int i = 0; i < options.streams; ++i) streams[i] = std::async(launch_policy(options), measure, i);
+  const Port* batched = batched_input(model->graph());
   std::vector<double> device, host, repeated;
   for (auto& stream : streams) {
-    double rows = 0, milliseconds = 0;
+    double samples = 0, milliseconds = 0;
     for (const VariedCall& call : stream.get()) {
       device.push_back(call.planning_ms + call.device_ms);
       host.push_back(call.planning_ms + call.first_ms);
       repeated.push_back(call.repeated_ms);
-      rows += call.rows;
+      samples += samples_in(call.shapes, batched);
       milliseconds += device.back();
     }
-    timing.throughput += 1e3 * rows / milliseconds;
+    timing.throughput += 1e3 * samples / milliseconds;
   }
   timing.latency_ms = summarise_latency(device);
   timing.host_latency_ms = summarise_latency(host);

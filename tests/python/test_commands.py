@@ -1,6 +1,7 @@
 """The path from a float model to a running engine, and what happens to bad input on the way."""
 
 import numpy as np
+import onnx.parser
 import pytest
 from models import Net, literal, residual_classifier, samples, sqnr
 from PIL import Image
@@ -95,6 +96,23 @@ def test_bench_reports_ordered_percentiles_and_a_profile(octavo, x):
         assert 0 < record[key]["p50"] <= record[key]["p95"] <= record[key]["p99"]
     layers = [layer["name"] for kernel in record["profile"] for layer in kernel["layers"]]
     assert layers == [layer["name"] for layer in octavo.json("inspect", "net.octavo")["layers"]]
+
+
+@pytest.mark.parametrize(
+    "shape, first, samples_a_call", [("3, h, w", "Unsqueeze(x, zero)", 1), ("n, 3, h, w", "Relu(x)", 2)]
+)
+def test_bench_counts_samples_only_along_a_batch_axis(octavo, tmp_path, shape, first, samples_a_call):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[{shape}] x) => (float[m, 1, h, w] y) <int64[1] zero = {{0}}, float[1, 3, 1, 1] k = {{1, 2, 3}}> {{
+      batch = {first}
+      y = Conv(batch, k)
+    }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    front = "3x" if samples_a_call == 1 else "2x3x"
+    octavo("build", "m.onnx", "-o", "m.octavo", "--min-shapes", f"{front}8x8", "--max-shapes", f"{front}9x9")
+    for options in ((), ("--vary",)):
+        record = octavo.json("bench", "m.octavo", "--iterations", 5, "--warmup", 1, *options)
+        assert record["throughput"] * record["latency_ms"]["mean"] / 1e3 == pytest.approx(samples_a_call)
 
 
 def test_an_engine_builds_again_from_an_engine_with_a_timing_cache(octavo, tmp_path, x):
