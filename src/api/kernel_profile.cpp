@@ -59,11 +59,14 @@ std::vector<KernelTime> profile_tail(engine::Context& context, std::span<const L
   for (int round = 0; round < kRounds; ++round) {
     size_t position = 0;
     context.executor().enqueue();
-    context.download(outputs, [&](std::span<const Node> nodes, double milliseconds) {
+    context.download(outputs, [&](std::span<const Node> nodes, const ops::TypeMap& types,
+                                  double milliseconds) {
       if (round == 0) {
         times.emplace_back();
         KernelTime& kernel = profile.emplace_back();
-        for (const Node& node : nodes) kernel.layers.push_back(*by_name.at(node.name));
+        // A record's count is for assumed sizes, which would give a rate for work that was not done.
+        for (const Node& node : nodes)
+          kernel.layers.emplace_back(*by_name.at(node.name)).macs = ops::macs_of(node, types);
         // A kernel is known by its first layer.
         std::ranges::stable_partition(kernel.layers, [](const LayerRecord& layer) { return layer.macs > 0; });
       }

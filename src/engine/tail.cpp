@@ -31,6 +31,24 @@ Tensor with_round_rows(const Tensor& rows) {
   return padded;
 }
 
+// Those of a node's tensors, and of all in the stretch that it may stand for.
+ops::TypeMap types_in_call(const Node& node, const Graph* stretch, std::span<const Tensor> arguments,
+                           std::span<const Tensor> results) {
+  ops::TypeMap types;
+  const auto add = [&](std::span<const std::string> names, std::span<const Tensor> tensors) {
+    for (size_t i = 0; i < std::min(names.size(), tensors.size()); ++i) {
+      if (tensors[i]) types[names[i]] = ops::type_of(tensors[i]);
+    }
+  };
+  if (stretch) ops::add_source_types(*stretch, types);
+  add(node.inputs, arguments);
+  add(node.captures, arguments.subspan(node.inputs.size()));
+  if (!stretch) add(node.outputs, results);
+  for (const Node& inner : stretch ? stretch->nodes : std::span<const Node>())
+    ops::add_result_types(inner, types);
+  return types;
+}
+
 }  // namespace
 
 Tail::Tail(Graph graph, PartContexts& parts) : graph_(std::move(graph)), parts_(parts) {
@@ -68,9 +86,11 @@ NamedTensors Tail::run(const NamedTensors& inputs, const Timer& timer) {
     const bool is_stretch = stretch != stretches_.end();
     const Stopwatch clock;
     auto results = is_stretch ? run_stretch(stretch->second, arguments) : ops::evaluate(node, arguments);
-    if (timer && node.op != ops::kTrim)
-      timer(is_stretch ? std::span<const Node>(stretch->second.graph.nodes) : std::span(&node, 1),
-            clock.milliseconds());
+    if (!timer || node.op == ops::kTrim) return results;
+    const double milliseconds = clock.milliseconds();
+    const Graph* inner = is_stretch ? &stretch->second.graph : nullptr;
+    timer(inner ? std::span<const Node>(inner->nodes) : std::span(&node, 1),
+          types_in_call(node, inner, arguments, results), milliseconds);
     return results;
   });
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "engine/parts.h"
+#include "ops/infer.h"
 #include "runtime/plan.h"
 
 namespace octavo::engine {
@@ -20,8 +21,9 @@ class Tail {
   /// null.
   const std::string* shape_of_padded(const std::string& input) const;
 
-  /// Hears of each node or stretch in turn, once it has run.
-  using Timer = std::function<void(std::span<const Node> nodes, double milliseconds)>;
+  /// Hears of each node or stretch in turn, once it has run, and of the types that its tensors had.
+  using Timer =
+      std::function<void(std::span<const Node> nodes, const ops::TypeMap& types, double milliseconds)>;
   NamedTensors run(const NamedTensors& inputs, const Timer& timer = {});
 
  private:

@@ -99,6 +99,7 @@ std::string profile_table(const Benchmark& result) {
   const DeviceLimits& limits = result.limits;
   Table table({"module", "layer", "kind", "output", "tactic", ">ms", ">share", ">TOP/s", ">of peak", ">GB/s",
                ">of peak", ">reference ms", ">speed-up"});
+  bool any_saves_work = false;
   for (size_t i = 0; i < profile.size(); ++i) {
     const KernelTime& kernel = profile[i];
     const LayerRecord& first = kernel.layers[0];
@@ -106,12 +107,16 @@ std::string profile_table(const Benchmark& result) {
     std::ranges::transform(kernel.layers, kinds.begin(), &LayerRecord::kind);
     const double tops = tops_of(kernel), rate = gigabytes_per_second_of(kernel);
     const bool in_cache = limits.gigabytes_per_second > 0 && rate > limits.gigabytes_per_second;
+    const bool is_rated = first.precision == "int8" && limits.int8_tops > 0;
+    const bool saves_work = is_rated && tops > limits.int8_tops && first.tactic.starts_with("winograd");
+    any_saves_work = any_saves_work || saves_work;
     table.add({shortened(main_layer(kernel).module_path, kWidestName), shortened(first.name, kWidestName),
                join(kinds, ", "), tensors_text(kernel.layers.back().outputs), first.tactic,
                fmt::format("{:.4f}", kernel.milliseconds),
                fmt::format("{:.1f}%", 100 * kernel.milliseconds / total),
                tops > 0 ? fmt::format("{:.3f}", tops) : "",
-               first.precision == "int8" ? percent(tops, limits.int8_tops) : "", fmt::format("{:.0f}", rate),
+               saves_work ? "saves work" : percent(is_rated ? tops : 0, limits.int8_tops),
+               kernel.bytes > 0 ? fmt::format("{:.0f}", rate) : "",
                in_cache ? "in cache" : percent(rate, limits.gigabytes_per_second),
                beside[i] > 0 ? fmt::format("{:.4f}", beside[i]) : "",
                beside[i] > 0 ? figure(beside[i] / kernel.milliseconds, "x") : ""});
@@ -123,6 +128,9 @@ std::string profile_table(const Benchmark& result) {
   text += ".\n";
   if (limits.int8_tops > 0)
     text += fmt::format("  The device's peak in INT8 is {:.2f} TOP/s.\n", limits.int8_tops);
+  if (any_saves_work)
+    text +=
+        "  Winograd's method can exceed that, as it skips some of the multiplications that are counted.\n";
   if (limits.gigabytes_per_second > 0)
     text +=
         fmt::format("  Its memory moves {:.0f} GB/s; a kernel whose data stays in a cache can exceed that.\n",

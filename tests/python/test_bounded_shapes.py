@@ -121,6 +121,16 @@ def test_a_cpu_pads_less_than_a_gpu(octavo, tmp_path):
     assert octavo.json("inspect", model, "--for", "h100")["host_steps"] == 0
 
 
+@pytest.mark.parametrize("product", ["MatMul(some, weights)", "MatMul(some, turned)"])
+def test_a_profile_counts_the_work_that_was_done_after_the_plan(octavo, tmp_path, product):
+    # The bench leaves every mark unset, so there are no rows, and three are joined to them.
+    body = f"""soft = Softmax<axis = 0>(rows) top = Slice(x, first, three) turned = Transpose(top)
+        some = Concat<axis = 0>(soft, top) [product] y = {product}"""
+    profile = octavo.json("bench", save(tmp_path / "m.onnx", body), "--profile", "--iterations", 2)["profile"]
+    macs = {layer["name"]: layer["macs"] for kernel in profile for layer in kernel["layers"]}
+    assert macs["product"] == 3 * 6 * (2 if "weights" in product else 3)
+
+
 def test_an_index_into_the_padding_is_refused(octavo, tmp_path):
     model = save(tmp_path / "m.onnx", "[fourth] y = Gather(rows, three)")
     inputs = {"x": np.ones((12, 6), "f"), "marks": np.arange(12) < 3}
