@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "engine/shapes.h"
 #include "tensor/shape.h"
 
 namespace octavo::engine {
@@ -22,6 +23,14 @@ NamedShapes shapes_of_inputs(const NamedTensors& inputs) {
 
 void fit_output(Tensor& tensor, DType type, const Shape& shape) {
   if (!tensor || tensor.type() != type || tensor.shape() != shape) tensor = Tensor(type, shape);
+}
+
+// For the work of a call that has its plan. The engine does the same for an error in planning.
+template <class Work>
+void noting_disagreement(const Engine& engine, const NamedTensors& inputs, const Work& work) try {
+  work();
+} catch (const Error& error) {
+  throw with_disagreement(error, engine.graph().inputs, shapes_of_inputs(inputs));
 }
 
 }  // namespace
@@ -226,7 +235,7 @@ void Context::enqueue(const NamedTensors& inputs, NamedTensors outputs, void* st
     if (const Tensor& input = inputs.at(program[id].name); !is_in_place(id, input))
       executor_.upload(id, input.bytes());
   }
-  executor_.enqueue();
+  noting_disagreement(*engine_, inputs, [&] { executor_.enqueue(); });
   for (const ValueId id : program.outputs) {
     if (Tensor& output = outputs.at(program[id].name); !is_in_place(id, output))
       executor_.download(id, output.bytes());
@@ -238,16 +247,20 @@ void Context::run(const NamedTensors& inputs, NamedTensors& outputs) {
   record_range_plans();
   if (const auto call = select_bucket(inputs)) return run_bucket(*call, inputs, outputs);
   upload(inputs);
-  executor_.enqueue();
-  download(outputs);
+  noting_disagreement(*engine_, inputs, [&] {
+    executor_.enqueue();
+    download(outputs);
+  });
 }
 
 NamedTensors Context::run(const NamedTensors& inputs, const runtime::Observer& observer) {
   NamedTensors outputs;
   if (observer) {
     upload(inputs);
-    executor_.run_observed(observer);
-    download(outputs);
+    noting_disagreement(*engine_, inputs, [&] {
+      executor_.run_observed(observer);
+      download(outputs);
+    });
   } else {
     run(inputs, outputs);
   }

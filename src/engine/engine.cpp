@@ -107,9 +107,11 @@ std::shared_ptr<const runtime::Plan> Engine::make_plan(const NamedShapes& shapes
   return plan;
 }
 
-std::shared_ptr<const runtime::Plan> Engine::plan(const NamedShapes& shapes, PlanCache::Keep keep) {
+std::shared_ptr<const runtime::Plan> Engine::plan(const NamedShapes& shapes, PlanCache::Keep keep) try {
   return plans_.find_or_make(
       shapes, keep, [&] { return with_context(options_.source, [&] { return make_plan(shapes); }); });
+} catch (const Error& error) {
+  throw with_disagreement(error, graph_.inputs, shapes);
 }
 
 void Engine::prepare_tuned_shapes(double most_seconds) {

@@ -85,4 +85,32 @@ void check_in_range(const ShapeRange& range, const NamedShapes& shapes) {
   }
 }
 
+Error with_disagreement(const Error& error, std::span<const Port> inputs, const NamedShapes& shapes) {
+  if (error.kind() != Error::Kind::BadInput) return error;
+  struct Axis {
+    const Port* input;
+    size_t position;
+    int64_t size;
+  };
+  std::map<std::string_view, Axis> first;
+  for (const Port& input : inputs) {
+    const auto given = shapes.find(input.name);
+    if (given == shapes.end() || given->second.size() != input.dimension_names.size()) continue;
+    for (size_t i = 0; i < input.dimension_names.size(); ++i) {
+      const std::string& name = input.dimension_names[i];
+      // Some exporters call every open axis "?".
+      if (name.empty() || name == "?") continue;
+      const Axis& other = first.try_emplace(name, Axis{&input, i, given->second[i]}).first->second;
+      if (other.size == given->second[i]) continue;
+      return {
+          error.kind(),
+          fmt::format("{}; the model's dimension '{}' is {} on axis {} of input '{}', but {} on axis {} of "
+                      "input '{}'",
+                      error.what(), name, other.size, other.position, other.input->name, given->second[i], i,
+                      input.name)};
+    }
+  }
+  return error;
+}
+
 }  // namespace octavo::engine

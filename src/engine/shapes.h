@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "octavo/error.h"
 #include "octavo/port.h"
 #include "octavo/shape_range.h"
 
@@ -18,5 +19,9 @@ NamedShapes complete_shapes(std::span<const Port> inputs, const NamedShapes& giv
 ShapeRange complete_range(std::span<const Port> inputs, const ShapeRange& given);
 
 void check_in_range(const ShapeRange& range, const NamedShapes& shapes);
+
+/// The error of a call, and with it any two axes that the ports give one name but that differ in size. That
+/// is only a likely cause, since many models run in spite of it.
+Error with_disagreement(const Error& error, std::span<const Port> inputs, const NamedShapes& shapes);
 
 }  // namespace octavo::engine
