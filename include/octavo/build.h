@@ -30,6 +30,8 @@ struct BuildResult {
   int64_t kernels = 0;
   double int8_mac_share = 0;
   double seconds = 0;
+  /// As Engine::context_bytes gives it on this device.
+  size_t context_bytes = 0;
 };
 
 /// Measures the kernels for each layer, and writes an engine with the quickest.

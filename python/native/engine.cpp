@@ -11,14 +11,14 @@ namespace {
 /// An engine that any thread may call: each call borrows an idle context, or makes one.
 class PooledEngine {
  public:
-  explicit PooledEngine(Engine loaded) : engine(std::move(loaded)) {}
+  PooledEngine(Engine loaded, size_t most_bytes) : engine(std::move(loaded)), most_bytes_(most_bytes) {}
 
   template <class Call>
   void with_context_of_own(const Call& call) {
     const nb::gil_scoped_release no_gil;
     std::list<Context> mine;
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) mine.splice(mine.begin(), idle_, idle_.begin());
-    if (mine.empty()) mine.push_back(engine.create_context());
+    if (mine.empty()) mine.push_back(engine.create_context(most_bytes_));
     call(mine.front());
     const std::scoped_lock lock(mutex_);
     idle_.splice(idle_.begin(), mine);
@@ -27,6 +27,7 @@ class PooledEngine {
   const Engine engine;
 
  private:
+  const size_t most_bytes_;
   std::mutex mutex_;
   std::list<Context> idle_;
 };
@@ -37,11 +38,12 @@ NamedDeviceTensors in_place(NamedTensors& tensors) {
   return views;
 }
 
-void open_engine(PooledEngine* self, nb::handle path, nb::handle device, nb::handle float_type) {
+void open_engine(PooledEngine* self, nb::handle path, nb::handle device, nb::handle float_type,
+                 size_t most_bytes) {
   const std::string file = string_from(path);
   const DeviceOptions options{string_from(device), string_from(float_type)};
   const nb::gil_scoped_release no_gil;
-  new (self) PooledEngine(Engine(file, options));
+  new (self) PooledEngine(Engine(file, options), most_bytes);
 }
 
 nb::list run_on_host(PooledEngine& self, nb::handle arrays) {
@@ -102,6 +104,7 @@ void bind_engine(nb::module_& module) {
       .def("inputs", [](const PooledEngine& self) { return to_python(self.engine.inputs()); })
       .def("outputs", [](const PooledEngine& self) { return to_python(self.engine.outputs()); })
       .def("gpu", [](const PooledEngine& self) { return self.engine.gpu().value_or(-1); })
+      .def("context_bytes", [](const PooledEngine& self) { return self.engine.context_bytes(); })
       .def("shape_range", shape_range)
       .def("prepare", prepare)
       .def("output_shapes", shapes_of_outputs<&Engine::output_shapes>)

@@ -1,8 +1,10 @@
 """Building an engine, and calling it."""
 
 import functools
+import numbers
 import operator
 import os
+import reprlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,12 +57,16 @@ class Engine:
         exporter: As `quantize` takes it.
         device: "auto", "cpu", "cuda", "cuda:N", "cuda:current" or "reference".
         float_type: "auto", "fp32" or "fp16", for the float layers on CUDA, and for attention.
+        max_context_bytes: The most working memory that a call may take. One whose shapes need more raises `InputError`.
+            It does not limit `predict`.
 
     Attributes:
         inputs: In the order in which a call takes them.
         outputs: In the order in which a call returns them.
         shape_range: None for an ONNX model, which takes any shape that it allows.
         device: "cpu" or "cuda:N", as PyTorch writes it.
+        context_bytes: The working memory that serves the whole range, for each call that runs at the same time as
+            others. It is 0 for an ONNX model.
         build_result: What `build` measured, if that made this object.
     """
 
@@ -72,11 +78,13 @@ class Engine:
         exporter: str = "auto",
         device: str = "auto",
         float_type: str = "auto",
+        max_context_bytes: int | None = None,
     ) -> None:
+        most_bytes = _byte_limit(max_context_bytes)
         self._file = ModelFile(model, example, exporter)
         self._path = os.path.abspath(self._file)
         self._placement = {"device": device, "float_type": float_type}
-        self._native = _native.Engine(os.fsencode(self._file), device, float_type)
+        self._native = _native.Engine(os.fsencode(self._file), device, float_type, most_bytes)
         self._version = _version_of(self._path)
         self._gpu = self._native.gpu()
         self._layout = functools.lru_cache(64)(functools.partial(_output_layout, self._native))
@@ -86,6 +94,7 @@ class Engine:
         limits = self._native.shape_range()
         self.shape_range = ShapeRange(*limits) if limits else None
         self.device = "cpu" if self._gpu < 0 else f"cuda:{self._gpu}"
+        self.context_bytes = self._native.context_bytes()
         self.build_result: BuildResult | None = None
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
@@ -104,8 +113,8 @@ class Engine:
     def prepare(self, /, *shapes: Any, **named: Any) -> None:
         """Compiles for inputs of these shapes now, and keeps the result, so that no call has to.
 
-        The shapes go in order, by name, or as one dictionary. An engine file is prepared for the three shapes of
-        its range when it is loaded.
+        The shapes go in order, by name, or as one dictionary. Loading an engine file prepares its min, opt and max
+        shapes, and the rest of its range too if calls are short and the range is small or the model can be padded.
         """
         given = zip(self.inputs, self._in_order(shapes, named), strict=True)
         self._native.prepare({port.name: _extents(shape, port) for port, shape in given})
@@ -240,13 +249,25 @@ def _version_of(path: str) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def _byte_limit(given: Any) -> int:
+    if given is None:
+        return sys.maxsize
+    if not isinstance(given, numbers.Integral) or int(given) < 0:
+        raise InputError(f"max_context_bytes must be a whole number, 0 or more, not {reprlib.repr(given)}")
+    return min(int(given), sys.maxsize)
+
+
 def _extents(shape: Any, port: Port) -> list[int]:
+    if len(getattr(shape, "shape", ())) > 1:
+        raise InputError(f"input '{port.name}' needs a shape here, not an array; give its shape, {tuple(shape.shape)}")
     try:
         extents = [operator.index(extent) for extent in shape]
     except TypeError:
         extents = [-1]
     if not all(0 <= extent <= sys.maxsize for extent in extents):
-        raise InputError(f"{shape!r} is not a shape for input '{port.name}'; give one such as (8, 3, 224, 224)")
+        raise InputError(
+            f"{reprlib.repr(shape)} is not a shape for input '{port.name}'; give one such as (8, 3, 224, 224)"
+        )
     return extents
 
 

@@ -114,6 +114,7 @@ class BuildResult(Result):
     output: str
     device: str
     kernels: int
+    context_bytes: int
     int8_mac_share: float
     seconds: float
 

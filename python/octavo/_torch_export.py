@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import itertools
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -139,7 +140,7 @@ def _convert(model: Any, arguments: tuple[Any, ...], path: str, **options: Any) 
 
 def _has_shapes_of(run: Callable[[dict[str, Any]], dict[str, Any]], path: str, inputs: dict[str, Any]) -> bool:
     """Whether the file's outputs are shaped as the module's are, as far as that is known without running it."""
-    engine = _native.Engine(os.fsencode(path), "reference", "auto")
+    engine = _native.Engine(os.fsencode(path), "reference", "auto", sys.maxsize)
     try:
         shapes = engine.output_shapes({port[0]: inputs[port[0]].shape for port in engine.inputs()})
         return shapes is None or all(tuple(shapes[name]) == tuple(y.shape) for name, y in run(inputs).items())

@@ -90,6 +90,8 @@ BuildResult build(const BuildOptions& options) {
   constexpr double kMostPreparingSeconds = 20;
   if (!device->backend().is_host()) built.prepare_tuned_shapes(kMostPreparingSeconds);
   engine::save_engine(options.output, built, permanent);
+  // Only now on a CPU, whose file would hold the packed weights of all those plans. It gives context_bytes.
+  if (device->backend().is_host()) built.prepare_tuned_shapes();
   for (const std::string& warning : inspection::host_warnings(built, {range.opt, range.min, range.max}))
     log_warning("{}.", warning);
   if (keeps_timings)
@@ -102,7 +104,8 @@ BuildResult build(const BuildOptions& options) {
           range,
           std::ssize(plan->steps),
           inspection::int8_mac_share(inspection::layer_records(*plan)),
-          clock.seconds()};
+          clock.seconds(),
+          built.context_bytes()};
 }
 
 }  // namespace octavo

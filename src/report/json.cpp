@@ -258,6 +258,7 @@ std::string to_json(const BuildResult& result) {
                  {"opt_shapes", result.range.opt},
                  {"max_shapes", result.range.max},
                  {"kernels", result.kernels},
+                 {"context_bytes", result.context_bytes},
                  {"int8_mac_share", result.int8_mac_share},
                  {"seconds", result.seconds}});
 }

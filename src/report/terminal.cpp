@@ -235,10 +235,12 @@ std::string to_text(const FinetuneResult& result) {
 
 std::string to_text(const BuildResult& result) {
   return printable(
-      fmt::format("Built for {} in {:.1f} s: {} kernels, {}.\nShapes {} to {}, tuned at {}.\nWrote {}\n",
+      fmt::format("Built for {} in {:.1f} s: {} kernels, {}.\nShapes {} to {}, tuned at {}.\nEach context "
+                  "works in {:.2f} MiB.\nWrote {}\n",
                   result.device, result.seconds, result.kernels, share_text(result.int8_mac_share),
                   format_named_shapes(result.range.min), format_named_shapes(result.range.max),
-                  format_named_shapes(result.range.opt), result.output));
+                  format_named_shapes(result.range.opt),
+                  static_cast<double>(result.context_bytes) / (1 << 20), result.output));
 }
 
 std::string to_text(const RunResult& result) {

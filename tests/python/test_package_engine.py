@@ -47,6 +47,48 @@ def test_shapes_are_prepared_in_order_or_by_name_and_bad_ones_are_refused(x):
     for shape in (4, "2x3x16x16", (2.0, 3, 16, 16), (-1, 3, 16, 16), (2**70, 3, 16, 16)):
         with pytest.raises(octavo.InputError, match="is not a shape for input 'x'"):
             engine.prepare(shape)
+    with pytest.raises(octavo.InputError, match=r"^input 'x' needs a shape here.*\(2, 3, 16, 16\)$"):
+        engine.prepare(x[:2])
+    with pytest.raises(octavo.InputError, match="is not a shape") as refusal:
+        engine.prepare([0.5] * 1000)
+    assert len(str(refusal.value)) < 200
+
+
+def test_the_working_memory_is_reported_and_can_be_limited(x):
+    built = octavo.build("float.onnx", "e.octavo", min_shapes=(1, 3, 16, 16), max_shapes=(32, 3, 16, 16))
+    assert built.context_bytes == built.build_result.context_bytes > 0
+    assert octavo.Engine("float.onnx").context_bytes == 0
+    np.testing.assert_array_equal(octavo.Engine("e.octavo", max_context_bytes=built.context_bytes)(x), built(x))
+    most = built.context_bytes * 3 // 4
+    limited = octavo.Engine("e.octavo", max_context_bytes=most)
+    with pytest.raises(octavo.InputError, match=f"may take {most}"):
+        limited(x)
+    np.testing.assert_array_equal(limited(x[:1]), built(x[:1]))
+    for bad in (-1, 1.5, "1G"):
+        with pytest.raises(octavo.InputError, match="max_context_bytes must be"):
+            octavo.Engine("e.octavo", max_context_bytes=bad)
+
+
+@pytest.mark.parametrize("join", ["Add(x, mask)", "GatherElements(mask, rows)"])
+def test_a_failing_call_names_the_inputs_that_disagree(tmp_path, join):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[b, 1] x, float[b, 1] mask) => (float[b, 1] y) {{ rows = Cast<to = 7>(x) y = {join} }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    engine = octavo.Engine(tmp_path / "m.onnx")
+    zeros, twos = np.zeros((3, 1), "f"), np.full((3, 1), 2, "f")
+    assert engine(zeros, twos[:1]).tolist() == twos.tolist()
+    note = "dimension 'b' is 3 on axis 0 of input 'x', but 2 on axis 0 of input 'mask'"
+    with pytest.raises(octavo.InputError, match=note) as refusal:
+        engine(twos, zeros[:2])
+    assert str(refusal.value).count("dimension 'b'") == 1
+
+
+def test_inputs_that_agree_are_not_blamed(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+    g (float[b] x, int64[b] at) => (float[b] y) { y = Gather(x, at) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    with pytest.raises(octavo.InputError, match="outside an axis of length 2$"):
+        octavo.Engine(tmp_path / "m.onnx")(np.zeros(2, "f"), np.array([0, 5]))
 
 
 def test_floats_of_any_width_and_order_are_taken(x):
