@@ -179,7 +179,9 @@ def test_quantize_notices_a_detector_that_finds_nothing(octavo, tmp_path, photos
     rows = net.op("Reshape", net.op("Concat", net.conv("x", 3, 4, 1, bias=30), scores, axis=1), [0, 6, -1])
     net.save(tmp_path / "m.onnx", rows, ("batch", 3, SIDE, SIDE))
     result = octavo.json("quantize", "m.onnx", *photos, "--method", "max", "-o", "q.onnx", status=None)
-    assert any("finds no object" in warning for warning in result["warnings"]) == (level < 0)
+    assert any("finds no object with a score of 0.25 or more" in warning for warning in result["warnings"]) == (
+        level < 0
+    )
 
 
 def test_detections_kept(octavo, tmp_path, photos):

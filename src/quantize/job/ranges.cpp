@@ -7,6 +7,7 @@
 #include "quantize/encoding/stored_ranges.h"
 #include "quantize/phase.h"
 #include "tasks/detector_watch.h"
+#include "tasks/suppression.h"
 
 namespace octavo::quantization {
 
@@ -64,8 +65,12 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
         warn(warnings, std::move(warning));
       if (detector.finds_nothing())
         warn(warnings,
-             "the float model's outputs are a detector's, and it finds no object in any sample. Check that "
-             "--preprocess is what it was trained with");
+             fmt::format(
+                 "the float model's outputs are a detector's, and it finds no object with a score of {:g} "
+                 "or more in any sample{}. Check that --preprocess is what it was trained with",
+                 tasks::kShownScore,
+                 detector.best_score() > 0 ? fmt::format(" (its best is {:.2g})", detector.best_score())
+                                           : ""));
     }
   }
   const Samples& samples = problem.samples ? problem.samples : problem.validation;
