@@ -20,6 +20,8 @@ class PythonMeter final : public tasks::TaskMeter {
  public:
   explicit PythonMeter(Held meter) : meter_(std::move(meter)) {}
 
+  bool needs_same_shape() const override { return false; }
+
   void add(const tasks::ScoredSample& sample) override {
     const auto label = sample.dataset.label(sample.index);
     const auto target = sample.dataset.target(sample.index);

@@ -15,6 +15,8 @@
 namespace octavo {
 namespace {
 
+bool is_ours(const Graph& model) { return model.info.metadata.contains(comparison::kProvenanceKey); }
+
 std::vector<Finding> lint_for(const quantization::Target& target, const onnx::FileOutline& outline,
                               const Graph* model) {
   using Rules = quantization::Target::Rules;
@@ -31,9 +33,8 @@ std::vector<Finding> lint_for(const quantization::Target& target, const onnx::Fi
     return std::ranges::count(lint(&respelt), finding.rule, &Finding::rule) == 0;
   };
   std::vector<Finding> findings = lint(model);
-  const bool is_ours = model && model->info.metadata.contains(comparison::kProvenanceKey);
   for (Finding& finding : findings) {
-    if (is_ours && finding.rule == "extra-node")
+    if (model && is_ours(*model) && finding.rule == "extra-node")
       finding.cure += "; `quantize --skip smoothing,centring` adds none";
     if (finding.rule.starts_with("attention-") && quantize_would_cure(finding))
       finding.cure = "`quantize` rewrites this for a TensorRT target; or " + finding.cure;
@@ -49,6 +50,15 @@ EngineRecord engine_record(const engine::ModelFile& file, const std::string& pat
           text(quantization::kSourceKey),     std::ssize(MappedFile(path).bytes())};
 }
 
+// In a file of Octavo's, a layer's input lacks Q/DQ only where `quantize` had a reason to leave it out.
+void withdraw_advice(LayerRecord& layer) {
+  if (!layer.cure.starts_with("put Q/DQ on its input") && !layer.cure.starts_with("put Q/DQ on that input"))
+    return;
+  layer.cure.clear();
+  if (layer.macs > 0 && layer.precision != "int8")
+    layer.reason += "; `quantize` left it so, and gave the reason in its list of float layers";
+}
+
 void add_layers(Inspection& result, engine::Engine& model, const NamedShapes& shapes) {
   result.shapes = api::shapes_for(model, shapes);
   const auto plan = model.plan(result.shapes);
@@ -58,6 +68,7 @@ void add_layers(Inspection& result, engine::Engine& model, const NamedShapes& sh
   result.estimated_ms = 0;
   for (LayerRecord& layer : result.layers) {
     user_nodes.restate(layer);
+    if (is_ours(model.graph())) withdraw_advice(layer);
     *result.host_steps += layer.host_steps;
     *result.estimated_ms += layer.estimated_ms.value_or(0);
   }

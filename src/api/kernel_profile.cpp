@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
+#include "base/scoped.h"
+#include "graph/equal.h"
 #include "inspect/layer_records.h"
+#include "ops/body.h"
 
 namespace octavo::api {
 namespace {
@@ -49,6 +52,60 @@ std::vector<double> times_alone(runtime::Executor& executor) {
   return medians;
 }
 
+// The bodies that `run` runs. Each is profiled on what it is first given, and counts once for each turn.
+std::vector<KernelTime> profile_bodies(engine::Context& whole, const std::function<void()>& run) {
+  struct Use {
+    Graph body;
+    NamedTensors inputs;
+    int64_t turns = 0;
+  };
+  std::vector<Use> uses;
+  engine::PartContexts parts(whole.engine());
+  {
+    const Scoped tap(ops::BodyTap{[&](const Graph& body, const NamedTensors& inputs) {
+      const Scoped untapped(ops::BodyTap{});
+      auto use = std::ranges::find_if(uses, [&](const Use& one) { return are_equal(one.body, body); });
+      if (use == uses.end()) {
+        use = uses.insert(use, {body});
+        // They may lie in the plan's memory, which later steps write over.
+        for (const auto& [name, tensor] : inputs) use->inputs[name] = tensor.clone();
+      }
+      ++use->turns;
+      return parts.run(body, inputs);
+    }});
+    run();
+  }
+  std::vector<KernelTime> profile;
+  for (const Use& use : uses) {
+    engine::Context& context = *parts.context_for(use.body, use.inputs);
+    context.upload(use.inputs);
+    for (KernelTime& kernel : profile_kernels(context)) {
+      kernel.milliseconds *= static_cast<double>(use.turns);
+      kernel.bytes *= use.turns;
+      for (LayerRecord& layer : kernel.layers) layer.macs *= use.turns;
+      profile.push_back(std::move(kernel));
+    }
+  }
+  return profile;
+}
+
+// By step, the kernels of the quantized bodies that it runs.
+std::map<size_t, std::vector<KernelTime>> profile_bodies_by_step(engine::Context& context) {
+  runtime::Executor& executor = context.executor();
+  const runtime::Plan& plan = executor.plan();
+  const auto has_body = [&](const runtime::Step& step) {
+    const auto* layer = plan.program.layers[step.first_layer].as<ir::NodeLayer>();
+    return layer && ops::has_quantized_body(layer->node);
+  };
+  std::map<size_t, std::vector<KernelTime>> bodies;
+  if (std::ranges::none_of(plan.steps, has_body)) return bodies;
+  executor.run_observed([&](runtime::Executor& observed, const runtime::Step& step) {
+    if (has_body(step))
+      bodies[&step - plan.steps.data()] = profile_bodies(context, [&] { observed.enqueue(step); });
+  });
+  return bodies;
+}
+
 // What follows a data-dependent shape is timed by the host's clock, in whole runs.
 std::vector<KernelTime> profile_tail(engine::Context& context, std::span<const LayerRecord> records) {
   std::map<std::string_view, const LayerRecord*> by_name;
@@ -87,6 +144,7 @@ std::vector<KernelTime> profile_kernels(engine::Context& context) {
   for (LayerRecord& layer : records) user_nodes.restate(layer);
   const bool is_on_cpu = context.engine().device()->backend().is_host();
   const std::vector<double> times = is_on_cpu ? times_in_place(executor) : times_alone(executor);
+  std::map<size_t, std::vector<KernelTime>> bodies = profile_bodies_by_step(context);
   std::vector<KernelTime> profile;
   for (size_t i = 0; i < times.size(); ++i) {
     const runtime::Step& step = plan.steps[i];
@@ -94,6 +152,10 @@ std::vector<KernelTime> profile_kernels(engine::Context& context) {
     profile.push_back({{first, first + static_cast<int64_t>(step.layer_count)},
                        times[i],
                        inspection::bytes_moved(plan, step)});
+    // The node keeps the time of its own work, such as copies.
+    double& own = profile.back().milliseconds;
+    for (const KernelTime& kernel : bodies[i]) own = std::max(own - kernel.milliseconds, 0.0);
+    std::ranges::move(bodies[i], std::back_inserter(profile));
   }
   if (plan.tail) std::ranges::move(profile_tail(context, records), std::back_inserter(profile));
   return profile;

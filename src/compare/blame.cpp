@@ -87,7 +87,8 @@ class BlameSearch {
 
 std::vector<Blame> blame_layers(const Graph& float_model, const Graph& quantized, int64_t macs,
                                 const std::shared_ptr<const data::Dataset>& samples,
-                                const std::shared_ptr<engine::Device>& device) try {
+                                const std::shared_ptr<engine::Device>& device,
+                                const std::vector<Port>& decisions) try {
   // Counted in work, not in seconds, so that the same inputs give the same answer.
   constexpr double kMacBudget = 2e11;
   const Grafts grafts(float_model, quantized);
@@ -96,9 +97,11 @@ std::vector<Blame> blame_layers(const Graph& float_model, const Graph& quantized
   const auto runs = static_cast<int64_t>(std::clamp(affordable, 40.0, 64.0));
   const int64_t count = std::min(
       static_cast<int64_t>(std::clamp(affordable / static_cast<double>(runs), 1.0, 16.0)), samples->size());
+  std::vector<std::string> judged = port_names(float_model.outputs);
+  for (const Port& decision : decisions) std::erase(judged, decision.name);
   // In one batch, so that there is one plan to make for each run. Only a small model has many samples.
-  Judge judge(data::spread_subset(samples, count), float_model, port_names(float_model.outputs), device,
-              count);
+  Judge judge(data::spread_subset(samples, count), float_model, judged, device,
+              grafts.has_bodies() ? 1 : count, decisions);
   return BlameSearch(grafts, judge, runs).run();
 } catch (const Error& error) {
   if (error.kind() != Error::Kind::BadInput) throw;

@@ -4,7 +4,9 @@
 
 #include "graph/order.h"
 #include "graph/qdq.h"
+#include "ops/body.h"
 #include "ops/registry.h"
+#include "passes/portable/rename.h"
 #include "tensor/convert.h"
 
 namespace octavo::comparison {
@@ -56,6 +58,10 @@ Grafts::Grafts(const Graph& float_model, const Graph& quantized)
   };
   std::set<const Node*> taken;
   for (const Node& node : quantized.nodes) {
+    if (auto body = cut_out_body(node)) {
+      layers_.push_back(std::move(*body));
+      continue;
+    }
     if (node.op == kQuantize || taken.contains(&node) || std::ranges::none_of(node.inputs, is_dequantized))
       continue;
     const std::vector<const Node*> chain = chain_from(node, taken);
@@ -118,6 +124,16 @@ std::optional<Grafts::Layer> Grafts::cut_out(const std::vector<const Node*>& cha
   return layer;
 }
 
+std::optional<Grafts::Layer> Grafts::cut_out_body(const Node& owner) const {
+  if (!ops::has_quantized_body(owner)) return std::nullopt;
+  const Node* twin = owner.has_output(0) ? float_index_.producer(owner.outputs[0]) : nullptr;
+  bool fits = twin && twin->outputs == owner.outputs;
+  owner.for_each_read([&](const std::string& tensor) {
+    fits = fits && (quantized_.constant(tensor) || (is_shared(tensor) && !map_of(tensor)));
+  });
+  return fits ? std::optional(Layer{twin->name, {&owner}, owner.outputs[0], true}) : std::nullopt;
+}
+
 // Where the map was folded into an earlier layer, the tensor has kept its name and changed its values.
 const RewrittenTensor* Grafts::map_of(const std::string& tensor) const {
   const auto found = std::ranges::find(maps_, tensor, &RewrittenTensor::tensor);
@@ -156,10 +172,27 @@ void Grafts::graft(const Layer& layer, Graph& model, NameSource& names) const {
   model.nodes.push_back({names.fresh("graft"), "Identity", {result}, {layer.replaced}});
 }
 
+void Grafts::graft_body(const Layer& layer, Graph& model, NameSource& names) const {
+  Graph alone{.nodes = {*layer.nodes[0]}};
+  Appender add(model, names);
+  passes::Renames renames;
+  alone.nodes[0].for_each_read([&](const std::string& tensor) {
+    if (const Tensor* value = quantized_.constant(tensor)) renames[tensor] = add.constant(*value);
+  });
+  passes::rename_tensors(alone, renames);
+  model.nodes[float_index_.position(*float_index_.producer(layer.replaced))] = std::move(alone.nodes[0]);
+}
+
 Graph Grafts::with_only(size_t first, size_t last) const {
   Graph model = float_model_;
   NameSource names(model);
-  for (size_t layer = first; layer < last; ++layer) graft(layers_[layer], model, names);
+  for (size_t layer = first; layer < last; ++layer) {
+    if (layers_[layer].is_body) {
+      graft_body(layers_[layer], model, names);
+    } else {
+      graft(layers_[layer], model, names);
+    }
+  }
   sort_nodes(model);
   remove_unused(model);
   return model;

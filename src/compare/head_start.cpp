@@ -63,19 +63,19 @@ std::vector<size_t> narrowest_cuts(const Graph& sized, const ops::TypeMap& types
   return cuts;
 }
 
-std::vector<Port> tensors_to_keep(const Graph& model, std::span<const data::Batch> batches) {
+std::vector<Port> tensors_to_keep(const Graph& model, std::span<const NamedTensors> batches) {
   constexpr double kMostBytes = 64 << 20;
-  const auto elements = [](const data::Batch& batch) {
+  const auto elements = [](const NamedTensors& batch) {
     double count = 0;
-    for (const auto& [name, tensor] : batch.inputs) count += static_cast<double>(tensor.size());
+    for (const auto& [name, tensor] : batch) count += static_cast<double>(tensor.size());
     return count;
   };
   double all_elements = 0;
-  for (const data::Batch& batch : batches) all_elements += elements(batch);
+  for (const NamedTensors& batch : batches) all_elements += elements(batch);
   double spare_bytes = kMostBytes * elements(batches[0]) / std::max(all_elements, 1.0);
 
   NamedShapes shapes;
-  for (const auto& [name, tensor] : batches[0].inputs) shapes[name] = tensor.shape();
+  for (const auto& [name, tensor] : batches[0]) shapes[name] = tensor.shape();
   compiler::TensorNames all;
   for (const Node& node : model.nodes) all.insert(node.outputs.begin(), node.outputs.end());
   Graph sized = model;
@@ -152,10 +152,10 @@ std::set<std::string> unchanged_tensors(const Graph& model, const Graph& origina
 
 }  // namespace
 
-HeadStart::HeadStart(Graph float_model, std::span<const data::Batch> batches,
+HeadStart::HeadStart(Graph float_model, std::span<const NamedTensors> batches,
                      const std::shared_ptr<engine::Device>& device)
     : float_model_(std::move(float_model)), kept_(tensors_to_keep(float_model_, batches)) {
-  for (const data::Batch& batch : batches) values_.push_back(batch.inputs);
+  values_.assign(batches.begin(), batches.end());
   if (kept_.empty()) return;
   Graph exposed = float_model_;
   exposed.outputs = kept_;

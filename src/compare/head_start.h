@@ -2,7 +2,6 @@
 
 #include <span>
 
-#include "data/datasets/batches.h"
 #include "engine/engine.h"
 
 namespace octavo::comparison {
@@ -12,7 +11,7 @@ namespace octavo::comparison {
 class HeadStart {
  public:
   /// It keeps as many cuts as fit in a fixed amount of memory.
-  HeadStart(Graph float_model, std::span<const data::Batch> batches,
+  HeadStart(Graph float_model, std::span<const NamedTensors> batches,
             const std::shared_ptr<engine::Device>& device);
 
   size_t batch_count() const { return values_.size(); }

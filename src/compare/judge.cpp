@@ -4,6 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "compare/decisions.h"
+#include "graph/index.h"
+#include "ops/infer.h"
 #include "passes/pipeline.h"
 #include "tasks/kept_answers.h"
 #include "tensor/convert.h"
@@ -57,21 +60,36 @@ double Score::loss_beside(const Score& other) const {
   return theirs > 0 ? other.loss() * std::pow(sum_of(*this, losses.size()) / theirs, power) : loss();
 }
 
-Graph with_outputs(Graph model, std::span<const std::string> tensors) {
-  if (std::ranges::equal(model.outputs, tensors, {}, &Port::name)) return model;
+Graph with_outputs(Graph model, std::span<const std::string> tensors, std::span<const Port> decisions) {
+  if (decisions.empty() && std::ranges::equal(model.outputs, tensors, {}, &Port::name)) return model;
+  std::vector<std::string> wanted(tensors.begin(), tensors.end());
+  for (const Port& decision : decisions) {
+    if (std::ranges::count(wanted, decision.name) == 0) wanted.push_back(decision.name);
+    model.outputs.push_back(decision);
+  }
+  // Some ranks are known only once the inputs' shapes are.
+  const ops::TypeMap types = ops::infer_types(model);
+  const GraphIndex index(model);
+  std::vector<Port> unranked;
+  for (const std::string& tensor : tensors) {
+    if (!types.contains(tensor) && index.producer(tensor)) unranked.push_back({tensor});
+  }
+  std::ranges::move(unranked, std::back_inserter(model.outputs));
   std::vector<Port> inputs = model.inputs;
-  passes::cut_outputs(model, tensors);
+  passes::cut_outputs(model, wanted);
   model.inputs = std::move(inputs);
   return model;
 }
 
 Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_model,
-             std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size)
+             std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size,
+             std::vector<Port> decisions)
     : samples_(std::move(samples)),
       judged_(std::move(judged)),
+      decisions_(std::move(decisions)),
       device_(std::move(device)),
-      float_model_(with_outputs(float_model, judged_)),
-      engine_(std::make_shared<engine::Engine>(float_model_, device_)) {
+      float_model_(taking_decisions(with_outputs(float_model, judged_), decisions_)),
+      engine_(std::make_shared<engine::Engine>(with_outputs(float_model, judged_, decisions_), device_)) {
   constexpr size_t kMostBytes = size_t{256} << 20;
   constexpr int64_t kLeastSamples = 4;
   engine::Context context(engine_);
@@ -83,6 +101,9 @@ Judge::Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_mo
     if (!batch) break;
     expected_.push_back(context.run(batch->inputs));
     bytes += bytes_of(batch->inputs) + bytes_of(expected_.back());
+    inputs_.push_back(batch->inputs);
+    for (const Port& decision : decisions_)
+      inputs_.back()[decision.name] = expected_.back().at(decision.name);
     batches_.push_back(std::move(*batch));
   }
 
@@ -141,8 +162,9 @@ double Judge::loss_of(const data::Batch& batch, int64_t sample, const NamedTenso
 Score Judge::score_until(const Graph& model, const HeadStart* start,
                          const std::function<bool(const Score&)>& is_enough) {
   std::shared_ptr<engine::Engine> previous = std::move(engine_);
+  Graph judged_part = taking_decisions(with_outputs(model, judged_), decisions_);
   engine_ = std::make_shared<engine::Engine>(
-      start ? start->shorten(with_outputs(model, judged_)) : with_outputs(model, judged_), device_);
+      start ? start->shorten(std::move(judged_part)) : std::move(judged_part), device_);
   engine::Context context(engine_);
   tasks::EvaluationMeter meter(float_model_, engine_->graph().outputs, *samples_);
   std::optional<tasks::KeptAnswersMeter> kept;
@@ -151,7 +173,7 @@ Score Judge::score_until(const Graph& model, const HeadStart* start,
   Score score{.power = detection_loss_ ? 2 : 1};
   for (size_t i = 0; i < batches_.size() && !is_enough(score); ++i) {
     const data::Batch& batch = batches_[i];
-    const NamedTensors actual = context.run(start ? start->inputs_of(engine_->graph(), i) : batch.inputs);
+    const NamedTensors actual = context.run(start ? start->inputs_of(engine_->graph(), i) : inputs_[i]);
     previous.reset();
     meter.add(batch, actual, expected_[i]);
     if (kept) kept->add(batch, actual, expected_[i]);
@@ -176,7 +198,7 @@ Score Judge::score_variant(const Graph& model, int64_t most) {
   const auto needed = static_cast<size_t>(
       std::ranges::count_if(batches_, [&](const data::Batch& batch) { return batch.first < most; }));
   if (!head_start_ || head_start_->batch_count() < needed)
-    head_start_.emplace(float_model_, std::span(batches_).first(needed), device_);
+    head_start_.emplace(float_model_, std::span(inputs_).first(needed), device_);
   return score_until(model, &*head_start_,
                      [&](const Score& so_far) { return std::ssize(so_far.losses) >= most; });
 }

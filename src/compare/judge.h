@@ -28,8 +28,10 @@ struct Score {
 class Judge {
  public:
   /// `judged` are the tensors to compare. It keeps as many samples as fit in a fixed amount of memory.
+  /// The models that it scores take the float model's `decisions`.
   Judge(std::shared_ptr<const data::Dataset> samples, const Graph& float_model,
-        std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size);
+        std::vector<std::string> judged, std::shared_ptr<engine::Device> device, int64_t batch_size,
+        std::vector<Port> decisions = {});
 
   /// From now on a score says how much of the answers is kept, and a detector's loss is largely that of its
   /// detections. `float_model` must outlive the judge, and `metrics` settle what its outputs mean.
@@ -65,20 +67,23 @@ class Judge {
 
   std::shared_ptr<const data::Dataset> samples_;
   std::vector<std::string> judged_;
+  std::vector<Port> decisions_;
   std::shared_ptr<engine::Device> device_;
+  /// As the models that it scores are run.
   Graph float_model_;
   tasks::PaddedTokens padding_{float_model_};
   /// The last model judged. While it lives, the next one finds the weights that they share already packed.
   std::shared_ptr<engine::Engine> engine_;
   std::vector<data::Batch> batches_;
-  std::vector<NamedTensors> expected_;
+  /// For each batch, its inputs with the decisions, and the float model's outputs.
+  std::vector<NamedTensors> inputs_, expected_;
   std::map<std::string, Scale> scales_;
   std::optional<HeadStart> head_start_;
   std::optional<Task> task_;
   std::optional<DetectionLoss> detection_loss_;
 };
 
-/// The model with these tensors as its outputs, and all its inputs still there.
-Graph with_outputs(Graph model, std::span<const std::string> tensors);
+/// The model with these tensors as its outputs, followed by its `decisions`, and all its inputs still there.
+Graph with_outputs(Graph model, std::span<const std::string> tensors, std::span<const Port> decisions = {});
 
 }  // namespace octavo::comparison

@@ -42,6 +42,10 @@ std::shared_ptr<Engine> PartEngines::find_or_make(const Graph& part, const std::
 }
 
 NamedTensors PartContexts::run(const Graph& part, const NamedTensors& inputs) {
+  return context_for(part, inputs)->run(inputs);
+}
+
+std::shared_ptr<Context> PartContexts::context_for(const Graph& part, const NamedTensors& inputs) {
   Graph model = part;
   model.inputs.clear();
   for (const auto& [name, tensor] : inputs) model.inputs.push_back({name, tensor.type()});
@@ -51,7 +55,7 @@ NamedTensors PartContexts::run(const Graph& part, const NamedTensors& inputs) {
     context = std::make_shared<Context>(whole_.parts().find_or_make(model, whole_.device()));
     add_recent(contexts_, std::move(model), context);
   }
-  return context->run(inputs);
+  return context;
 }
 
 }  // namespace octavo::engine

@@ -31,6 +31,8 @@ class PartContexts {
 
   /// Its inputs are those given, whatever ports it declares.
   NamedTensors run(const Graph& part, const NamedTensors& inputs);
+  /// The context that run() uses.
+  std::shared_ptr<Context> context_for(const Graph& part, const NamedTensors& inputs);
 
  private:
   Engine& whole_;

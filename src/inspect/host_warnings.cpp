@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "inspect/layer_records.h"
+#include "ops/body.h"
 
 namespace octavo::inspection {
 namespace {
@@ -60,11 +61,17 @@ class NodeList {
 std::vector<std::string> host_warnings(engine::Engine& engine, const std::vector<NamedShapes>& shapes) {
   const runtime::Backend& backend = engine.device()->backend();
   if (backend.kind() == "reference") return {};
-  NodeList without_kernel(engine.graph()), in_tail(engine.graph());
+  NodeList without_kernel(engine.graph()), in_tail(engine.graph()), choosing(engine.graph());
+  std::set<std::string> compiled;
+  for (const Node& node : engine.graph().nodes) {
+    if (ops::has_quantized_body(node)) compiled.insert(node.name);
+  }
   for (const NamedShapes& inputs : shapes) {
     const auto plan = engine.plan(inputs);
     for (const LayerRecord& layer : layer_records(*plan)) {
-      if (layer.host_steps > 0) (layer.step < std::ssize(plan->steps) ? without_kernel : in_tail).add(layer);
+      if (layer.host_steps == 0) continue;
+      const bool is_in_plan = layer.step < std::ssize(plan->steps);
+      (compiled.contains(layer.name) ? choosing : is_in_plan ? without_kernel : in_tail).add(layer);
     }
   }
   std::vector<std::string> warnings;
@@ -78,6 +85,11 @@ std::vector<std::string> host_warnings(engine::Engine& engine, const std::vector
   warn(without_kernel.labels(),
        backend.is_host() ? "the CPU has no fast one" : "the GPU has no kernel of its own");
   warn(in_tail.labels(), "a shape depends on the data");
+  if (!backend.is_host() && !choosing.labels().empty())
+    warnings.push_back(
+        fmt::format("these nodes choose their branch or count their turns on the CPU, so their data leaves "
+                    "the GPU around each run of a body: {}",
+                    join_some(choosing.labels())));
   return warnings;
 }
 

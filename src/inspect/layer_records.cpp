@@ -12,6 +12,8 @@
 #include "graph/index.h"
 #include "graph/module_paths.h"
 #include "graph/qdq.h"
+#include "graph/subgraphs.h"
+#include "inspect/body_records.h"
 #include "inspect/reasons.h"
 #include "ops/bounded/operators.h"
 #include "tensor/dtype.h"
@@ -99,6 +101,7 @@ class Recorder {
         .macs = layer.macs,
         .bytes = compiler::traffic_of(program_, outline_step(program_, position, 1)).total(),
         .host_steps = step.tactic == "reference"};
+    if (const auto* node = layer.as<NodeLayer>()) note_bodies(node->node, types_read_by(*node), record);
     if (const Epilogue* epilogue = layer.epilogue()) record.kind += epilogue_name(*epilogue);
     for (const ValueId id : layer.reads())
       record.inputs.emplace_back(tensor_record(id)).producers = writers_of(id);
@@ -147,6 +150,7 @@ class Recorder {
             index.producer(node.inputs[1], kDequantize))
           record.precision = "int8";
       }
+      note_bodies(node, stand_ins.types, record);
       node.for_each_read([&](const std::string& tensor) {
         if (known.contains(tensor)) record.inputs.push_back(known[tensor]);
       });
@@ -157,9 +161,28 @@ class Recorder {
     }
   }
 
-  std::vector<LayerRecord> records;
+  std::vector<LayerRecord> records, in_bodies;
 
  private:
+  // The work of an If or a Loop is counted in the records of its products.
+  void note_bodies(const Node& node, const ops::TypeMap& types, LayerRecord& record) {
+    std::vector<LayerRecord> products = body_records(node, types);
+    if (!products.empty()) record.macs = 0;
+    std::ranges::move(products, std::back_inserter(in_bodies));
+  }
+
+  ops::TypeMap types_read_by(const NodeLayer& layer) const {
+    ops::TypeMap types;
+    const Node& node = layer.node;
+    for (size_t i = 0; i < layer.inputs.size(); ++i) {
+      if (layer.inputs[i] == kNoValue) continue;
+      const Value& value = program_[layer.inputs[i]];
+      types[i < node.inputs.size() ? node.inputs[i] : node.captures[i - node.inputs.size()]] = {value.type,
+                                                                                                value.shape};
+    }
+    return types;
+  }
+
   bool only_feeds_tail(const std::string& output) const {
     const auto gives_result = [&](const Node& node) {
       return node.op == ops::kTrim && node.inputs[0] == output &&
@@ -206,11 +229,18 @@ std::vector<LayerRecord> layer_records(const Plan& plan) {
   }
   if (plan.tail) recorder.add_tail(*plan.tail, position);
   add_reasons(plan, recorder.records);
+  for (LayerRecord& product : recorder.in_bodies) {
+    product.step = recorder.records.back().step + 1;
+    recorder.records.push_back(std::move(product));
+  }
   return std::move(recorder.records);
 }
 
-UserNodes::UserNodes(const Graph& model) : module_paths_(stored_module_paths(model)) {
-  for (const Node& node : model.nodes) {
+UserNodes::UserNodes(const Graph& model) : module_paths_(stored_module_paths(model)) { add(model); }
+
+void UserNodes::add(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    for_each_subgraph(node, [&](const std::string&, const Graph& body) { add(body); });
     names_.insert(node.name);
     names_.insert(node.origins.begin(), node.origins.end());
     if (std::string reason = always_float_reason(node); !reason.empty())

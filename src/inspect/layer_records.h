@@ -10,7 +10,7 @@
 
 namespace octavo::inspection {
 
-/// The plan's layers in order, and then the nodes of its tail.
+/// The plan's layers in order, then the nodes of its tail, and then the products in its bodies.
 std::vector<LayerRecord> layer_records(const runtime::Plan& plan);
 
 /// The names of a prepared model's nodes, and of those folded into them.
@@ -25,6 +25,8 @@ class UserNodes {
   void restate(LayerRecord& layer) const;
 
  private:
+  void add(const Graph& graph);
+
   std::set<std::string> names_;
   std::map<std::string, std::string> float_reasons_, module_paths_;
 };

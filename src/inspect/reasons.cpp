@@ -87,7 +87,7 @@ class Explainer {
 
   Explanation operator()(const NodeLayer& node) const {
     if (node.node.op == "If" || node.node.op == "Loop")
-      return {"its body runs apart and is not quantized, because it could not be put in the node's place"};
+      return {"the CPU chooses its branch or counts its turns, and its body runs apart from the plan"};
     if (layer_.macs > 0) return float_product();
     if (!reads_float() && !writes_float()) return {};
     return {

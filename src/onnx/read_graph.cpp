@@ -2,12 +2,12 @@
 
 #include <octavo_onnx.pb.h>
 
-#include <set>
 #include <unordered_set>
 
 #include "base/error.h"
 #include "graph/names.h"
 #include "graph/order.h"
+#include "graph/subgraphs.h"
 #include "ops/element_type.h"
 #include "tensor/convert.h"
 
@@ -58,17 +58,6 @@ Attribute read_attribute(proto::AttributeProto& message, const ExternalData& ext
   }
 }
 
-void add_captures(const Graph& subgraph, std::set<std::string>& captures) {
-  std::unordered_set<std::string_view> own;
-  for (const Port& input : subgraph.inputs) own.insert(input.name);
-  for (const Node& node : subgraph.nodes) own.insert(node.outputs.begin(), node.outputs.end());
-  const auto read = [&](const std::string& name) {
-    if (!own.contains(name) && !subgraph.constant(name)) captures.insert(name);
-  };
-  for (const Node& node : subgraph.nodes) node.for_each_read(read);
-  for (const Port& output : subgraph.outputs) read(output.name);
-}
-
 Node read_node(proto::NodeProto& message, const ExternalData& external, int64_t opset) {
   Node node{message.name(),
             operator_name(message),
@@ -77,17 +66,13 @@ Node read_node(proto::NodeProto& message, const ExternalData& external, int64_t 
   for (auto* names : {&node.inputs, &node.outputs}) {
     while (!names->empty() && names->back().empty()) names->pop_back();
   }
-  std::set<std::string> captures;
   with_context(node.label(), [&] {
     for (proto::AttributeProto& attribute : *message.mutable_attribute()) {
-      const auto [entry, is_new] =
-          node.attributes.emplace(attribute.name(), read_attribute(attribute, external, opset));
-      if (!is_new) fail_input("attribute '{}' is given twice", attribute.name());
-      if (attribute.type() == proto::AttributeProto::GRAPH)
-        add_captures(node.subgraph(entry->first), captures);
+      if (!node.attributes.emplace(attribute.name(), read_attribute(attribute, external, opset)).second)
+        fail_input("attribute '{}' is given twice", attribute.name());
     }
   });
-  node.captures.assign(captures.begin(), captures.end());
+  update_captures(node);
   return node;
 }
 

@@ -11,6 +11,14 @@ namespace octavo::ops {
 /// for the bodies of If and Loop that are worth compiling.
 using BodyRunner = std::function<NamedTensors(const Graph& body, const NamedTensors& inputs)>;
 
+/// While one that has a runner is Scoped, that runs every body, however small.
+struct BodyTap {
+  BodyRunner run;
+};
+
+/// Such a body is always worth compiling, since the plain kernels do not multiply in INT8.
+bool has_quantized_body(const Node& node);
+
 /// The way to run the bodies of a node that was given these tensors.
 BodyRunner body_runner(const Node& node, std::span<const Tensor> inputs);
 

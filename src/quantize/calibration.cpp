@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "engine/context.h"
+#include "quantize/body_replay.h"
 
 namespace octavo::quantization {
 namespace {
@@ -53,7 +54,7 @@ class Recorder {
       const Product& product = placement.products[id];
       const ir::ConvGeometry& geometry = product.form.geometry;
       if (geometry.transposed || product.form.is_volume || geometry.taps() > kMostTaps ||
-          placement.sites[product.site].axis < 0 || placement.sites[product.site].is_in_tail)
+          placement.sites[product.site].axis < 0 || placement.sites[product.site].is_conditional())
         continue;
       result.moments.try_emplace(id, geometry, ceil_div(kPatches, sample_count));
     }
@@ -71,7 +72,7 @@ class Recorder {
     }
 
     // Filling rows are left out wherever the rows divide among the samples.
-    const bool divides = !(site && site->is_in_tail) && value.rows() % tasks::rows_of(batch) == 0;
+    const bool divides = !(site && site->is_conditional()) && value.rows() % tasks::rows_of(batch) == 0;
     const calibrate::Rows rows{reinterpret_cast<const float*>(bytes), divides ? batch.count : 1,
                                value.rows() / (divides ? tasks::rows_of(batch) : 1), value.channels(),
                                value.pitch};
@@ -108,7 +109,9 @@ class Recorder {
 
 compiler::TensorNames tensors_to_observe(const Graph& model, const Placement& placement, bool all) {
   compiler::TensorNames names;
-  for (const Site& site : placement.sites) names.insert(site.tensor);
+  for (const Site& site : placement.sites) {
+    if (!site.is_in_body) names.insert(site.tensor);
+  }
   if (!all) return names;
   for (const Port& input : model.inputs) names.insert(input.name);
   for (const Node& node : model.nodes) names.insert(node.outputs.begin(), node.outputs.end());
@@ -121,15 +124,16 @@ Calibration calibrate_on(const std::shared_ptr<const data::Dataset>& samples, co
                          const Placement& placement, const std::shared_ptr<engine::Device>& device,
                          const CalibrationRequest& request, const BatchVisitor& visit) {
   // No step observes a tail, so its sites come out as outputs.
-  Graph exposed = model;
+  Graph exposed = BodyReplay::exposing_reads(model, placement);
   for (const Site& site : placement.sites) {
-    if (site.is_in_tail && std::ranges::count(model.outputs, site.tensor, &Port::name) == 0)
+    if (site.is_in_tail && std::ranges::count(exposed.outputs, site.tensor, &Port::name) == 0)
       exposed.outputs.push_back({site.tensor});
   }
   engine::Context context(std::make_shared<engine::Engine>(
       std::move(exposed), device,
       engine::EngineOptions{.kept = tensors_to_observe(model, placement, request.others.has_value())}));
   Recorder recorder(placement, request, samples->size());
+  BodyReplay bodies(placement, context.engine());
   Progress progress("Calibrating", samples->size());
   data::BatchReader reader(samples, tasks::batch_sizes(context.engine(), *samples, request.batch));
   while (const auto batch = reader.next()) {
@@ -138,13 +142,18 @@ Calibration calibrate_on(const std::shared_ptr<const data::Dataset>& samples, co
           for (const ir::ValueId id : step.observed)
             recorder.record(executor.plan().program[id], executor.view(id), *batch);
         });
-    for (const Site& site : placement.sites) {
-      if (!site.is_in_tail) continue;
-      const Tensor& tensor = outputs.at(site.tensor);
+    const auto record = [&](const Site& site, const Tensor& tensor) {
       recorder.record(ir::plain_value(site.tensor, tensor.type(), tensor.shape()), tensor.bytes().data(),
                       *batch);
-      if (std::ranges::count(model.outputs, site.tensor, &Port::name) == 0) outputs.erase(site.tensor);
+    };
+    for (const Site& site : placement.sites) {
+      if (site.is_in_tail) record(site, outputs.at(site.tensor));
     }
+    outputs.insert(batch->inputs.begin(), batch->inputs.end());
+    bodies.replay(model, outputs, record);
+    std::erase_if(outputs, [&](const auto& output) {
+      return std::ranges::count(model.outputs, output.first, &Port::name) == 0;
+    });
     recorder.result.statistics.samples += batch->count;
     visit(*batch, outputs);
     progress.advance(batch->count);

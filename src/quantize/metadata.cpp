@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "engine/preprocess_key.h"
+#include "graph/subgraphs.h"
 
 namespace octavo::quantization {
 namespace {
@@ -28,6 +29,14 @@ std::optional<std::string> provenance_text(const Graph& model, const char* key) 
   const FloatJson record = FloatJson::parse(found->second, nullptr, false);
   const auto text = record.find(key);
   return text != record.end() && text->is_string() ? std::optional(text->get<std::string>()) : std::nullopt;
+}
+
+uint64_t hash_of_nodes(const Graph& graph, uint64_t hash) {
+  for (const Node& node : graph.nodes) {
+    hash = hash_bytes(as_bytes(node.op), hash);
+    for (const std::string& input : node.inputs) hash = hash_bytes(as_bytes(input), hash);
+  }
+  return hash;
 }
 
 }  // namespace
@@ -80,18 +89,19 @@ std::optional<Target> stored_target(const Graph& model) {
 }
 
 uint64_t structure_hash(const Graph& model, uint64_t hash) {
-  for (const Node& node : model.nodes) {
-    hash = hash_bytes(as_bytes(node.op), hash);
-    for (const std::string& input : node.inputs) hash = hash_bytes(as_bytes(input), hash);
-  }
+  hash = hash_of_nodes(model, hash);
+  for (const Node& node : model.nodes)
+    for_each_subgraph(node,
+                      [&](const std::string&, const Graph& body) { hash = structure_hash(body, hash); });
   return hash;
 }
 
+// Files hold it, so it stays blind to bodies.
 uint64_t model_hash(const Graph& model) {
   uint64_t hash = 0;
   for (const auto& [name, tensor] : model.constants)
     hash = hash_bytes(tensor.bytes(), hash_bytes(as_bytes(name), hash));
-  return structure_hash(model, hash);
+  return hash_of_nodes(model, hash);
 }
 
 }  // namespace octavo::quantization

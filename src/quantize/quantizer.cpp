@@ -12,13 +12,13 @@ namespace octavo::quantization {
 
 Quantizer::Quantizer(const Graph& model, const Placement& placement, const Calibration& calibration,
                      calibrate::CacheScales cache, Target target)
-    : model_(model),
-      index_(model),
+    : model_(placement.graph_of(model)),
+      index_(model_),
       placement_(placement),
       calibration_(calibration),
       cache_(std::move(cache)),
       target_(std::move(target)),
-      byte_encoder_(model, placement, calibration.statistics),
+      byte_encoder_(model_, placement, calibration.statistics),
       weights_(placement.products.size()) {}
 
 const SiteEncoding& Quantizer::encoding_for(const EncodingQuestion& question) {
@@ -208,6 +208,7 @@ Candidate Quantizer::apply(const Recipe& recipe) {
   for (const size_t id : recipe.tables)
     writer.set_table(placement_.tables[id], round_table(placement_.tables[id].values));
   Candidate candidate = std::move(writer).finish();
+  candidate.graph = close_bodies(std::move(candidate.graph), placement_.bodies);
   if (calibration_.magnitudes) record_half_ranges(candidate, *calibration_.magnitudes);
   return candidate;
 }

@@ -16,6 +16,8 @@ class Quantizer {
   /// If `cache` has scales, they stand in for the statistics.
   Quantizer(const Graph& model, const Placement& placement, const Calibration& calibration,
             calibrate::CacheScales cache, Target target);
+  Quantizer(const Quantizer&) = delete;
+  Quantizer& operator=(const Quantizer&) = delete;
 
   const Placement& placement() const { return placement_; }
   const Target& target() const { return target_; }
@@ -61,7 +63,8 @@ class Quantizer {
   CachedWeights& weights_for(size_t id, const WeightSetting& setting, std::vector<float> factor);
   void apply_product(size_t id, const Recipe& recipe, const Duties& duties, QdqWriter& writer);
 
-  const Graph& model_;
+  /// With its bodies beside it.
+  const Graph model_;
   const GraphIndex index_;
   const Placement& placement_;
   const Calibration& calibration_;

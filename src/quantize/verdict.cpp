@@ -144,7 +144,7 @@ std::vector<std::string> losses_proved_by(const Evaluation& fitted, const Evalua
   return losses;
 }
 
-std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss) {
+std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss, bool has_gaps) {
   const auto falls_short = [&](double KeptAnswers::* figure) {
     return std::ranges::any_of(result.evaluation.kept,
                                [&](const KeptAnswers& kept) { return kept.*figure < kept.good; });
@@ -152,7 +152,7 @@ std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss) {
   if (!result.passed()) return "rejected";
   if (!result.verified) return "unverified";
   if (has_hidden_loss || falls_short(&KeptAnswers::value)) return "degraded";
-  return falls_short(&KeptAnswers::low) ? "unsure" : "good";
+  return has_gaps || falls_short(&KeptAnswers::low) ? "unsure" : "good";
 }
 
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes) {

@@ -35,8 +35,8 @@ bool may_hide_loss(const Evaluation& evaluation);
 /// chance. Those flatter a result, so they can prove a loss, though never its absence.
 std::vector<std::string> losses_proved_by(const Evaluation& fitted, const Evaluation& verdict);
 
-/// What QuantizeResult::verdict should be.
-std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss);
+/// What QuantizeResult::verdict should be. It `has_gaps` if it left some layers or samples unmeasured.
+std::string verdict_on(const QuantizeResult& result, bool has_hidden_loss, bool has_gaps);
 
 /// Warnings about a verdict that may mislead. `classes` is 0 unless the model is a classifier.
 std::vector<std::string> doubts_about(const QuantizeResult& result, int64_t classes);

@@ -146,6 +146,9 @@ std::string verdict_text(const QuantizeResult& result) {
   if (!result.verified) return "Unverified";
   if (result.verdict == "degraded") return "Degraded: it has not collapsed, but it is short of good";
   if (result.verdict != "unsure") return "Passed";
+  if (std::ranges::none_of(result.evaluation.kept,
+                           [](const KeptAnswers& kept) { return kept.low < kept.good; }))
+    return "Unsure: a warning names what could not be measured.\nPassed";
   return fmt::format("Unsure: {} samples are too few to rule out a loss.{}\nPassed",
                      result.evaluation.samples, remedy_for_doubt(result.evaluation));
 }

@@ -50,10 +50,13 @@ NamedTensors run_in_pieces(engine::Context& context, const data::Batch& batch,
   return outputs;
 }
 
-void check_same_ports(const engine::Engine& model, const engine::Engine& reference) {
+void check_same_ports(const engine::Engine& model, const engine::Engine& reference,
+                      std::span<const std::string> fed) {
   for (const auto ports : {&Graph::inputs, &Graph::outputs}) {
     for (const Port& port : model.graph().*ports) {
-      if (std::ranges::count(reference.graph().*ports, port.name, &Port::name) > 0) continue;
+      if (std::ranges::count(reference.graph().*ports, port.name, &Port::name) > 0 ||
+          std::ranges::count(fed, port.name) > 0)
+        continue;
       fail_input("{}: has no {} '{}', so it cannot be the reference of {}", reference.options().source,
                  ports == &Graph::inputs ? "input" : "output", port.name, model.options().source);
     }
@@ -114,12 +117,12 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
                        const std::function<void(const data::Batch&, const NamedTensors&)>& visit,
                        const Scoring& scoring, RememberedOutputs* remembered) {
   const data::BatchSizes sizes = batch_sizes(model.engine(), *dataset, batch_size);
-  if (reference) check_same_ports(model.engine(), reference->engine());
+  if (reference) check_same_ports(model.engine(), reference->engine(), scoring.fed);
   const data::BatchSizes reference_sizes =
       reference ? batch_sizes(reference->engine(), *dataset, sizes.preferred) : sizes;
 
   std::vector<Port> outputs = model.engine().graph().outputs;
-  TaskMeters tasks(scoring.metrics, model.engine().graph(), *dataset);
+  TaskMeters tasks(scoring.metrics, model.engine().graph(), *dataset, scoring.scores_any_shapes);
   std::erase_if(outputs, [&](const Port& port) {
     return !scoring.compared.empty() && std::ranges::count(scoring.compared, port.name) == 0;
   });
@@ -142,8 +145,10 @@ Evaluation evaluate_on(const std::shared_ptr<const data::Dataset>& dataset, int6
   const auto run = [&, threads = thread_count()](data::Batch batch) {
     const Scoped<ThreadLimit> limit{ThreadLimit(threads)};
     EvaluatedBatch result{std::move(batch)};
-    result.actual = model.run(result.batch.inputs);
     if (reference) result.expected = expected_for(result.batch);
+    NamedTensors inputs = result.batch.inputs;
+    for (const std::string& name : scoring.fed) inputs[name] = result.expected.at(name);
+    result.actual = model.run(inputs);
     return result;
   };
   do {

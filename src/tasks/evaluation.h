@@ -39,6 +39,10 @@ struct Scoring {
   std::vector<std::string> compared;
   /// If not empty, the user's model has only these outputs, and the others were added to be compared.
   std::vector<std::string> real;
+  /// The model's inputs that are no sample's, but outputs of the reference.
+  std::vector<std::string> fed;
+  /// As TaskMeters has it.
+  bool scores_any_shapes = false;
 };
 
 /// Runs `model`, and `reference` if there is one, over every sample once. `visit` sees each batch with the

@@ -1,8 +1,10 @@
 #include "tasks/kept_answers.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
+#include "base/name_map.h"
 #include "base/text.h"
 #include "tasks/batching.h"
 #include "tasks/classes.h"
@@ -153,9 +155,17 @@ std::vector<KeptAnswers> KeptAnswersMeter::result(const Evaluation& evaluation) 
     answers.push_back(answers_of(real_outputs_[layout_->outputs[0]], "detections_kept", detections_.percent(),
                                  kGoodPercent));
     // The detections speak for the tensors that they were made from.
+    NameSet sources;
+    for (const size_t position : layout_->outputs) sources.insert(real_outputs_[position]);
+    for (const Node& node : std::views::reverse(reference_.nodes)) {
+      if (std::ranges::any_of(node.outputs,
+                              [&](const std::string& output) { return sources.contains(output); }))
+        node.for_each_read([&](const std::string& tensor) { sources.insert(tensor); });
+    }
     std::erase_if(others, [&](const std::string& name) {
       const size_t position = std::ranges::find(real_outputs_, name) - real_outputs_.begin();
-      return position == real_outputs_.size() || std::ranges::count(layout_->outputs, position) > 0;
+      return position == real_outputs_.size() ? sources.contains(name)
+                                              : std::ranges::count(layout_->outputs, position) > 0;
     });
   }
   for (const std::string& name : others) {

@@ -21,6 +21,8 @@ data::Box in_source(const data::Box& box, const data::Frame& frame, const data::
 
 class MapMeter final : public TaskMeter {
  public:
+  bool needs_same_shape() const override { return false; }
+
   void add(const ScoredSample& sample) override {
     if (!layout_.decode) {
       layout_ = DetectionLayout::of(sample);

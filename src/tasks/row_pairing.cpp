@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/name_map.h"
+#include "graph/subgraphs.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
@@ -11,12 +12,7 @@
 namespace octavo::tasks {
 namespace {
 
-bool suppresses(const Node& node) {
-  return node.op == "NonMaxSuppression" || std::ranges::any_of(node.attributes, [](const auto& attribute) {
-           const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute.second);
-           return body != nullptr && std::ranges::any_of((*body)->nodes, suppresses);
-         });
-}
+bool suppresses(const Node& node) { return node.op == "NonMaxSuppression"; }
 
 // The boxes are the narrowest rows that have room for one.
 const Tensor* boxes_among(const NamedTensors& tensors, std::span<const std::string> outputs) {
@@ -66,7 +62,7 @@ std::vector<int64_t> partners_by(int64_t count, Distance distance) {
 std::vector<std::string> outputs_after_suppression(const Graph& model) {
   NameSet after;
   for (const Node& node : model.nodes) {
-    bool follows = suppresses(node);
+    bool follows = suppresses(node) || any_node_in(node, suppresses);
     node.for_each_read([&](const std::string& input) { follows |= after.contains(input); });
     for (size_t i = 0; follows && i < node.outputs.size(); ++i) after.insert(node.outputs[i]);
   }

@@ -123,8 +123,13 @@ const SampleOutput& ScoredSample::first_output(bool (*suits)(const Tensor&), std
   return *found;
 }
 
-TaskMeters::TaskMeters(std::span<const Metric> metrics, const Graph& model, const data::Dataset& dataset)
-    : outputs_(model.outputs), notes_(model.info.metadata), padding_(model), dataset_(&dataset) {
+TaskMeters::TaskMeters(std::span<const Metric> metrics, const Graph& model, const data::Dataset& dataset,
+                       bool scores_any_shapes)
+    : outputs_(model.outputs),
+      notes_(model.info.metadata),
+      padding_(model),
+      dataset_(&dataset),
+      scores_any_shapes_(scores_any_shapes) {
   std::vector<std::string> names(outputs_.size());
   std::ranges::transform(outputs_, names.begin(), &Port::name);
   for (const Metric& metric : metrics) {
@@ -148,6 +153,9 @@ void TaskMeters::add(const data::Batch& batch, const NamedTensors& actual, const
         };
         sample.outputs.push_back({port.name, part(actual), expected.empty() ? Tensor() : part(expected)});
         SampleOutput& output = sample.outputs.back();
+        if (scores_any_shapes_ && entry.second->needs_same_shape() &&
+            output.actual.shape() != output.trusted().shape())
+          output.actual = Tensor(output.expected.type(), output.expected.shape());
         output.channels_last = has_channels_last(output.trusted(), batch);
       }
       with_context("--metric " + metric.name, [&] { entry.second->add(sample); });

@@ -64,6 +64,8 @@ class TaskMeter {
   virtual TaskScore score() const = 0;
   /// Whether its samples keep their padded tokens, so as to line up with labels.
   virtual bool reads_padding() const { return true; }
+  /// Whether it needs an output to have the shape of the reference's.
+  virtual bool needs_same_shape() const { return true; }
 };
 
 std::unique_ptr<TaskMeter> make_top1_meter();
@@ -75,7 +77,10 @@ std::unique_ptr<TaskMeter> make_cosine_meter();
 /// Several metrics over batches.
 class TaskMeters {
  public:
-  TaskMeters(std::span<const Metric> metrics, const Graph& model, const data::Dataset& dataset);
+  /// An output whose shape is not the one that a metric needs is refused. With `scores_any_shapes` it counts
+  /// as all zeros, and so as wrong.
+  TaskMeters(std::span<const Metric> metrics, const Graph& model, const data::Dataset& dataset,
+             bool scores_any_shapes = false);
 
   /// `expected` is empty if there is no reference.
   void add(const data::Batch& batch, const NamedTensors& actual, const NamedTensors& expected);
@@ -86,6 +91,7 @@ class TaskMeters {
   ModelNotes notes_;
   PaddedTokens padding_;
   const data::Dataset* dataset_;
+  bool scores_any_shapes_;
   std::vector<std::pair<Metric, std::unique_ptr<TaskMeter>>> meters_;
 };
 

@@ -23,7 +23,7 @@ class HeadStartOnChain : public ::testing::Test {
       if (layer == 0) shape = g.op("Shape", {stream});
     }
     model_ = g.finish({g.op("Reshape", {stream, shape}, {}, "y")});
-    for (const int64_t rows : {4, 3}) batches_.push_back({{{"x", random_tensor(random, {rows, 16})}}});
+    for (const int64_t rows : {4, 3}) batches_.push_back({{"x", random_tensor(random, {rows, 16})}});
   }
 
   Tensor run(const Graph& model, const NamedTensors& inputs) const {
@@ -35,7 +35,7 @@ class HeadStartOnChain : public ::testing::Test {
     const comparison::HeadStart start(model_, batches_, cpu_);
     const Graph shortened = start.shorten(variant);
     for (size_t i = 0; i < batches_.size(); ++i) {
-      const Tensor expected = run(variant, batches_[i].inputs),
+      const Tensor expected = run(variant, batches_[i]),
                    actual = run(shortened, start.inputs_of(shortened, i));
       EXPECT_EQ(actual.shape(), expected.shape());
       EXPECT_TRUE(std::ranges::equal(actual.values<float>(), expected.values<float>(),
@@ -46,7 +46,7 @@ class HeadStartOnChain : public ::testing::Test {
 
   static constexpr int kLayers = 6;
   Graph model_;
-  std::vector<data::Batch> batches_;
+  std::vector<NamedTensors> batches_;
   std::shared_ptr<engine::Device> cpu_ = engine::open_device({"cpu"});
 };
 

@@ -37,7 +37,7 @@ become constants, and a model's own functions are inlined.
 | constant | Nowhere: the result is worked out once the input shapes are known. One of over 2^24 elements is made on the host at each run |
 | expanded | On the device, as the matrix products and regions that it becomes once the input shapes are known. A recurrent layer is unrolled, so building it takes longer with more steps |
 | replaced | It becomes other operators on import |
-| host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch, and a `Loop` with a fixed number of turns is unrolled. For any other, the CPU chooses the branch or counts the turns, and the body is compiled for the device if it has 2^20 multiply-accumulates or more |
+| host | On the reference kernel, which is slow, and for which the data leaves a GPU. An `If` with a constant condition is replaced by its branch, and a `Loop` with a fixed number of turns is unrolled. For any other, the CPU chooses the branch or counts the turns, and the body is compiled for the device if it is [quantized](accuracy.md#if-and-loop) or has 2^20 multiply-accumulates or more |
 
 The size of the result of a `NonZero` or a `NonMaxSuppression` depends on the data, but has a bound. These nodes and those that follow
 them run on the device, on tensors that are [padded to that bound](internals/architecture.md#shapes-that-depend-on-the-data). That covers

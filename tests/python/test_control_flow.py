@@ -65,14 +65,15 @@ def test_a_counted_loop_is_quantized(octavo, tmp_path):
     assert compare(octavo, model, tmp_path / "q.onnx", x=picture()) > 25
 
 
-def test_a_loop_that_may_stop_early_is_counted_as_float(octavo, tmp_path):
+def test_a_loop_that_may_stop_early_is_quantized(octavo, tmp_path):
     model = refiner(tmp_path / "m.onnx", "Greater(top, most)")
     samples(tmp_path / "x.npy", 16, shape=(16, 16, 16))
     record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--method", "max")
-    assert record["int8_mac_share"] == 0.5
+    assert record["int8_mac_share"] == 1 and record["float_layers"] == []
     # The larger picture is worth compiling the body for, and the faint one stops the loop.
     for x in (picture(side=8), picture(side=40), picture(side=40) / 100):
         assert compare(octavo, model, model, x=x) > 100
+    assert compare(octavo, tmp_path / "q.onnx", tmp_path / "q.onnx", x=picture()) > 40
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -138,12 +139,12 @@ def chosen_rows(path, threshold, in_plan=True):
 
 
 @pytest.mark.parametrize("in_plan", [False, True])
-def test_a_second_stage_is_quantized_with_a_warning_and_profiled(octavo, tmp_path, in_plan):
+def test_a_second_stage_is_quantized_judged_and_profiled(octavo, tmp_path, in_plan):
     model = chosen_rows(tmp_path / "m.onnx", 0.0, in_plan)
     samples(tmp_path / "x.npy", 48)
     record = octavo.json("quantize", model, "-o", "q.onnx", "--data", "x.npy", "--save-stats", "x.stats")
     assert record["int8_mac_share"] == 1
-    assert any("the verdict does not cover" in warning and "head" in warning for warning in record["warnings"])
+    assert record["verdict"] == "good" and 30 < record["outputs"]["y"]["sqnr_db"] < 60
     assert (
         octavo.json("quantize", model, "-o", "r.onnx", "--stats", "x.stats", "--method", "max")["int8_mac_share"] == 1
     )

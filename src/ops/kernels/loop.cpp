@@ -154,8 +154,7 @@ std::vector<Operator> loop_operators() {
            .infer = infer_loop,
            .run = run_loop,
            .macs = loop_macs,
-           .foldable = false,
-           .limits = "Its body is quantized only if it can be unrolled"}};
+           .foldable = false}};
 }
 
 }  // namespace octavo::ops

@@ -13,6 +13,7 @@ Outcome inline_branch(const Node& node, Sweep& sweep) {
   Renames renames;
   for (const auto& [name, tensor] : branch.constants) renames[name] = sweep.names.fresh(name);
   for (Node& inner : branch.nodes) {
+    inner.origins.push_back(inner.name);
     inner.name = sweep.names.fresh(inner.name);
     for (const std::string& output : inner.outputs) {
       if (!output.empty()) renames[output] = sweep.names.fresh(output);

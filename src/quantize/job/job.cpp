@@ -14,6 +14,7 @@
 #include "quantize/encoding/attention_spelling.h"
 #include "quantize/encoding/half_remainder.h"
 #include "quantize/encoding/stored_ranges.h"
+#include "quantize/job/coverage.h"
 #include "quantize/job/target_cost.h"
 #include "quantize/job/verification.h"
 #include "quantize/job/workload.h"
@@ -33,7 +34,7 @@ struct Draft {
   Graph graph, read_back;
   /// The tensors that could not be typed FP16.
   std::vector<std::string> overflowing;
-  Evaluation evaluation;
+  Check check;
 };
 
 // The stages of one call to quantize, in the order in which they are declared.
@@ -97,7 +98,7 @@ class QuantizeJob {
       }
     }
     // Samples that miss a target join those that choose, and the next verdict is on others if any are left.
-    while (!problem_.is_random() && !required.meets_sqnr_targets(draft.evaluation)) {
+    while (!problem_.is_random() && !required.meets_sqnr_targets(draft.check.evaluation)) {
       const Samples missed = problem_.verdict_samples();
       if (missed == problem_.samples || std::ranges::count(problem_.selected_on, missed) > 0) break;
       problem_.selected_on.push_back(missed);
@@ -107,7 +108,7 @@ class QuantizeJob {
       const Recipe further = mix_precisions(chosen, by_missed);
       if (further.in_float == draft.recipe.in_float ||
           !required.meets_sqnr_targets(
-              evaluate_against_float(problem_, quantizer_.apply(further).graph, missed, nullptr))) {
+              evaluate_against_float(problem_, quantizer_.apply(further).graph, missed))) {
         problem_.selected_on.pop_back();
         break;
       }
@@ -126,7 +127,7 @@ class QuantizeJob {
         return required.promises_sqnr_targets(evaluation, problem_.verdict_samples()->size());
       };
       const auto on = [&](const Samples& samples) {
-        return evaluate_against_float(problem_, candidate, samples, nullptr);
+        return evaluate_against_float(problem_, candidate, samples);
       };
       if (!required.min_sqnr_db.empty() && !promises(judge().score(candidate).evaluation)) return false;
       if (!std::ranges::all_of(problem_.selected_on, promises, on)) return false;
@@ -148,8 +149,8 @@ class QuantizeJob {
     draft.read_back = onnx::as_written(draft.graph);
     if (const Samples& samples = problem_.verdict_samples()) {
       begin_phase(Phase::Checking, fmt::format("Checking the result on {} samples", samples->size()));
-      draft.evaluation =
-          evaluate_against_float(problem_, draft.read_back, samples, seen_ ? nullptr : &seen_.emplace());
+      draft.check =
+          check_against_float(problem_, draft.read_back, samples, seen_ ? nullptr : &seen_.emplace());
     }
     return draft;
   }
@@ -162,16 +163,18 @@ class QuantizeJob {
                                          join_some(draft.overflowing)));
     verify(problem_, ranges_, seen_.value_or(DataSurvey()), result_);
     std::vector<std::string> hidden = hidden_losses(problem_, draft.read_back, result_.evaluation);
-    result_.verdict = verdict_on(result_, !hidden.empty());
+    std::vector<std::string> gaps = gaps_in(draft.check, problem_, draft.recipe);
+    result_.verdict = verdict_on(result_, !hidden.empty(), !gaps.empty());
     explain(problem_, draft.read_back, surveyed_harmful_, result_);
     // The warnings from here on are no cause of a failure, so they come after its advice.
     if (!problem_.is_random()) {
       for (std::string& loss : losses_of(result_)) warn(result_.warnings, std::move(loss));
     }
     for (std::string& loss : hidden) warn(result_.warnings, std::move(loss));
+    for (std::string& gap : gaps) warn(result_.warnings, std::move(gap));
+    warn_of_other_selection(draft.check);
     warn_of_target_cost(problem_, ranges_, draft.recipe, result_);
     inspect_plan(draft.read_back);
-    warn_of_unjudged(draft.recipe);
     warn_of_time(draft.recipe);
     warn_of_no_gain(draft.recipe);
     if (settings_.target.is_strongly_typed && !settings_.writes_fp16)
@@ -184,7 +187,7 @@ class QuantizeJob {
 
   void describe(const Draft& draft) {
     result_.recipe = draft.name;
-    result_.evaluation = draft.evaluation;
+    result_.evaluation = draft.check.evaluation;
     result_.estimate = {pricer().device_label(), pricer().shapes(), pricer().ms(draft.recipe),
                         pricer().plain_ms()};
     result_.float_layers = problem_.placement.declined;
@@ -201,16 +204,17 @@ class QuantizeJob {
       warn(result_.warnings, std::move(warning));
   }
 
-  void warn_of_unjudged(const Recipe& recipe) {
-    std::vector<std::string> names = problem_.placement.unjudged;
-    for (const auto& [id, reason] : recipe.in_float) std::erase(names, problem_.placement.products[id].name);
-    const bool has_detections =
-        std::ranges::count(result_.evaluation.kept, "detections_kept", &KeptAnswers::measure) > 0;
-    if (names.empty() || !settings_.metrics.empty() || has_detections) return;
+  // Two detectors seldom keep the same boxes, and the share of those that are kept says how much it matters.
+  void warn_of_other_selection(const Check& check) {
+    if (check.reselected == 0 ||
+        std::ranges::count(check.evaluation.kept, "detections_kept", &KeptAnswers::measure) > 0)
+      return;
     warn(result_.warnings,
-         fmt::format("the verdict does not cover the INT8 layers after a shape that rounding can change: {}. "
-                     "Check them with --metric, or leave them out with --keep-float",
-                     join_some(names)));
+         fmt::format(
+             "the INT8 model selects otherwise than the float model, so that an output has another shape "
+             "for {} of {} samples. The verdict is on the float model's selection{}",
+             check.reselected, check.evaluation.samples,
+             settings_.metrics.empty() ? "" : ", and --metric is on its own"));
   }
 
   void warn_of_no_gain(const Recipe& recipe) {
@@ -268,7 +272,8 @@ class QuantizeJob {
   }
 
   Judge judge_on(const Samples& samples) const {
-    Judge judge(samples, problem_.model, problem_.placement.judged, problem_.device, options_.data.batch);
+    Judge judge(samples, problem_.model, problem_.placement.judged, problem_.device, problem_.batch,
+                problem_.placement.decisions);
     // A user who sets an SQNR has said what to aim at.
     if (options_.min_sqnr_db.empty()) judge.aim_at_task(problem_.model, settings_.metrics);
     return judge;

@@ -94,7 +94,7 @@ const Samples& Problem::verdict_samples() const {
   return validation ? validation : split.verdict ? split.verdict : samples;
 }
 
-void Problem::place_qdq(const HasRange& has_range) {
+void Problem::place_qdq(const HasRange& has_range, const char* lack) {
   const Samples& any = samples ? samples : validation;
   const bool holds_calls =
       any ? any->holds_calls() : !tasks::unbatched_inputs(model, options.data.batch).empty();
@@ -110,25 +110,33 @@ void Problem::place_qdq(const HasRange& has_range) {
     shapes = engine::complete_shapes(model.inputs, shapes, 1);
     const Shape& first = shapes.at(model.inputs[0].name);
     placement = place(model, shapes, first.empty() || holds_calls ? 1 : first[0], settings.target, has_range);
+    for (FloatLayer& layer : placement.declined) {
+      if (layer.reason == kNoRange) layer.reason = lack;
+    }
     if (placement.products.empty() && placement.declined.empty())
       fail_input("it has no convolution or matrix product, so nothing would run in INT8");
     if (placement.products.empty())
       fail_input("none of its layers can run in INT8; for '{}', {}", placement.declined[0].name,
                  placement.declined[0].reason);
-    start.in_float = products_kept_by_hand(model, placement, options.keep_float);
-    drop_tables_kept_by_hand(model, placement, options.keep_float);
+    const Graph placed = placement.graph_of(model);
+    start.in_float = products_kept_by_hand(placed, placement, options.keep_float);
+    drop_tables_kept_by_hand(placed, placement, options.keep_float);
   });
+  // A batch takes one branch and mixes the rows that it selects, and its samples could not be told apart.
+  const bool runs_singly =
+      !placement.bodies.empty() || std::ranges::any_of(placement.sites, &Site::is_in_tail);
+  batch = options.data.batch == 0 && runs_singly ? 1 : options.data.batch;
   for (const auto& [output, decibels] : options.min_sqnr_db) {
     if (!output.empty() && std::ranges::count(placement.judged, output) == 0)
       fail_input("--min-sqnr names '{}', but the outputs judged are {}", output, join_some(placement.judged));
   }
 }
 
-// TensorRT's caches have no ranges for an unrolled loop, and older statistics have none for that or for a
-// tail. Both still serve for the rest of the model.
+// TensorRT's caches have no ranges for an unrolled loop, and older statistics have none for that, for a
+// tail or for a body. Both still serve for the rest of the model.
 void Problem::place_on_stored_ranges() {
   if (options.cache.empty() && options.statistics.empty()) return;
-  if (has_loop_ || std::ranges::any_of(placement.sites, &Site::is_in_tail))
+  if (has_loop_ || std::ranges::any_of(placement.sites, &Site::is_conditional))
     place_qdq(stored_tensors(options.cache, options.statistics, model));
 }
 
@@ -140,6 +148,11 @@ void Problem::announce_judged() const {
           "data, and has no SQNR",
           tensor);
   }
+  if (!placement.decisions.empty())
+    log_notice(
+        "rounding can change what the model selects, so the layers after that are judged on the float "
+        "model's "
+        "selection");
 }
 
 // A metric that does not fit the model or the labels should be refused before the search, not after it.

@@ -14,8 +14,9 @@ class Problem {
  public:
   Problem(const QuantizeOptions& given, const Settings& parsed, std::vector<std::string>& warnings);
 
-  /// Places Q/DQ, and with `has_range` only on the tensors that it allows.
-  void place_qdq(const HasRange& has_range = {});
+  /// Places Q/DQ, and with `has_range` only on the tensors that it allows. `lack` is why the others have
+  /// none.
+  void place_qdq(const HasRange& has_range = {}, const char* lack = kNoRange);
 
   /// Null if there are no samples at all.
   const Samples& verdict_samples() const;
@@ -41,6 +42,8 @@ class Problem {
   /// Whether every input takes any number of samples.
   bool is_batch_open = false;
   Placement placement;
+  /// The samples in one run, or 0 to go by their size.
+  int64_t batch = 0;
   /// The recipe that holds only the user's own choices.
   Recipe start;
   /// The float model's outputs: those that calibration saw, and those that INT8 models were checked against.

@@ -36,12 +36,13 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
     if (!options.save_cache.empty() || (others && saves)) others = detail;
     const CalibrationRequest request{
         detail, settings.methods.empty() && settings.steps.compensated_rounding && problem.split.selection,
-        others, options.data.batch, settings.methods.empty()};
+        others, problem.batch, settings.methods.empty()};
     begin_phase(Phase::Calibrating, fmt::format("Calibrating on {} samples", problem.split.fitting->size()));
     tasks::DetectorWatch detector;
-    const bool judges_outputs = std::ranges::all_of(problem.placement.judged, [&](const std::string& tensor) {
-      return std::ranges::count(problem.model.outputs, tensor, &Port::name) > 0;
-    });
+    const bool judges_outputs = problem.placement.decisions.empty() &&
+                                std::ranges::all_of(problem.placement.judged, [&](const std::string& tensor) {
+                                  return std::ranges::count(problem.model.outputs, tensor, &Port::name) > 0;
+                                });
     ranges.calibration = calibrate_on(problem.split.fitting, problem.model, problem.placement, problem.device,
                                       request, [&](const data::Batch& batch, const NamedTensors& outputs) {
                                         ranges.survey.add(batch, outputs);
@@ -53,8 +54,9 @@ Ranges gather_ranges(Problem& problem, std::vector<std::string>& warnings) {
     const auto& seen = ranges.calibration.statistics.tensors;
     for (const Site& site : problem.placement.sites) {
       if (seen.contains(site.tensor)) continue;
-      if (!site.is_in_tail) fail_internal("calibration never saw tensor '{}'", site.tensor);
-      problem.place_qdq([&](const std::string& tensor) { return seen.contains(tensor); });
+      if (!site.is_conditional()) fail_internal("calibration never saw tensor '{}'", site.tensor);
+      problem.place_qdq([&](const std::string& tensor) { return seen.contains(tensor); },
+                        "no sample reaches it");
       return gather_ranges(problem, warnings);
     }
     if (problem.samples->is_random()) {

@@ -17,7 +17,7 @@ void warn_of_target_cost(const Problem& problem, const Ranges& ranges, const Rec
 
   Quantizer quantizer(problem.model, problem.placement, ranges.calibration, {}, Target::parse("native"));
   const Evaluation native =
-      evaluate_against_float(problem, quantizer.apply(recipe).graph, problem.verdict_samples(), nullptr);
+      evaluate_against_float(problem, quantizer.apply(recipe).graph, problem.verdict_samples());
   if (!(native.overall.sqnr_db >= *own + kWorthSayingDb)) return;
   warn(result.warnings,
        fmt::format(

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/warn.h"
 #include "compare/blame.h"
+#include "compare/decisions.h"
 #include "graph/names.h"
 #include "quantize/phase.h"
 #include "tasks/custom_metric.h"
@@ -43,38 +44,85 @@ void advise(const Problem& problem, QuantizeResult& result) {
   if (!problem.options.force) advice.emplace_back("--force, to write it all the same");
 }
 
-Evaluation evaluate_with(const std::vector<tasks::Metric>& metrics, const Problem& problem,
-                         const Graph& quantized, const Samples& samples, DataSurvey* survey,
-                         tasks::RememberedOutputs& float_outputs) {
+// Scores against labels and metrics are what a user will see, so they are those of the model as it is.
+void take_end_to_end(const Evaluation& own, Check& check) {
+  Evaluation& evaluation = check.evaluation;
+  evaluation.metrics = own.metrics;
+  const auto take_top = [](const OutputScores& from, OutputScores& to) {
+    std::tie(to.top1, to.top5, to.reference_top1) = std::tie(from.top1, from.top5, from.reference_top1);
+  };
+  take_top(own.overall, evaluation.overall);
+  for (auto& [name, scores] : evaluation.outputs) {
+    if (own.outputs.contains(name)) take_top(own.outputs.at(name), scores);
+  }
+  const auto is_detections = [](const KeptAnswers& kept) { return kept.measure == "detections_kept"; };
+  std::erase_if(evaluation.kept, is_detections);
+  if (const auto found = std::ranges::find_if(own.kept, is_detections); found != own.kept.end())
+    evaluation.kept.insert(evaluation.kept.begin(), *found);
+  check.reselected = own.overall.mismatched_samples;
+}
+
+// Two empty tensors are equal, which says nothing.
+void drop_empty(const std::set<std::string>& filled, Evaluation& evaluation) {
+  const auto is_empty = [&](const std::string& name) {
+    return evaluation.outputs.contains(name) && !filled.contains(name);
+  };
+  std::erase_if(evaluation.kept, [&](const KeptAnswers& kept) { return is_empty(kept.output); });
+  std::erase_if(evaluation.outputs, [&](const auto& output) { return !filled.contains(output.first); });
+  if (evaluation.outputs.empty()) evaluation.overall = {};
+}
+
+Check check_with(const std::vector<tasks::Metric>& metrics, const Problem& problem, const Graph& quantized,
+                 const Samples& samples, DataSurvey* survey, tasks::RememberedOutputs& float_outputs) {
   const std::vector<std::string>& judged = problem.placement.judged;
-  std::vector<std::string> tensors = port_names(problem.model.outputs);
+  const std::vector<Port>& decisions = problem.placement.decisions;
+  const std::vector<std::string> real = port_names(problem.model.outputs);
+  std::vector<std::string> tensors = real;
   for (const std::string& tensor : judged) {
     if (std::ranges::count(tensors, tensor) == 0) tensors.push_back(tensor);
   }
-  const auto open = [&](const Graph& graph) {
-    return std::make_shared<engine::Engine>(comparison::with_outputs(graph, tensors), problem.device);
+  const auto open = [&](Graph graph) {
+    return std::make_shared<engine::Engine>(std::move(graph), problem.device);
   };
-  engine::Context candidate(open(quantized)), reference(open(problem.model));
+  engine::Context candidate(
+      open(comparison::taking_decisions(comparison::with_outputs(quantized, tensors), decisions)));
+  engine::Context reference(open(comparison::with_outputs(problem.model, tensors, decisions)));
+  std::set<std::string> filled;
   const auto look = [&](const data::Batch& batch, NamedTensors outputs) {
     std::erase_if(outputs, [&](const auto& output) { return std::ranges::count(judged, output.first) == 0; });
+    for (const auto& [name, tensor] : outputs) {
+      if (tensor.size() > 0) filled.insert(name);
+    }
     if (survey) survey->add(batch, outputs);
   };
-  Evaluation evaluation =
-      tasks::evaluate_on(samples, problem.options.data.batch, candidate, &reference, look,
-                         {metrics, judged, port_names(problem.model.outputs)}, &float_outputs);
-  for (KeptAnswers& kept : evaluation.kept) {
+  Check check{tasks::evaluate_on(samples, problem.batch, candidate, &reference, look,
+                                 {metrics, judged, real, port_names(decisions), true}, &float_outputs)};
+  drop_empty(filled, check.evaluation);
+  for (const auto& [name, scores] : check.evaluation.outputs) {
+    if (scores.mismatched_samples > 0) check.left_out[name] = scores.mismatched_samples;
+  }
+  if (!decisions.empty()) {
+    engine::Context whole(open(quantized));
+    take_end_to_end(tasks::evaluate_on(samples, problem.batch, whole, &reference, {},
+                                       {.metrics = metrics, .scores_any_shapes = true}, &float_outputs),
+                    check);
+  }
+  for (KeptAnswers& kept : check.evaluation.kept) {
     if (kept.measure == "sqnr_db")
       kept.good = problem.settings.requirements.target_for(kept.output).value_or(kept.good);
   }
-  return evaluation;
+  return check;
 }
 
 }  // namespace
 
-Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
-                                  DataSurvey* survey) {
-  return evaluate_with(problem.settings.metrics, problem, quantized, samples, survey,
-                       problem.checked_outputs);
+Check check_against_float(const Problem& problem, const Graph& quantized, const Samples& samples,
+                          DataSurvey* survey) {
+  return check_with(problem.settings.metrics, problem, quantized, samples, survey, problem.checked_outputs);
+}
+
+Evaluation evaluate_against_float(const Problem& problem, const Graph& quantized, const Samples& samples) {
+  return check_against_float(problem, quantized, samples, nullptr).evaluation;
 }
 
 void verify(const Problem& problem, const Ranges& ranges, const DataSurvey& seen, QuantizeResult& result) {
@@ -126,8 +174,8 @@ std::vector<std::string> hidden_losses(const Problem& problem, const Graph& quan
   std::vector<tasks::Metric> metrics = problem.settings.metrics;
   std::erase_if(metrics, [](const tasks::Metric& metric) { return tasks::is_custom_metric(metric.name); });
   const Samples some = data::spread_subset(fitting, count);
-  return losses_proved_by(evaluate_with(metrics, problem, quantized, some, nullptr, problem.fitting_outputs),
-                          verdict);
+  return losses_proved_by(
+      check_with(metrics, problem, quantized, some, nullptr, problem.fitting_outputs).evaluation, verdict);
 }
 
 void explain(const Problem& problem, const Graph& quantized, const std::vector<std::string>& surveyed,
@@ -136,10 +184,14 @@ void explain(const Problem& problem, const Graph& quantized, const std::vector<s
   if (!problem.is_random()) result.most_harmful = surveyed;
   if (!is_worth_blaming(problem, result, !surveyed.empty())) return;
   begin_phase(Phase::Blaming, "Finding the harmful layers");
+  const Placement& placement = problem.placement;
+  // A decision may follow from no judged tensor, and must not be cut away.
+  const auto judged_part = [&](const Graph& model) {
+    return comparison::with_outputs(model, placement.judged, placement.decisions);
+  };
   const std::vector<comparison::Blame> blamed = comparison::blame_layers(
-      comparison::with_outputs(problem.model, problem.placement.judged),
-      compiler::prepare(comparison::with_outputs(quantized, problem.placement.judged)),
-      problem.placement.macs, problem.verdict_samples(), problem.device);
+      judged_part(problem.model), compiler::prepare(judged_part(quantized)), placement.macs,
+      problem.verdict_samples(), problem.device, placement.decisions);
   result.most_harmful = comparison::names_of(blamed);
   if (result.passed()) return;
   for (const comparison::Blame& layer : blamed) {

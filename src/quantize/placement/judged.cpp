@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/split_tail.h"
 #include "graph/names.h"
-#include "ops/registry.h"
 #include "tensor/dtype.h"
 
 namespace octavo::quantization {
@@ -48,26 +46,6 @@ void add_judged(const Graph& planned, const ops::TypeMap& types, const compiler:
       pending.push_back(producer->inputs[0]);
     }
   }
-}
-
-bool sizes_follow_products(const Graph& planned, const compiler::StandIns& stand_ins) {
-  NameSet rounded;
-  for (const Node& node : planned.nodes) {
-    if (!compiler::has_static_outputs(node, stand_ins.types)) return true;
-    const auto is_rounded = [&](const std::string& tensor) { return rounded.contains(tensor); };
-    const bool reads_rounded =
-        std::ranges::any_of(node.inputs, is_rounded) || std::ranges::any_of(node.captures, is_rounded);
-    if (reads_rounded && std::ranges::count(stand_ins.sources, &node) > 0 &&
-        (!compiler::is_sized_by_parameters(node) ||
-         std::ranges::any_of(std::span(node.inputs).subspan(1), is_rounded)))
-      return true;
-    if (node.op == "Shape" || node.op == "Size") continue;
-    if (!reads_rounded && ops::operator_of(node).role != ops::Role::Product) continue;
-    for (const std::string& output : node.outputs) {
-      if (!output.empty()) rounded.insert(output);
-    }
-  }
-  return false;
 }
 
 }  // namespace octavo::quantization

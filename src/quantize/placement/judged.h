@@ -1,7 +1,6 @@
 #pragma once
 
 #include "compiler/graph_facts.h"
-#include "compiler/stand_ins.h"
 
 namespace octavo::quantization {
 
@@ -9,8 +8,5 @@ namespace octavo::quantization {
 /// from the model's own `results`, none has its rows in the order that a TopK gave.
 void add_judged(const Graph& planned, const ops::TypeMap& types, const compiler::TensorNames& of_model,
                 std::span<const Port> results, std::vector<std::string>& judged);
-
-/// Whether rounding in a product could change a shape, so that later results have no float twin.
-bool sizes_follow_products(const Graph& planned, const compiler::StandIns& stand_ins);
 
 }  // namespace octavo::quantization

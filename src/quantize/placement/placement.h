@@ -9,6 +9,7 @@
 
 #include "compiler/fuse/product_form.h"
 #include "octavo/quantize.h"
+#include "quantize/placement/bodies.h"
 #include "quantize/placement/target.h"
 
 namespace octavo::quantization {
@@ -44,6 +45,10 @@ struct Product {
   Padding padding = Padding::None;
   /// Whether the sum of two neighbouring weights must stay within 8 bits too.
   bool has_bounded_pairs = false;
+  /// Whether it runs in a tail or in a body, of which a plan's estimate knows nothing.
+  bool is_outside_plan = false;
+  /// For one in a body: the results of the main graph's node that it lies in.
+  std::vector<std::string> owner_results;
 
   /// TensorRT takes only one scale for the weights of a grouped ConvTranspose.
   bool has_channel_scales() const { return !form.geometry.transposed || form.geometry.groups == 1; }
@@ -108,6 +113,8 @@ struct Site {
   bool feeds_product() const { return std::ranges::count(readers, Reader::Kind::Product, &Reader::kind) > 0; }
   /// If so, it has no readers but a squeeze and a gate.
   bool is_gated() const { return !readers.empty() && readers.back().kind == Reader::Kind::Gate; }
+  /// Whether a sample may give it no values at all.
+  bool is_conditional() const { return is_in_tail || is_in_body; }
 
   std::string tensor;
   /// The axis that its readers take as channels, and their number; or -1 and 1 if they disagree.
@@ -117,8 +124,8 @@ struct Site {
   std::vector<Reader> readers;
   /// Whether anything else reads its values too.
   bool has_float_readers = false;
-  /// Whether it follows a data-dependent shape, and so may be empty.
-  bool is_in_tail = false;
+  /// Whether it follows a data-dependent shape in the main graph, or lies in a body.
+  bool is_in_tail = false, is_in_body = false;
   std::optional<Source> source;
   std::optional<NormSource> norm;
   std::optional<NestedSite> nested;
@@ -165,6 +172,10 @@ struct Placement {
   /// their rounding would not show otherwise, and a map would have no weights to fold into.
   std::vector<size_t> writers_following(size_t site) const;
 
+  /// The graph that the positions of nodes refer to: the model, with the bodies beside it.
+  Graph graph_of(const Graph& model) const { return side_by_side(model, bodies); }
+
+  std::vector<Body> bodies;
   std::vector<Product> products;
   std::vector<Site> sites;
   /// In the graph's order. There are none unless the target needs quantized results.
@@ -172,18 +183,20 @@ struct Placement {
   std::vector<Table> tables;
   /// Products that cannot run in INT8.
   std::vector<FloatLayer> declined;
-  /// The tensors to judge by: the real outputs, and whatever goes into a part with data-dependent shapes.
+  /// The tensors to judge by: the real outputs, whatever goes into a part with data-dependent shapes, and
+  /// what the products in such a part give.
   std::vector<std::string> judged;
-  /// The same, short of what comes out of such a part.
+  /// The same, short of what lies in such a part.
   std::vector<std::string> judged_in_head;
-  /// The products that no judged tensor follows.
-  std::vector<std::string> unjudged;
+  /// What a model must take from the float one for those to be compared (compare/decisions.h).
+  std::vector<Port> decisions;
   /// For each sample.
   int64_t macs = 0, input_values = 0;
 };
 
 /// Whether a tensor's range can be had. Nothing is placed on one whose range cannot.
 using HasRange = std::function<bool(const std::string& tensor)>;
+inline constexpr const char* kNoRange = "no range is known for its input";
 
 /// `shapes` are those of one batch of `batch` samples.
 Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, const Target& target,

@@ -77,18 +77,23 @@ double Pricer::planned_ms(const Graph& model) const {
   }
   const auto plan = engine::Engine(model, device_).plan(shapes_);
   double total = 0;
-  for (const runtime::Step& step : plan->steps) total += step.estimated_ms;
+  for (const runtime::Step& step : plan->steps) {
+    // Its estimate is that of a float body on the reference kernels.
+    const auto* node = plan->program.layers[step.first_layer].as<ir::NodeLayer>();
+    if (!node || std::ranges::count(quantizer_.placement().bodies, node->node.name, &Body::owner) == 0)
+      total += step.estimated_ms;
+  }
   return total;
 }
 
-// A plan ends where shapes begin to depend on the data, so a float layer beyond that would look free.
-double Pricer::tail_ms(const Recipe& recipe) const {
+// A float layer in a body, or behind a shape that depends on the data, would look free in the plan.
+double Pricer::unplanned_ms(const Recipe& recipe) const {
   const Placement& placement = quantizer_.placement();
   const runtime::Rates rates = device_->backend().rates();
   double total = 0;
   for (size_t id = 0; id < placement.products.size(); ++id) {
     const Product& product = placement.products[id];
-    if (placement.sites[product.site].is_in_tail)
+    if (product.is_outside_plan)
       total += static_cast<double>(product.macs * batch_) /
                (recipe.in_float.contains(id) ? rates.fp32_macs : rates.int8_macs);
   }
@@ -98,7 +103,7 @@ double Pricer::tail_ms(const Recipe& recipe) const {
 double Pricer::ms(const Recipe& recipe, const Graph& model) {
   const uint64_t key = structure_hash(model);
   if (!known_.contains(key)) known_.emplace(key, planned_ms(model));
-  return known_.at(key) + tail_ms(recipe);
+  return known_.at(key) + unplanned_ms(recipe);
 }
 
 }  // namespace octavo::quantization

@@ -27,7 +27,7 @@ class Pricer {
   }
 
  private:
-  double tail_ms(const Recipe& recipe) const;
+  double unplanned_ms(const Recipe& recipe) const;
 
   Quantizer& quantizer_;
   std::shared_ptr<engine::Device> device_;

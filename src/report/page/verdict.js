@@ -12,7 +12,7 @@ function quantizeVerdict() {
     return ["warn", "Unverified: it was not checked on real samples that it had not seen", recipe];
   const scope = `Judged against the float model on ${plural(quantize.samples, "other sample")}. ${recipe}`;
   if (quantize.verdict === "degraded") return ["warn", "Degraded: the INT8 model is short of good", scope];
-  if (quantize.verdict === "unsure") return ["plain", "Passed, but the samples are too few to rule out a loss", scope];
+  if (quantize.verdict === "unsure") return ["plain", "Passed, but the samples cannot rule out a loss", scope];
   return ["good", "Passed: the INT8 model meets its checks", scope];
 }
 
