@@ -201,7 +201,8 @@ def test_mask_rcnn_runs_whole(octavo, tmp_path):
     verdict = octavo.json("quantize", model, "-o", "q.onnx", "--data", "pictures.npy", "--method", "max")
     assert min(output["sqnr_db"] for output in verdict["outputs"].values()) > 25
     # The later stages are checked on the boxes that the float model chose.
-    assert {"boxes", "scores", "masks"} < set(verdict["outputs"])
+    # The masks are checked before they are pasted into the picture.
+    assert {"boxes", "scores"} < set(verdict["outputs"]) and "masks" not in verdict["outputs"]
     assert not any("does not cover" in warning for warning in verdict["warnings"])
     plan = octavo.json("inspect", "q.onnx", "--for", "h100")
     assert plan["host_steps"] == 0 and plan["int8_mac_share"] == 1

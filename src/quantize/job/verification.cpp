@@ -76,7 +76,11 @@ Check check_with(const std::vector<tasks::Metric>& metrics, const Problem& probl
                  const Samples& samples, DataSurvey* survey, tasks::RememberedOutputs& float_outputs) {
   const std::vector<std::string>& judged = problem.placement.judged;
   const std::vector<Port>& decisions = problem.placement.decisions;
-  const std::vector<std::string> real = port_names(problem.model.outputs);
+  std::vector<std::string> real = port_names(problem.model.outputs);
+  if (problem.settings.metrics.empty() && problem.placement.spared.size() < real.size())
+    std::erase_if(real, [&](const std::string& name) {
+      return std::ranges::count(problem.placement.spared, name) > 0;
+    });
   std::vector<std::string> tensors = real;
   for (const std::string& tensor : judged) {
     if (std::ranges::count(tensors, tensor) == 0) tensors.push_back(tensor);
@@ -102,7 +106,7 @@ Check check_with(const std::vector<tasks::Metric>& metrics, const Problem& probl
     if (scores.mismatched_samples > 0) check.left_out[name] = scores.mismatched_samples;
   }
   if (!decisions.empty()) {
-    engine::Context whole(open(quantized));
+    engine::Context whole(open(comparison::with_outputs(quantized, real)));
     take_end_to_end(tasks::evaluate_on(samples, problem.batch, whole, &reference, {},
                                        {.metrics = metrics, .scores_any_shapes = true}, &float_outputs),
                     check);

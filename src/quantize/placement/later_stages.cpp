@@ -18,6 +18,9 @@ bool picks_in_body(const Node& node) {
   });
 }
 
+// Mask R-CNN pastes each small mask into a whole picture, which is costly and shows nothing new.
+bool only_post_processes(const Node& node) { return node.op == "Loop" && !holds_product(node); }
+
 class StageJudge {
  public:
   StageJudge(const Graph& model, const ops::TypeMap& types, std::span<const Port> decisions,
@@ -31,7 +34,7 @@ class StageJudge {
     for (const std::string& tensor : judged) add_tensors_behind(index_, decisions_, tensor, covered_);
   }
 
-  void run() {
+  std::vector<std::string> run() {
     // The outputs hold only the few rows that were kept, and may hold none.
     NameSet unsteady;
     for (const Node& node : model_.nodes) {
@@ -40,7 +43,7 @@ class StageJudge {
         reads_rounded |= rounded_.contains(tensor);
         follows |= unsteady.contains(tensor);
       });
-      const bool picks = reads_rounded && picks_in_body(node);
+      const bool picks = reads_rounded && (picks_in_body(node) || only_post_processes(node));
       if (picks || std::ranges::any_of(node.outputs, [&](const auto& output) { return is_decision(output); }))
         judge_reads(node);
       for (const std::string& output : node.outputs) {
@@ -61,6 +64,13 @@ class StageJudge {
     for (const Port& output : model_.outputs) {
       if (is_float(output.type) && shows_more(output.name)) judge(output.name);
     }
+    std::vector<std::string> spared;
+    for (const Port& output : model_.outputs) {
+      const bool holds_maps = output.shape && output.shape->size() >= 4;
+      if (holds_maps && unsteady.contains(output.name) && std::ranges::count(judged_, output.name) == 0)
+        spared.push_back(output.name);
+    }
+    return spared;
   }
 
  private:
@@ -106,9 +116,10 @@ class StageJudge {
 
 }  // namespace
 
-void judge_later_stages(const Graph& model, const ops::TypeMap& types, std::span<const Port> decisions,
-                        std::vector<std::string>& judged) {
-  StageJudge(model, types, decisions, judged).run();
+std::vector<std::string> judge_later_stages(const Graph& model, const ops::TypeMap& types,
+                                            std::span<const Port> decisions,
+                                            std::vector<std::string>& judged) {
+  return StageJudge(model, types, decisions, judged).run();
 }
 
 }  // namespace octavo::quantization

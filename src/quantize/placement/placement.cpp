@@ -65,7 +65,7 @@ Placement place(const Graph& graph, const NamedShapes& shapes, int64_t batch, co
     }
     if (has_later_stage) {
       placement.decisions = find_decisions(graph, types);
-      judge_later_stages(graph, types, placement.decisions, placement.judged);
+      placement.spared = judge_later_stages(graph, types, placement.decisions, placement.judged);
     }
   }
   if (placement.judged.empty()) placement.judged = placement.judged_in_head;

@@ -190,6 +190,8 @@ struct Placement {
   std::vector<std::string> judged_in_head;
   /// What a model must take from the float one for those to be compared (compare/decisions.h).
   std::vector<Port> decisions;
+  /// Large outputs that only a metric could need.
+  std::vector<std::string> spared;
   /// For each sample.
   int64_t macs = 0, input_values = 0;
 };
