@@ -6,7 +6,6 @@
 
 #include "backends/cuda/epilogue/conv_epilogue.h"
 #include "backends/cuda/jit/instance.h"
-#include "backends/cuda/plan/effort.h"
 #include "runtime/weight_cache.h"
 
 namespace octavo::cuda {
@@ -221,7 +220,9 @@ void offer_excite(const LayerCursor& cursor, Tactics& tactics) {
   if (std::exchange(layers.gate, nullptr)) offer_excite_clusters(cursor, layers, tactics);
   // Each stage waits for the last about as long as a kernel would, and a gate reads the image again.
   for (runtime::Tactic& tactic : std::span(tactics).subspan(first)) {
-    tactic.effort = {.launches = kLaunchesOfLean * static_cast<double>(tactic.layer_count),
+    // Each stage waits for the one before it, nearly as long as for a launch.
+    constexpr double kLaunchesOfStage = 0.8;
+    tactic.effort = {.launches = kLaunchesOfStage * static_cast<double>(tactic.layer_count),
                      .result_passes = tactic.layer_count > layers.stage_count() ? 2 : 1};
   }
 }

@@ -4,7 +4,6 @@
 
 #include "backends/cuda/epilogue/conv_epilogue.h"
 #include "backends/cuda/jit/instance.h"
-#include "backends/cuda/plan/effort.h"
 #include "backends/cuda/weights.h"
 
 namespace octavo::cuda {
@@ -58,6 +57,9 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
   constexpr double kMostCycles = 9000;
   constexpr int kMostWarps = 8, kOperandRegisters = 128, kMostTilesAcross = 65535;
   constexpr int kMostTimed = 3;
+  // It loads straight into registers, and so has no pipeline to fill. Fitted to the field at batch 1 on an
+  // H100.
+  constexpr double kLaunches = 0.55;
   const ir::ConvLayer* conv = cursor.tensor_core_conv();
   if (!conv) return;
   const ir::ConvGeometry g = geometry_in_bytes(*conv);
@@ -99,7 +101,7 @@ void offer_sliced_conv(const LayerCursor& cursor, Tactics& tactics) {
                    fmt::format("mma sliced {}x{}{}", form.rows(), form.columns, is_half ? " fp16" : ""), 1,
                    instance_text("mma/sliced_conv.jit.cuh", "SlicedConv", form),
                    {32 * form.warps, form.shared_bytes()}, cursor, form),
-               {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form)), kLaunchesOfLean}));
+               {cursor.device.milliseconds(sliced_cycles(cursor.device, shape, form)), kLaunches}));
     tactics.back().is_worth_timing = &form - forms.data() < kMostTimed;
   }
 }

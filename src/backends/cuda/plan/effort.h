@@ -7,9 +7,6 @@
 
 namespace octavo::cuda {
 
-/// Effort::launches of a product that loads straight into registers, and so has no pipeline to fill.
-inline constexpr double kLaunchesOfLean = 0.8;
-
 /// For `tiles` equal pieces of work, each of which keeps a multiprocessor busy for `cycles`. The last wave
 /// takes as long as a full one.
 runtime::Effort effort_of_tiles(const DeviceSpec& device, int64_t tiles, double cycles);
