@@ -207,6 +207,22 @@ TEST_F(Planning, AJoinIsOneKernelUntilItsTestsCostMoreThanLaunches) {
   EXPECT_EQ(last_tactic(2048), "region in parts");
 }
 
+// Tuning feeds noise to whatever has several tactics.
+TEST_F(Planning, AJoinThatChecksItsIndicesIsNotTimed) {
+  for (const bool has_indices : {false, true}) {
+    CaseBuilder g;
+    const std::string last =
+        has_indices ? g.op("Gather", {g.floats({50, 3}), g.whole({40}, 0, 49)}) : g.floats({40, 3});
+    const std::string joined =
+        g.op("Concat", {g.floats({40, 3}), g.floats({40, 3}), last}, {{"axis", int64_t{1}}});
+    const auto planner = cuda::open_planner("h100");
+    const auto plan = plan_on(planner, g.finish({g.op("Transpose", {joined})}));
+    const auto tactics = planner->tactics(plan->program, plan->steps.back().first_layer);
+    EXPECT_EQ(tactics.size(), 2);
+    EXPECT_EQ(std::ranges::count(tactics, true, &runtime::Tactic::is_worth_timing), has_indices ? 1 : 2);
+  }
+}
+
 // The last axis of each of these regions has only a few positions, and decides where an element comes from.
 TEST_P(EachBackend, InterleavedChannels) {
   for (const int64_t ways : {2, 3, 4}) {

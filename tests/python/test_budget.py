@@ -140,7 +140,7 @@ def test_better_weights_reopen_stronger_smoothing_and_no_map_that_had_lost(octav
     assert centred and not set(centred) & set(after)
 
 
-@pytest.mark.parametrize(("name", "batch"), [("cpu", 1), pytest.param("t4", 32, marks=needs_cuda)])
+@pytest.mark.parametrize(("name", "batch"), [("cpu", 1), pytest.param("t4", 64, marks=needs_cuda)])
 def test_the_estimate_is_that_of_inspect(octavo, tmp_path, name, batch):
     one_cheap_culprit(tmp_path)
     for options in (("--method", "max"), ("--keep-float", "trunk1")):

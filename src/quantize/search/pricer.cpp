@@ -11,8 +11,9 @@
 namespace octavo::quantization {
 namespace {
 
-// At a batch of one a GPU mostly waits for launches, and float layers would look free.
-constexpr int64_t kGpuBatch = 32;
+// At a batch of one a GPU mostly waits for launches, and float layers would look free. At 32, launches
+// still hid over a third of what they cost MobileNetV3-L at 64.
+constexpr int64_t kGpuBatch = 64;
 
 // Plans as another back end does, but packs no weights and compiles no kernels.
 class PlanningBackend final : public runtime::Backend {

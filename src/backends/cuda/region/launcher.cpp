@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 
 #include "backends/cuda/region/kernels.h"
@@ -71,6 +72,9 @@ bool offer_join(const LayerCursor& cursor, Tactics& tactics) {
       device.fp32_macs);
   const bool is_sooner = tests_ms < static_cast<double>(parts) * device.rates().launch_ms;
   tactics.insert(tactics.end() - is_sooner, priced(region_tactic(cursor, Seams::Tested), {tests_ms}));
+  // Tactics are timed on noise, which is no valid index.
+  tactics.back().is_worth_timing =
+      std::ranges::none_of(region.roots(), [](const expr::Expr& root) { return root->has_checks; });
   return true;
 }
 
