@@ -58,8 +58,8 @@ TEST(Fusion, EachCostlyPartOfAJoinIsStoredAndSoIsAHeavyJoin) {
     NetBuilder g(1);
     std::vector<std::string> levels;
     for (int i = 0; i < parts; ++i) {
-      const auto column = g.op("Tanh", {g.op("Exp", {g.input(fmt::format("x{}", i), {6, 1})})});
-      levels.push_back(g.op("Mul", {column, g.constant(random_tensor(g.random, {6, 8}))}));
+      const auto costly = g.op("Tanh", {g.op("Exp", {g.input(fmt::format("x{}", i), {6, 8})})});
+      levels.push_back(g.op("Mul", {costly, g.constant(random_tensor(g.random, {6, 8}))}));
     }
     const auto joined = g.op("Concat", levels, {{"axis", int64_t{0}}});
     const CompiledModel model(g.finish({g.op("Sin", {joined})}));
