@@ -244,6 +244,7 @@ void Engine::tune_buckets(compiler::Timings& timings) {
   if (options_.range->min == options_.range->max) return;
   prepare_tuned_shapes(0);
   std::vector<const ir::Program*> programs;
+  programs.reserve(range_plans_.size());
   for (const auto& made : range_plans_) programs.push_back(&made->program);
   compiler::tune_among_winners(programs, device_->primary, timings, options_.choices);
   buckets_.reset();

@@ -19,12 +19,13 @@ calibrate::Statistics sites_reached(const Problem& problem) {
 std::vector<std::string> gaps_in(const Check& check, const Problem& problem, const Recipe& recipe) {
   if (!problem.verdict_samples() || problem.is_random()) return {};
   const Placement& placement = problem.placement;
-  std::vector<std::string> gaps;
   const GraphIndex index(problem.model);
   NameSet measured;
   for (const auto& [name, scores] : check.evaluation.outputs) {
     if (scores.sqnr_db) add_tensors_behind(index, placement.decisions, name, measured);
   }
+  std::vector<std::string> gaps;
+  gaps.reserve(check.left_out.size());
   for (const auto& [name, count] : check.left_out) {
     gaps.push_back(fmt::format(
         "the figures for '{}' leave out {} of {} samples, for which its shape differs from the float model's",
