@@ -6,7 +6,7 @@
 #include "graph/qdq.h"
 #include "graph/subgraphs.h"
 #include "ops/loop.h"
-#include "ops/registry.h"
+#include "ops/product.h"
 
 namespace octavo::inspection {
 namespace {
@@ -39,14 +39,13 @@ ops::TypeMap types_in(Graph body, const Node& owner, const ops::TypeMap& outer) 
 
 std::vector<LayerRecord> body_records(const Node& owner, const ops::TypeMap& types) {
   std::vector<LayerRecord> records;
-  const auto is_product = [](const Node& node) { return ops::operator_of(node).role == ops::Role::Product; };
   for_each_subgraph(owner, [&](const std::string& attribute, const Graph& body) {
-    if (!any_node_in(body, is_product)) return;
+    if (!any_node_in(body, ops::is_product)) return;
     const ops::TypeMap inner = types_in(body, owner, types);
     const GraphIndex index(body);
     for (const Node& node : body.nodes) {
       std::ranges::move(body_records(node, inner), std::back_inserter(records));
-      if (!is_product(node)) continue;
+      if (!ops::is_product(node)) continue;
       const bool is_int8 = node.has_input(1) && index.producer(node.inputs[0], kDequantize) &&
                            index.producer(node.inputs[1], kDequantize);
       records.push_back(

@@ -8,7 +8,7 @@
 #include "base/vector_clones.h"
 #include "compiler/layout/half_safety.h"
 #include "engine/context.h"
-#include "ops/registry.h"
+#include "ops/product.h"
 
 namespace octavo::quantization {
 namespace {
@@ -19,13 +19,13 @@ NameSet attention_scores(const Graph& model) {
   NameSet products, scores;
   for (const Node& node : model.nodes) {
     const bool follows =
-        ops::operator_of(node).role == ops::Role::Product
+        ops::is_product(node)
             ? node.has_input(1) && !model.constant(node.inputs[1])
             : std::ranges::any_of(node.inputs, [&](const auto& in) { return products.contains(in); });
     if (follows && node.has_output(0)) products.insert(node.outputs[0]);
   }
   for (const Node& node : model.nodes | std::views::reverse) {
-    if (!node.has_output(0) || ops::operator_of(node).role == ops::Role::Product) continue;
+    if (!node.has_output(0) || ops::is_product(node)) continue;
     if (node.op == "Softmax" && products.contains(node.outputs[0])) scores.insert(node.outputs[0]);
     if (!scores.contains(node.outputs[0])) continue;
     for (const std::string& input : node.inputs) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "ops/product.h"
 #include "ops/registry.h"
 
 namespace octavo::tasks {
@@ -36,8 +37,6 @@ std::vector<const Node*> last_nodes(const Graph& model, const std::string& outpu
   return nodes;
 }
 
-bool is_product(const Node& node) { return ops::operator_of(node).role == ops::Role::Product; }
-
 }  // namespace
 
 OutputOrigin origin_of(const Graph& model, const std::string& output) {
@@ -48,12 +47,12 @@ OutputOrigin origin_of(const Graph& model, const std::string& output) {
   const std::vector<const Node*> nodes = last_nodes(model, output);
   if (nodes.empty()) return OutputOrigin::Features;
   if (nodes.back()->op == "Softmax" || nodes.back()->op == "LogSoftmax") return OutputOrigin::Probabilities;
-  return is_product(*nodes.back()) ? OutputOrigin::Head : OutputOrigin::Features;
+  return ops::is_product(*nodes.back()) ? OutputOrigin::Head : OutputOrigin::Features;
 }
 
 bool is_cut_from_product(const Graph& model, const std::string& output) {
   const std::vector<const Node*> nodes = last_nodes(model, output);
-  return !nodes.empty() && is_product(*nodes.back()) && std::ranges::any_of(nodes, [](const Node* node) {
+  return !nodes.empty() && ops::is_product(*nodes.back()) && std::ranges::any_of(nodes, [](const Node* node) {
     return node->op == "Squeeze" || node->op == "Gather" || node->op == "Reshape";
   });
 }

@@ -10,14 +10,12 @@
 #include "graph/order.h"
 #include "graph/subgraphs.h"
 #include "ops/infer.h"
-#include "ops/registry.h"
+#include "ops/product.h"
 #include "passes/pipeline.h"
 #include "passes/portable/rename.h"
 
 namespace octavo::quantization {
 namespace {
-
-bool is_product(const Node& node) { return ops::operator_of(node).role == ops::Role::Product; }
 
 // Exporters leave a Transpose or an Identity in front of a body's weights, which must be folded away. A
 // branch may be invalid at the model's shapes, and is then taken as it is.
@@ -44,7 +42,7 @@ class BodyOpener {
     std::optional<ops::TypeMap> types;
     for (const Node& owner : outer.nodes) {
       for_each_subgraph(owner, [&](const std::string& attribute, const Graph& subgraph) {
-        if (!any_node_in(subgraph, is_product)) return;
+        if (!any_node_in(subgraph, ops::is_product)) return;
         if (!types) types = types_of(outer);
         bodies.push_back(open(outer, *types, owner, attribute));
         open_all(Graph(bodies.back().graph));
@@ -134,7 +132,7 @@ class BodyOpener {
 
 }  // namespace
 
-bool holds_product(const Node& node) { return is_product(node) || any_node_in(node, is_product); }
+bool holds_product(const Node& node) { return ops::is_product(node) || any_node_in(node, ops::is_product); }
 
 std::vector<Body> open_bodies(const Graph& model) {
   BodyOpener opener(model);

@@ -8,6 +8,7 @@
 #include "compiler/fuse/pool_form.h"
 #include "inspect/reasons.h"
 #include "inspect/weight_pairs.h"
+#include "ops/product.h"
 #include "ops/registry.h"
 #include "quantize/placement/byte_layers.h"
 #include "quantize/placement/embedding_tables.h"
@@ -33,7 +34,7 @@ class Placer {
   Placement place() && {
     for (const Node& node : graph_.nodes) {
       measure_depth(node);
-      if (ops::operator_of(node).role == ops::Role::Product) add_product(node);
+      if (ops::is_product(node)) add_product(node);
     }
     for (const Node& node : graph_.nodes) {
       if (!is_planned(node)) continue;
@@ -69,8 +70,7 @@ class Placer {
   void measure_depth(const Node& node) {
     int64_t depth = 0;
     node.for_each_read([&](const std::string& tensor) { depth = std::max(depth, depth_[tensor]); });
-    for (const std::string& output : node.outputs)
-      depth_[output] = depth + (ops::operator_of(node).role == ops::Role::Product);
+    for (const std::string& output : node.outputs) depth_[output] = depth + ops::is_product(node);
   }
 
   size_t add_reader(const std::string& tensor, int64_t axis, const Reader& reader) {
